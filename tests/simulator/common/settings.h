@@ -1,0 +1,15 @@
+// Reading the CUDASIM_* variables.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace cudasim {
+
+// The variable's value, or "" if it is not set.
+std::string Setting(const char* name);
+std::vector<std::string> ListSetting(const char* name);
+uint64_t Number(const std::string& text);
+
+}  // namespace cudasim
