@@ -23,5 +23,18 @@ cudaclean_simulated_library(simulated_cuda cuda 1 driver/exports.map
   driver/pools.cpp driver/service_thread.cpp driver/streams.cpp driver/virtual_memory.cpp
   driver/work.cpp)
 target_link_libraries(simulated_cuda PUBLIC nvidia::cuda_headers PRIVATE simulator_common)
-# One translation unit builds several times faster, and CI has few cores.
-set_target_properties(simulated_cuda PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+cudaclean_simulated_library(simulated_nvml nvidia-ml 1 nvml/exports.map
+  nvml/devices.cpp nvml/processes.cpp nvml/session.cpp)
+target_link_libraries(simulated_nvml PUBLIC nvidia::nvml_headers PRIVATE simulator_common)
+
+# In a folder of its own: on the library path it would hide the real runtime from every test.
+cudaclean_simulated_library(simulated_cudart cudart 12 cudart/exports.map
+  cudart/devices.cpp cudart/kernels.cpp cudart/memory.cpp cudart/runtime.cpp cudart/streams.cpp)
+target_link_libraries(simulated_cudart PRIVATE nvidia::cuda_headers ${CMAKE_DL_LIBS})
+set_target_properties(simulated_cudart PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulator/cudart)
+
+# One translation unit for each library builds several times faster, and CI has few cores.
+set_target_properties(simulated_cuda simulated_nvml simulated_cudart PROPERTIES
+  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

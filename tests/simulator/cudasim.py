@@ -33,7 +33,7 @@ _F_OFD_GETLK = 36  # The fcntl module has it only from Python 3.9.
 
 
 class Simulator:
-    """A machine with one GPU for each capacity in `gpus`. With None, the one already in `folder`."""
+    """A machine with one GPU for each capacity in `gpus`. With None, the one in `folder`."""
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class Simulator:
         for path in [*self._device_files(len(gpus)), self._state]:
             # New files, so that processes of an earlier machine in this folder keep the old ones.
             path.unlink(missing_ok=True)
-            path.write_bytes(bytes(4096))
+            path.write_bytes(_MAGIC.ljust(4096, b"\0"))
         with open(self._state, "wb") as state:
             state.write(_HEADER.pack(_MAGIC, len(gpus), 0))
             for capacity in gpus:

@@ -62,6 +62,8 @@ CUDASIM_STREAM_FUNCTION(cuLaunchKernel,
                         (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                          unsigned, CUstream stream, void**, void**),
                         Enqueue(stream))
+CUDASIM_STREAM_FUNCTION(cuStreamWriteValue32_v2,
+                        (CUstream stream, CUdeviceptr, cuuint32_t, unsigned), Enqueue(stream))
 CUDASIM_STREAM_FUNCTION(cuGraphLaunch, (CUgraphExec, CUstream stream), Enqueue(stream))
 CUDASIM_STREAM_FUNCTION(cuEventRecord, (CUevent event, CUstream stream),
                         EnqueueEvent(event, stream))
