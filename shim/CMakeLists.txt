@@ -1,0 +1,40 @@
+find_package(spdlog REQUIRED)
+
+# What the tools share with the shim: the ledger's format, and parsers.
+add_library(cudaclean_common STATIC
+  support/device_paths.cpp support/proc_text.cpp support/units.cpp)
+target_include_directories(cudaclean_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
+# The bookkeeping, which needs no driver and so is tested on its own.
+file(GLOB ledger_sources CONFIGURE_DEPENDS ledger/*.cpp)
+add_library(cudaclean_books STATIC ${ledger_sources} support/log.cpp
+  tracking/allocations.cpp tracking/array_size.cpp tracking/books.cpp tracking/contexts.cpp
+  tracking/virtual_memory.cpp)
+target_link_libraries(cudaclean_books PUBLIC cudaclean_common nvidia::cuda_headers)
+# Only spdlog's headers: its target would also link the fmt library.
+foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
+  set_property(SOURCE support/log.cpp APPEND PROPERTY ${property}
+    $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_${property}>)
+endforeach()
+set_property(SOURCE support/log.cpp APPEND PROPERTY COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+
+file(GLOB shim_sources CONFIGURE_DEPENDS driver/*.cpp hooks/*.cpp lifecycle/*.cpp stacks/*.cpp)
+add_library(cudaclean_shim SHARED ${shim_sources}
+  support/loaded_objects.cpp support/next_symbol.cpp support/settings.cpp
+  tracking/context_calls.cpp tracking/memory_calls.cpp tracking/placement.cpp tracking/tracker.cpp)
+target_link_libraries(cudaclean_shim PRIVATE cudaclean_books Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(cudaclean_shim PRIVATE -Wno-deprecated-declarations)
+set_target_properties(cudaclean_shim PROPERTIES
+  OUTPUT_NAME cudaclean LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# It needs glibc and nothing else, and shows the program no C++ symbol.
+target_link_options(cudaclean_shim PRIVATE -static-libstdc++ -static-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--exclude-libs,ALL
+  LINKER:--gc-sections LINKER:--as-needed LINKER:-z,now LINKER:-z,defs LINKER:-z,nodelete)
+
+foreach(target cudaclean_common cudaclean_books cudaclean_shim)
+  set_target_properties(${target} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  # Initial-exec thread-locals never call the loader, which makes them safe in signal handlers.
+  target_compile_options(${target} PRIVATE
+    -ffunction-sections -fdata-sections -ftls-model=initial-exec)
+endforeach()

@@ -1,0 +1,72 @@
+// The real driver. The shim never loads it: it only finds the copy that the program loaded.
+#pragma once
+
+#include "driver/cuda_api.h"
+
+namespace cudaclean::driver {
+
+bool is_loaded();
+
+// The driver's own export; null if it has none, or is not loaded.
+void* find(const char* name);
+
+// One of the driver's functions, for the shim's own calls. A missing one gives an error.
+template <class Signature>
+class Entry;
+
+template <class... Arguments>
+class Entry<CUresult(Arguments...)> {
+ public:
+  explicit Entry(const char* name) : function_(reinterpret_cast<Function>(find(name))) {}
+  CUresult operator()(Arguments... arguments) const {
+    return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_NOT_FOUND;
+  }
+
+ private:
+  using Function = CUresult (*)(Arguments...);
+  Function function_;
+};
+
+#define CUDACLEAN_ENTRY(name) \
+  Entry<decltype(::name)> name { #name }
+
+struct Api {
+  // Queries. Those on the allocation path are all allowed during stream capture.
+  CUDACLEAN_ENTRY(cuDeviceGetCount);
+  CUDACLEAN_ENTRY(cuDeviceGetName);
+  CUDACLEAN_ENTRY(cuDeviceGetUuid);
+  CUDACLEAN_ENTRY(cuDeviceGetUuid_v2);
+  CUDACLEAN_ENTRY(cuDeviceTotalMem_v2);
+  CUDACLEAN_ENTRY(cuCtxGetCurrent);
+  CUDACLEAN_ENTRY(cuCtxGetDevice);
+  CUDACLEAN_ENTRY(cuCtxPushCurrent_v2);
+  CUDACLEAN_ENTRY(cuCtxPopCurrent_v2);
+  CUDACLEAN_ENTRY(cuDevicePrimaryCtxGetState);
+  CUDACLEAN_ENTRY(cuDevicePrimaryCtxRetain);
+  CUDACLEAN_ENTRY(cuDevicePrimaryCtxRelease_v2);
+  CUDACLEAN_ENTRY(cuStreamGetCtx);
+  CUDACLEAN_ENTRY(cuStreamIsCapturing);
+  CUDACLEAN_ENTRY(cuMemGetAddressRange_v2);
+  CUDACLEAN_ENTRY(cuMemGetAllocationPropertiesFromHandle);
+
+  // The release.
+  CUDACLEAN_ENTRY(cuCtxSetCurrent);
+  CUDACLEAN_ENTRY(cuCtxSynchronize);
+  CUDACLEAN_ENTRY(cuCtxDestroy_v2);
+  CUDACLEAN_ENTRY(cuDevicePrimaryCtxReset_v2);
+  CUDACLEAN_ENTRY(cuMemFree_v2);
+  CUDACLEAN_ENTRY(cuArrayDestroy);
+  CUDACLEAN_ENTRY(cuMipmappedArrayDestroy);
+  CUDACLEAN_ENTRY(cuIpcCloseMemHandle);
+  CUDACLEAN_ENTRY(cuMemUnmap);
+  CUDACLEAN_ENTRY(cuMemRelease);
+  CUDACLEAN_ENTRY(cuMemPoolTrimTo);
+  CUDACLEAN_ENTRY(cuDeviceGetDefaultMemPool);
+};
+
+#undef CUDACLEAN_ENTRY
+
+// Only once is_loaded().
+const Api& api();
+
+}  // namespace cudaclean::driver

@@ -1,0 +1,235 @@
+// Turns each call's arguments into what tracking needs. A handler gets the driver's function and
+// the program's arguments, passes them on unchanged, and reads out-values only after a success.
+#pragma once
+
+#include <tuple>
+
+#include "hooks/table.h"
+#include "lifecycle/device_files.h"
+#include "lifecycle/start.h"
+#include "tracking/array_size.h"
+#include "tracking/context_calls.h"
+#include "tracking/memory_calls.h"
+
+namespace cudaclean::hooks::handlers {
+
+using namespace tracking;  // NOLINT(google-build-using-namespace): the list names these too
+
+template <class Then>
+CUresult if_success(CUresult result, Then then) {
+  if (result == CUDA_SUCCESS) quietly(then);
+  return result;
+}
+
+// An allocation whose address or handle arrives in `out`.
+template <class Out, class Call>
+CUresult allocate_into(Out* out, const Request& wanted, Call call) {
+  return allocate(wanted, [&](Request& request) {
+    return if_success(call(), [&] { request.address = out != nullptr ? number_of(*out) : 0; });
+  });
+}
+
+inline constexpr auto initialise = [](auto real, unsigned flags) {
+  return lifecycle::initialise(real, flags);
+};
+
+inline constexpr auto look_up = [](auto real, const char* name, void** found, auto... rest) {
+  return if_success(real(name, found, rest...), [&] {
+    if (found != nullptr) *found = wrapper_or_same(*found);
+  });
+};
+
+// Contexts
+
+inline constexpr auto create_context = [](auto real, CUcontext* out, auto... rest) {
+  const CUdevice device = std::get<sizeof...(rest) - 1>(std::tuple(rest...));
+  return if_success(real(out, rest...), [&] {
+    context_created(*out, device);
+    lifecycle::close_device_files_on_exec();
+  });
+};
+
+inline constexpr auto attach_context = [](auto real, CUcontext* out, unsigned flags) {
+  return if_success(real(out, flags), [&] { context_attached(*out); });
+};
+
+template <auto ended>
+inline constexpr auto end_context = [](auto real, CUcontext context) {
+  const uint64_t serial = serial_now();
+  return if_success(real(context), [&] { ended(context, serial); });
+};
+
+inline constexpr auto retain_primary = [](auto real, CUcontext* out, CUdevice device) {
+  const std::lock_guard in_order(primary_mutex(device));
+  return if_success(real(out, device), [&] {
+    const bool is_new = Locked()->contexts.primary_of(gpu_index(device)) == nullptr;
+    primary_retained(*out, device);
+    if (is_new) lifecycle::close_device_files_on_exec();
+  });
+};
+
+template <auto ended>
+inline constexpr auto end_primary = [](auto real, CUdevice device) {
+  const std::lock_guard in_order(primary_mutex(device));
+  const uint64_t serial = serial_now();
+  return if_success(real(device), [&] { ended(device, serial); });
+};
+
+// Memory that one call makes and one call frees
+
+template <Kind kind>
+inline constexpr auto linear = [](auto real, auto* out, auto bytes, auto... flags) {
+  return allocate_into(out, {kind, bytes}, [&] { return real(out, bytes, flags...); });
+};
+
+inline constexpr auto pitched = [](auto real, auto* out, auto* pitch, auto width, auto height,
+                                   unsigned element) {
+  return allocate({Kind::kPitched, uint64_t{width} * height}, [&](Request& request) {
+    return if_success(real(out, pitch, width, height, element), [&] {
+      request.address = *out;
+      request.bytes = uint64_t{*pitch} * height;
+    });
+  });
+};
+
+template <Kind kind>
+inline constexpr auto array = [](auto real, auto* out, const auto* shape, auto... levels) {
+  return allocate_into(out, {kind, array_bytes(shape, levels...)},
+                       [&] { return real(out, shape, levels...); });
+};
+
+inline constexpr auto register_host = [](auto real, void* address, size_t bytes, unsigned flags) {
+  return allocate({Kind::kRegistered, bytes, number_of(address)},
+                  [&](Request&) { return real(address, bytes, flags); });
+};
+
+template <Space space>
+inline constexpr auto free_from = [](auto real, auto address, auto... stream) {
+  return free_in(space, number_of(address), [&] { return real(address, stream...); });
+};
+
+// Stream-ordered memory and pools
+
+// The null stream means another stream in the _ptsz forms.
+inline CUstream resolved_stream(CUstream stream, bool per_thread) {
+  if (stream != nullptr) return stream;
+  return per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
+template <bool per_thread>
+inline constexpr auto ordered = [](auto real, CUdeviceptr* out, size_t bytes, CUstream stream) {
+  return allocate_into(out, {Kind::kStreamOrdered, bytes, 0, resolved_stream(stream, per_thread)},
+                       [&] { return real(out, bytes, stream); });
+};
+
+template <bool per_thread>
+inline constexpr auto from_pool = [](auto real, CUdeviceptr* out, size_t bytes, CUmemoryPool pool,
+                                     CUstream stream) {
+  return allocate_into(out,
+                       {Kind::kStreamOrdered, bytes, 0, resolved_stream(stream, per_thread), pool},
+                       [&] { return real(out, bytes, pool, stream); });
+};
+
+inline constexpr auto create_pool = [](auto real, CUmemoryPool* out, const CUmemPoolProps* props) {
+  return if_success(real(out, props),
+                    [&] { Locked()->pools[number_of(*out)] = pool_at(props->location); });
+};
+
+inline constexpr auto device_pool = [](auto real, CUmemoryPool* out, CUdevice device) {
+  return if_success(real(out, device), [&] {
+    Locked()->pools[number_of(*out)] = {Kind::kStreamOrdered, gpu_index(device)};
+  });
+};
+
+inline constexpr auto location_pool = [](auto real, CUmemoryPool* out, CUmemLocation* at,
+                                         auto type) {
+  return if_success(real(out, at, type), [&] { Locked()->pools[number_of(*out)] = pool_at(*at); });
+};
+
+inline constexpr auto destroy_pool = [](auto real, CUmemoryPool pool) {
+  return give_back(
+      [&](const Locked& tracker, uint64_t) { return tracker->pools.extract(number_of(pool)); },
+      [&] { return real(pool); },
+      [](const Locked& tracker, auto& taken, uint64_t) {
+        tracker->pools.insert(std::move(taken));
+      });
+};
+
+inline constexpr auto import_from_pool = [](auto real, CUdeviceptr* out, auto... rest) {
+  return if_success(real(out, rest...), [&] {
+    record({Kind::kImportedPool, mapped_bytes(*out), *out});
+  });
+};
+
+// Virtual memory
+
+using Handle = CUmemGenericAllocationHandle;
+
+inline constexpr auto create_handle = [](auto real, Handle* out, size_t bytes,
+                                         const CUmemAllocationProp* props, auto flags) {
+  return allocate_into(out, virtual_request(props, bytes),
+                       [&] { return real(out, bytes, props, flags); });
+};
+
+inline constexpr auto import_handle = [](auto real, Handle* out, auto... rest) {
+  return if_success(real(out, rest...), [&] { record(imported_virtual_request(*out)); });
+};
+
+inline constexpr auto export_descriptor = [](auto real, void* out, auto source,
+                                             CUmemAllocationHandleType type, auto flags) {
+  return if_success(real(out, source, type, flags), [&] {
+    if (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+      lifecycle::leave_to_children(*static_cast<int*>(out), true);
+    }
+  });
+};
+
+inline constexpr auto retain_handle = [](auto real, Handle* out, void* address) {
+  return if_success(real(out, address),
+                    [&] { Locked()->virtual_memory.retain(*out, number_of(address), now_ns()); });
+};
+
+inline constexpr auto map_handle = [](auto real, CUdeviceptr address, size_t bytes, size_t offset,
+                                      Handle handle, auto flags) {
+  return if_success(real(address, bytes, offset, handle, flags), [&] {
+    Locked()->virtual_memory.map(address, bytes, offset, handle, now_ns());
+  });
+};
+
+inline constexpr auto release_handle = [](auto real, Handle handle) {
+  return give_back([&](const Locked& tracker,
+                       uint64_t now) { return tracker->virtual_memory.release(handle, now); },
+                   [&] { return real(handle); },
+                   [&](const Locked& tracker, const auto& physical, uint64_t now) {
+                     if (physical) tracker->virtual_memory.add_reference(handle, physical, now);
+                   });
+};
+
+inline constexpr auto unmap_range = [](auto real, CUdeviceptr address, size_t bytes) {
+  return give_back([&](const Locked& tracker,
+                       uint64_t now) { return tracker->virtual_memory.unmap(address, bytes, now); },
+                   [&] { return real(address, bytes); },
+                   [](const Locked& tracker, const auto& mappings, uint64_t now) {
+                     for (const auto& mapping : mappings)
+                       tracker->virtual_memory.add_mapping(mapping, now);
+                   });
+};
+
+// IPC
+
+inline constexpr auto export_ipc = [](auto real, CUipcMemHandle* out, CUdeviceptr address) {
+  return if_success(real(out, address),
+                    [&] { Locked()->allocations.set_share(address, share_id(*out)); });
+};
+
+inline constexpr auto open_ipc = [](auto real, CUdeviceptr* out, CUipcMemHandle handle,
+                                    auto flags) {
+  return if_success(real(out, handle, flags), [&] {
+    record({.kind = Kind::kImportedIpc,
+            .bytes = mapped_bytes(*out),
+            .address = *out,
+            .share = share_id(handle)});
+  });
+};
+
+}  // namespace cudaclean::hooks::handlers

@@ -1,0 +1,27 @@
+// The folder that holds a user's ledgers.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "support/files.h"
+
+namespace cudaclean::ledger {
+
+// Opens the folder, making it if need be. It must belong to us; otherwise `problem` says why not.
+Descriptor open_folder(const std::string& path, std::string& problem);
+
+// Whether a writer's lock is on this ledger.
+bool is_locked(const Descriptor& file);
+
+struct Retention {
+  std::chrono::seconds age = std::chrono::hours(7 * 24);
+  uint64_t bytes = 16U << 20;
+};
+
+// Removes ended ledgers, oldest first, until those left are young and small enough. Those of a
+// job whose "<job>.keep" file is locked stay.
+void prune(const Descriptor& folder, const Retention& retention = {});
+
+}  // namespace cudaclean::ledger

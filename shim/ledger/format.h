@@ -1,0 +1,268 @@
+// The ledger file: the one contract between the shim, which writes it, and the tools, which read
+// it. docs/ledger.md gives the rules for reading it while it is written.
+//
+// A file is a Header followed by records up to Header::used. Records are appended and never move.
+// Integers are in the machine's byte order. Times are nanoseconds of CLOCK_BOOTTIME.
+#pragma once
+
+#include <cstdint>
+
+namespace cudaclean::ledger {
+
+inline constexpr uint64_t kMagic = 0x4e41454c43414443;  // "CDACLEAN"
+inline constexpr uint32_t kVersion = 1;
+inline constexpr char kSuffix[] = ".ledger";
+inline constexpr char kDefaultFolderPrefix[] = "/dev/shm/cudaclean-";  // then the user id
+inline constexpr uint32_t kMaxFileBytes = 512U << 20;
+inline constexpr uint32_t kMaxGpus = 32;
+inline constexpr uint8_t kNoGpu = 0xff;
+inline constexpr uint32_t kHistoryBuckets = 512;
+
+// A record's offset in the file; 0 for none.
+using Ref = uint32_t;
+
+enum class Kind : uint8_t {
+  kDevice,
+  kPitched,
+  kManaged,
+  kStreamOrdered,
+  kArray,
+  kMipmappedArray,
+  kVirtual,
+  kPinned,
+  kRegistered,
+  kHostPool,
+  kHostVirtual,
+  kImportedIpc,
+  kImportedPool,
+  kImportedVirtual,
+};
+inline constexpr uint8_t kKindCount = 14;
+
+// Which of a process's three totals a kind counts towards.
+enum class Account : uint8_t { kDevice, kHost, kImported };
+constexpr Account account_of(Kind kind) {
+  if (kind >= Kind::kImportedIpc) return Account::kImported;
+  return kind >= Kind::kPinned ? Account::kHost : Account::kDevice;
+}
+
+// Written once, before the file gets its name.
+struct Identity {
+  char boot_id[40];
+  uint64_t pid_namespace;  // inode of /proc/self/ns/pid
+  uint64_t start_ticks;    // field 22 of /proc/self/stat
+  uint64_t stack_start;    // field 28: fork keeps it and exec does not, so it marks forked kin
+  int32_t pid;
+  int32_t parent_pid;
+  int32_t session;
+  uint32_t uid;
+};
+
+struct Total {
+  uint64_t live_bytes;
+  uint64_t live_count;
+  uint64_t peak_bytes;
+};
+
+// Indexed by the process's own CUDA ordinal.
+struct Gpu {
+  uint8_t uuid[16];
+  char name[64];
+  uint64_t total_bytes;
+  uint64_t live_bytes;
+  uint64_t peak_bytes;
+  Ref history;
+  uint32_t padding;
+};
+
+enum class End : uint32_t {
+  kNone,
+  kExit,       // exit(), or a return from main
+  kImmediate,  // _exit()
+  kSignal,
+};
+
+enum class Release : uint32_t {
+  kNotTried,
+  kStarted,
+  kDone,
+  kKeptHostMemory,  // a context was emptied but kept, as later exit handlers may read its memory
+  kOff,
+  kDriverGone,
+  kThreadsBusy,
+  kTimedOut,
+  kFaulted,
+  kFailed,  // the driver refused a call
+};
+
+// Written by the exit and signal paths, a field at a time and outside Header::sequence.
+struct Ending {
+  End how;
+  int32_t status;  // the exit status, or the signal
+  Release release;
+  uint32_t padding;
+  uint64_t exiting_ns;  // when shutdown began; 0 before
+  uint64_t seen_ns;     // the last sign of life, at most about a second old
+};
+
+enum Flag : uint32_t {
+  kLockMarksLife = 1U << 0,  // an OFD write lock is on byte 0 for as long as the writer lives
+  kIncomplete = 1U << 1,     // some record could not be written
+  kCudaAfterFork = 1U << 2,  // the process is a forked child that tried to use CUDA
+};
+
+struct Header {
+  uint64_t magic;
+  uint32_t version;
+  uint32_t header_bytes;  // where the records start
+  Identity owner;
+  uint64_t created_ns;
+  uint64_t created_unix_ns;
+  char job[32];  // set by `cudaclean run` and `cudaclean check`
+  char command[1024];
+  Ending ending;
+  uint32_t flags;
+  uint32_t gpu_count;
+
+  // The rest is written under the tracker's lock.
+  uint64_t sequence;  // odd while a change is under way
+  uint32_t used;      // end of the last whole record
+  uint32_t padding;
+  uint64_t peak_epoch;  // counts the times that device memory reached a new peak
+  uint64_t peak_ns;
+  Total totals[3];  // by Account
+  Gpu gpus[kMaxGpus];
+};
+
+enum class Type : uint32_t {
+  kText = 1,
+  kModule,
+  kStack,
+  kSite,
+  kAllocation,
+  kContext,
+  kHistory,
+  kFunction,
+};
+
+// Starts every record. Readers skip types that they do not know.
+struct Head {
+  Type type;
+  uint32_t bytes;  // of the whole record; a multiple of 8
+};
+
+// Followed by NUL-terminated bytes.
+struct Text {
+  static constexpr Type kType = Type::kText;
+  Head head;
+};
+
+// A binary as it was when a stack first passed through it.
+struct Module {
+  static constexpr Type kType = Type::kModule;
+  Head head;
+  Ref path;
+  uint32_t build_id_bytes;
+  uint8_t build_id[32];
+  uint64_t file_bytes;  // these two stand in for a missing build id
+  uint64_t file_modified_ns;
+};
+
+// A Python function.
+struct Function {
+  static constexpr Type kType = Type::kFunction;
+  Head head;
+  Ref name;
+  Ref file;
+};
+
+struct Frame {
+  Ref source;         // a Module or a Function; 0 for code outside any file
+  uint32_t position;  // the return address as the Module's file numbers it, or the line
+};
+
+// Followed by `native_frames` and then `python_frames` Frames, each run innermost first.
+struct Stack {
+  static constexpr Type kType = Type::kStack;
+  Head head;
+  uint16_t native_frames;
+  uint16_t python_frames;
+  uint32_t interpreter_at;  // the first native frame that belongs to the Python interpreter
+};
+
+// The running sums of one stack, kind and GPU.
+struct Site {
+  static constexpr Type kType = Type::kSite;
+  Head head;
+  Ref stack;
+  Kind kind;
+  uint8_t gpu;
+  uint16_t padding;
+  uint64_t live_bytes;
+  uint64_t live_count;
+  uint64_t swept_bytes;  // never freed by the program, but by the end of their context
+  uint64_t swept_count;
+  uint64_t peak_epoch;     // if this equals Header::peak_epoch, then
+  uint64_t bytes_at_peak;  // this is the site's share of the peak; otherwise live_bytes is
+  uint64_t high_bytes;     // the most that live_bytes has been
+  uint64_t rises;          // how often high_bytes rose
+  uint64_t first_ns;
+  uint64_t last_rise_ns;
+};
+
+// A slot, reused after a free.
+struct Allocation {
+  static constexpr Type kType = Type::kAllocation;
+  Head head;
+  uint64_t serial;  // 0 while the slot is free; stored last
+  uint64_t address;
+  uint64_t bytes;
+  uint64_t context;
+  uint64_t time_ns;
+  uint64_t share;  // a hash of the IPC handle, the same in its exporter and importers
+  Ref site;
+  int32_t thread;
+  Ref thread_name;
+  Kind kind;
+  uint8_t gpu;
+  uint16_t padding;
+};
+
+enum class ContextState : uint8_t { kUnused, kActive, kDestroyed, kReleased };
+
+// A slot, reused once its context is destroyed.
+struct Context {
+  static constexpr Type kType = Type::kContext;
+  Head head;
+  uint64_t handle;
+  uint64_t time_ns;
+  Ref stack;
+  int32_t thread;
+  uint32_t references;
+  uint8_t gpu;
+  uint8_t primary;
+  ContextState state;  // stored last
+  uint8_t padding;
+};
+
+struct Bucket {
+  uint64_t high_bytes;
+  uint64_t last_bytes;
+};
+
+// One GPU's live bytes since Header::created_ns. When the buckets run out, neighbours merge.
+struct History {
+  static constexpr Type kType = Type::kHistory;
+  Head head;
+  uint32_t shift;  // a bucket spans 2^shift ns
+  uint32_t count;
+  Bucket buckets[kHistoryBuckets];
+};
+
+static_assert(sizeof(Identity) == 80 && sizeof(Gpu) == 112 && sizeof(Ending) == 32);
+static_assert(sizeof(Header) == 4896);
+static_assert(sizeof(Text) == 8 && sizeof(Module) == 64 && sizeof(Function) == 16);
+static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 96);
+static_assert(sizeof(Allocation) == 72 && sizeof(Context) == 40 && sizeof(History) == 8208);
+
+}  // namespace cudaclean::ledger

@@ -1,0 +1,62 @@
+#include "ledger/writer.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "support/clock.h"
+#include "support/proc_text.h"
+
+namespace cudaclean::ledger {
+
+Header describe_this_process(const std::string& job) {
+  Header header{};
+  header.magic = kMagic;
+  header.version = kVersion;
+  header.header_bytes = header.used = sizeof header;
+  header.created_ns = header.ending.seen_ns = now_ns();
+  header.created_unix_ns = clock_ns(CLOCK_REALTIME);
+  job.copy(header.job, sizeof header.job - 1);
+
+  Identity& owner = header.owner;
+  owner.pid = getpid();
+  owner.parent_pid = getppid();
+  owner.session = getsid(0);
+  owner.uid = geteuid();
+  constexpr size_t kBootIdLetters = 36;
+  read_start("/proc/sys/kernel/random/boot_id", {owner.boot_id, kBootIdLetters});
+  struct stat status {};
+  if (stat("/proc/self/ns/pid", &status) == 0) owner.pid_namespace = status.st_ino;
+  if (const auto self = read_stat("/proc/self/stat")) {
+    owner.start_ticks = self->start_ticks;
+    owner.stack_start = self->stack_start;
+  }
+
+  size_t size =
+      read_start("/proc/self/cmdline", {header.command, sizeof header.command - 1}).size();
+  while (size > 0 && header.command[size - 1] == '\0') --size;
+  std::replace(header.command, header.command + size, '\0', ' ');
+  return header;
+}
+
+Ref Writer::append(Type type, const void* record, size_t bytes, std::string_view tail) {
+  const Ref ref = header().used;
+  const size_t whole = (bytes + tail.size() + 7) & ~size_t{7};
+  if (ref + whole > file_.capacity() && !file_.grow_to(ref + whole)) {
+    set_flag(kIncomplete);
+    return 0;
+  }
+  std::memcpy(file_.base() + ref, record, bytes);
+  std::copy(tail.begin(), tail.end(), reinterpret_cast<char*>(file_.base() + ref + bytes));
+  at<Head>(ref) = {type, static_cast<uint32_t>(whole)};
+  publish(header().used, static_cast<uint32_t>(ref + whole));
+  return ref;
+}
+
+Ref Writer::intern(std::string_view text) {
+  const auto [entry, is_new] = texts_.try_emplace(std::string(text), 0);
+  if (entry->second == 0) entry->second = append(Text{}, {entry->first.c_str(), text.size() + 1});
+  return entry->second;
+}
+
+}  // namespace cudaclean::ledger

@@ -1,0 +1,126 @@
+#include "lifecycle/exit.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "lifecycle/faults.h"
+#include "lifecycle/hold.h"
+#include "lifecycle/release.h"
+#include "lifecycle/signals.h"
+#include "lifecycle/warden.h"
+#include "support/event.h"
+#include "support/settings.h"
+#include "tracking/tracker.h"
+
+namespace cudaclean::lifecycle {
+namespace {
+
+using ledger::End;
+using ledger::Release;
+using std::chrono::milliseconds;
+
+thread_local bool in_cu_init = false;
+thread_local int handlers_added = 0;
+std::atomic<int> calls_bracketed{0};
+std::atomic<bool> releasing_wanted{false};
+std::atomic<Afterwards> afterwards{Afterwards::kProgramRunsOn};
+Event release_over;
+Event driver_shut_down;
+
+void note_end(End how, int status) {
+  ledger::Header* header = tracking::own_header();
+  if (header == nullptr) return;
+  yield_to_fatal_signal();
+  ledger::Ending& ending = header->ending;
+  ending.status = status & 0xff;
+  ending.seen_ns = now_ns();
+  if (ending.exiting_ns == 0) ending.exiting_ns = ending.seen_ns;
+  if (ending.how == End::kNone) ledger::publish(ending.how, how);
+}
+
+void release_once(int status, Afterwards what_follows) {
+  note_end(End::kExit, status);
+  // exit() from inside a driver call, by way of a signal handler, leaves the driver unusable.
+  if (tracking::own_header() == nullptr || InsideHook::now() || !releasing_wanted.exchange(false)) {
+    return;
+  }
+  tracking::quietly([] { tracking::Locked()->writer.file().restore_if_removed(); });
+  if (!settings().release) {
+    tracking::own_header()->ending.release = Release::kOff;
+    return;
+  }
+  afterwards = what_follows;
+  exempt_this_thread();
+  if (ask_warden(Task::kReleaseAtExit, status)) {
+    release_over.wait(settings().release_deadline + milliseconds(500));
+  }
+  yield_to_fatal_signal();
+}
+
+void before_driver_shuts_down(int status, void* /*unused*/) {
+  release_once(status, Afterwards::kProgramRunsOn);
+}
+
+// From here on the program's threads see just what they would have seen without us.
+void after_driver_shut_down(int /*status*/, void* /*unused*/) {
+  if (!release_over.is_set()) return;
+  stop_crashing_threads(false);
+  stop_catching_faults();
+  resume_program_threads();
+  driver_shut_down.set();
+}
+
+void after_everything(int status, void* /*unused*/) {
+  release_once(status, Afterwards::kNothingRuns);
+}
+
+// Registered before the C library registers the running of destructors, so it runs after them.
+[[gnu::constructor]] void be_last_at_exit() { on_exit(after_everything, nullptr); }
+
+}  // namespace
+
+// Some libraries call cuInit all the time, and each handler costs memory.
+DriverStarting::DriverStarting() {
+  constexpr int kMostCalls = 64;
+  if (calls_bracketed >= kMostCalls) return;
+  ++calls_bracketed;
+  const KeepErrno keep_errno;
+  on_exit(after_driver_shut_down, nullptr);
+  handlers_added = 0;
+  in_cu_init = true;
+}
+
+DriverStarting::~DriverStarting() {
+  const KeepErrno keep_errno;
+  if (std::exchange(in_cu_init, false) && handlers_added > 0) {
+    on_exit(before_driver_shuts_down, nullptr);
+  }
+}
+
+void note_exit_handler_added() {
+  if (in_cu_init) ++handlers_added;
+}
+
+void release_at_exit() {
+  releasing_wanted = true;
+  if (calls_bracketed == 0) on_exit(before_driver_shuts_down, nullptr);  // we did not see cuInit
+}
+
+void note_immediate_exit(int status) { note_end(End::kImmediate, status); }
+
+void release_and_see_exit_through(int status) {
+  const Release result = release(afterwards);
+  release_over.set();
+  // The exit may need a lock that a held thread has.
+  const auto deadline = settings().release_deadline;
+  driver_shut_down.wait(afterwards == Afterwards::kNothingRuns ? deadline : milliseconds(100));
+  resume_program_threads();
+  if (result != Release::kTimedOut && result != Release::kFaulted) return;
+
+  // The driver is wedged, and may hang in its own handler or in any later call.
+  if (driver_shut_down.wait(deadline)) sleep_for(10 * deadline);
+  fcloseall();  // flushes as exit() does
+  syscall(SYS_exit_group, status);
+}
+
+}  // namespace cudaclean::lifecycle

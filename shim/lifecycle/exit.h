@@ -1,0 +1,29 @@
+// exit(), and a return from main.
+//
+// NVIDIA's driver shuts down in an exit handler that it registers during the first cuInit, and
+// handlers run newest first. So the last moment at which it answers is a handler registered right
+// after that call; the program's older handlers and destructors find it shut down, with or
+// without us. For a driver that registers no handler, the release waits until all have run.
+#pragma once
+
+#include "support/host_state.h"
+
+namespace cudaclean::lifecycle {
+
+// Lives across a call of cuInit, and puts handlers of ours on both sides of the driver's.
+class DriverStarting : Pinned {
+ public:
+  DriverStarting();
+  ~DriverStarting();
+};
+void note_exit_handler_added();
+
+void release_at_exit();
+
+// _exit() runs no handler, and the program chose that: it is only noted. Safe in signal handlers.
+void note_immediate_exit(int status);
+
+// On the warden's thread: releases, then sees to it that the exit finishes.
+void release_and_see_exit_through(int status);
+
+}  // namespace cudaclean::lifecycle

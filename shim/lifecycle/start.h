@@ -1,0 +1,23 @@
+// The shim's life begins when cuInit succeeds. Until then it has no thread, signal handler,
+// descriptor or file.
+#pragma once
+
+#include "driver/cuda_api.h"
+
+namespace cudaclean::lifecycle {
+
+enum class Phase {
+  kUntracked,  // before cuInit, in a forked child, or after we had to step aside
+  kTracking,
+  kReleased,
+};
+
+Phase phase();
+void enter_released_phase();
+
+CUresult initialise(CUresult (*real)(unsigned), unsigned flags);
+
+// Names the cause, once, when a call fails in the forked child of a process that used CUDA.
+void explain_if_forked(CUresult result) noexcept;
+
+}  // namespace cudaclean::lifecycle

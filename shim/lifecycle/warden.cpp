@@ -1,0 +1,80 @@
+#include "lifecycle/warden.h"
+
+#include <sys/prctl.h>
+
+#include "lifecycle/exit.h"
+#include "lifecycle/hold.h"
+#include "lifecycle/release.h"
+#include "lifecycle/signals.h"
+#include "support/event.h"
+#include "support/log.h"
+#include "support/proc_text.h"
+#include "tracking/tracker.h"
+
+namespace cudaclean::lifecycle {
+namespace {
+
+std::atomic<bool> taken{false};
+std::atomic<Task> task{Task::kNone};
+int task_status = 0;
+Event asked;
+
+// A process whose main thread has left ends with its last thread, and we must not be that one.
+bool is_last_thread() {
+  const auto self = read_stat("/proc/self/stat");
+  return self && self->state == 'Z' && self->threads <= 2;
+}
+
+void keep_ledger() {
+  tracking::own_header()->ending.seen_ns = now_ns();
+  tracking::Tracker& tracker = *tracking::own_tracker();
+  // Never waits: the lock's owner may be a thread that a signal handler has stopped.
+  const std::unique_lock lock(tracker.mutex, std::try_to_lock);
+  if (lock) tracking::quietly([&] { tracker.writer.file().restore_if_removed(); });
+}
+
+void* run_warden(void* /*unused*/) {
+  prctl(PR_SET_NAME, "cudaclean");
+  exempt_this_thread();
+  while (!asked.wait(std::chrono::seconds(1))) {
+    keep_ledger();
+    if (is_last_thread() && !taken.exchange(true)) return nullptr;
+  }
+  if (task == Task::kReleaseAtExit) {
+    release_and_see_exit_through(task_status);
+    Event().wait();
+  }
+  release(Afterwards::kNothingRuns);
+  end_by_signal(task_status);
+}
+
+}  // namespace
+
+bool start_own_thread(void* (*run)(void*)) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, nullptr, run, nullptr);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error == 0) pthread_detach(thread);
+  return error == 0;
+}
+
+bool start_warden() {
+  if (start_own_thread(run_warden)) return true;
+  log::warn(
+      "cannot start a thread, so it will not free contexts when the job ends. The job runs on.");
+  return false;
+}
+
+bool ask_warden(Task wanted, int status) {
+  if (taken.exchange(true)) return false;
+  task_status = status;
+  task = wanted;
+  asked.set();
+  return true;
+}
+
+}  // namespace cudaclean::lifecycle

@@ -1,0 +1,18 @@
+// The shim's thread. It does what signal handlers may not, and keeps the ledger's sign of life.
+#pragma once
+
+namespace cudaclean::lifecycle {
+
+// Warns on failure.
+bool start_warden();
+
+enum class Task { kNone, kReleaseAndEnd, kReleaseAtExit };
+
+// Only the first task of a process is taken. `status` is the signal or the exit status. Safe in
+// signal handlers.
+bool ask_warden(Task task, int status);
+
+// A detached thread that takes none of the program's signals.
+bool start_own_thread(void* (*run)(void*));
+
+}  // namespace cudaclean::lifecycle

@@ -1,0 +1,133 @@
+#include "stacks/capture.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+
+#include "stacks/native.h"
+#include "support/loaded_objects.h"
+#include "support/proc_text.h"
+#include "support/settings.h"
+
+namespace cudaclean::stacks {
+namespace {
+
+constexpr size_t kMostStackBytes = 32U << 20;
+constexpr size_t kMostHashes = 1U << 18;
+
+std::atomic<uint64_t> unloads{0};
+
+uint64_t mix(uint64_t hash, uint64_t value) {
+  return std::rotl(hash, 23) + (value ^ (value >> 29)) * 0x9e3779b97f4a7c15;
+}
+
+// The loader's name may be empty or relative to a directory that the job has since left.
+std::string absolute_path(const LoadedObject& object) {
+  if (object.path()[0] == '/') return object.path();
+  std::string path = object.path();
+  std::vector<char> buffer(PATH_MAX * 2UL);
+  for_each_line(Descriptor::open("/proc/self/maps", O_RDONLY), buffer, [&](std::string_view line) {
+    const ProcMapping mapping = parse_mapping(line);
+    if (AddressRange{mapping.start, mapping.end}.contains(object.range().start)) {
+      path = without_deleted_mark(mapping.path);
+    }
+  });
+  return path;
+}
+
+Described::Module describe_module(const LoadedObject& object) {
+  Described::Module module{absolute_path(object)};
+  const auto id = object.build_id();
+  if (!id.empty() && id.size() <= sizeof module.record.build_id) {
+    module.record.build_id_bytes = static_cast<uint32_t>(id.size());
+    std::ranges::copy(id, module.record.build_id);
+  } else if (struct stat status{}; stat(module.path.c_str(), &status) == 0) {
+    module.record.file_bytes = static_cast<uint64_t>(status.st_size);
+    module.record.file_modified_ns = static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
+                                     static_cast<uint64_t>(status.st_mtim.tv_nsec);
+  }
+  return module;
+}
+
+template <class Value>
+std::string_view bytes_of(std::span<const Value> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+}  // namespace
+
+Capture::Capture() : hash_(mix(1, unloads.load(std::memory_order_relaxed))) {
+  if (settings().native_stacks) native_ = capture_native(addresses_);
+  for (void* address : native_) hash_ = mix(hash_, reinterpret_cast<uintptr_t>(address));
+}
+
+Described Capture::describe() const {
+  Described stack;
+  std::vector<LoadedObject> objects;
+  for (void* frame : native_) {
+    const auto address = reinterpret_cast<uintptr_t>(frame);
+    auto object = std::ranges::find_if(
+        objects, [&](const LoadedObject& known) { return known.range().contains(address); });
+    if (object == objects.end()) {
+      const auto found = LoadedObject::containing(address);
+      if (!found) {
+        stack.native.emplace_back();
+        continue;
+      }
+      stack.modules.push_back(describe_module(*found));
+      object = objects.insert(objects.end(), *found);
+    }
+    stack.native.push_back({static_cast<int>(object - objects.begin()),
+                            static_cast<uint32_t>(address - object->bias())});
+  }
+  return stack;
+}
+
+void note_library_unloaded() {
+  ++unloads;
+  forget_unloaded_code();
+}
+
+ledger::Ref Table::find(uint64_t hash) const {
+  const auto found = by_hash_.find(hash);
+  return found != by_hash_.end() ? found->second : 0;
+}
+
+bool Table::is_full() const { return bytes_ > kMostStackBytes; }
+
+template <class Record>
+ledger::Ref Table::intern(const Record& record, std::string_view tail) {
+  std::string content(1, static_cast<char>(Record::kType));
+  content.append(bytes_of(std::span(&record, 1))).append(tail);
+  ledger::Ref& ref = by_content_[content];
+  if (ref == 0) {
+    ref = writer_.append(record, tail);
+    bytes_ += content.size();
+  }
+  return ref;
+}
+
+ledger::Ref Table::add(uint64_t hash, const Described& stack) {
+  std::vector<ledger::Ref> modules;
+  for (const Described::Module& module : stack.modules) {
+    ledger::Module record = module.record;
+    record.path = writer_.intern(module.path);
+    modules.push_back(intern(record));
+  }
+  std::vector<ledger::Frame> frames;
+  for (const Described::NativeFrame& frame : stack.native) {
+    frames.push_back(
+        {frame.module < 0 ? 0 : modules[static_cast<size_t>(frame.module)], frame.position});
+  }
+  ledger::Stack record{};
+  record.native_frames = static_cast<uint16_t>(stack.native.size());
+  record.interpreter_at = record.native_frames;
+  const ledger::Ref ref = intern(record, bytes_of<ledger::Frame>(frames));
+  if (by_hash_.size() >= kMostHashes) by_hash_.clear();  // each dlclose makes the old ones dead
+  if (ref != 0) by_hash_[hash] = ref;
+  return ref;
+}
+
+}  // namespace cudaclean::stacks

@@ -1,0 +1,63 @@
+// A stack as captured, and as the ledger stores it.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ledger/writer.h"
+
+namespace cudaclean::stacks {
+
+// A stack in terms that outlive the process.
+struct Described {
+  struct Module {
+    std::string path;
+    ledger::Module record{};  // all but the path
+  };
+  struct NativeFrame {
+    int module = -1;  // index into `modules`
+    uint32_t position = 0;
+  };
+  std::vector<Module> modules;
+  std::vector<NativeFrame> native;
+};
+
+// The calling thread's stack. Cheap: it holds raw addresses, and a hash to recognise them by.
+class Capture : Pinned {
+ public:
+  Capture();
+  uint64_t hash() const { return hash_; }
+  // Slow, and takes the loader's lock: call it with no lock of ours held.
+  Described describe() const;
+
+ private:
+  std::array<void*, 128> addresses_;
+  std::span<void*> native_;
+  uint64_t hash_ = 0;
+};
+
+// After dlclose the same addresses may mean other code.
+void note_library_unloaded();
+
+// Stores each distinct stack once.
+class Table {
+ public:
+  explicit Table(ledger::Writer& writer) : writer_(writer) {}
+  ledger::Ref find(uint64_t hash) const;
+  bool is_full() const;
+  ledger::Ref add(uint64_t hash, const Described& stack);
+
+ private:
+  template <class Record>
+  ledger::Ref intern(const Record& record, std::string_view tail = {});
+
+  ledger::Writer& writer_;
+  std::unordered_map<uint64_t, ledger::Ref> by_hash_;
+  std::unordered_map<std::string, ledger::Ref> by_content_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace cudaclean::stacks

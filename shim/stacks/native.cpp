@@ -1,0 +1,130 @@
+#include "stacks/native.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <string>
+
+#include "support/loaded_objects.h"
+#include "support/next_symbol.h"
+
+namespace cudaclean::stacks {
+namespace {
+
+#if defined(__x86_64__)
+#define CUDACLEAN_UNWIND_NAME(name) "_Ux86_64_" name
+#define CUDACLEAN_LOCAL_UNWIND_NAME(name) "_ULx86_64_" name
+#else
+#define CUDACLEAN_UNWIND_NAME(name) "_Uaarch64_" name
+#define CUDACLEAN_LOCAL_UNWIND_NAME(name) "_ULaarch64_" name
+#endif
+
+std::atomic<int (*)(void**, int)> unw_backtrace{nullptr};
+void (*unw_flush_cache)(void*, uintptr_t, uintptr_t) = nullptr;
+void** unw_local_addr_space = nullptr;
+
+// libunwind tests an address by writing a byte from it into a private pipe. A program that closes
+// all descriptors and reuses their numbers would have its own files read and written. The three
+// functions below replace libunwind's imports so that it needs no pipe.
+
+int no_pipe(int* /*ends*/, int /*flags*/) {
+  errno = ENOSYS;
+  return -1;
+}
+
+ssize_t read_but_not_the_pipe(int descriptor, void* buffer, size_t bytes) {
+  if (bytes != 1) return syscall(SYS_read, descriptor, buffer, bytes);
+  errno = EAGAIN;
+  return -1;
+}
+
+long syscall_but_not_on_the_pipe(long number, long a, long b, long c, long d, long e, long f) {
+  if (number != SYS_write || c != 1) return syscall(number, a, b, c, d, e, f);
+  // The kernel reads the signal set before it rejects the operation.
+  const long word = b & ~7L;
+  syscall(SYS_rt_sigprocmask, ~0, word, nullptr, 8);
+  const bool readable = word != 0 && errno != EFAULT;
+  errno = readable ? 0 : EFAULT;
+  return readable ? 1 : -1;
+}
+
+bool take_away_the_pipe(const LoadedObject& library) {
+  return library.redirect_import("pipe2", reinterpret_cast<void*>(&no_pipe)) >= 0 &&
+         library.redirect_import("pipe", reinterpret_cast<void*>(&no_pipe)) >= 0 &&
+         library.redirect_import("read", reinterpret_cast<void*>(&read_but_not_the_pipe)) >= 0 &&
+         library.redirect_import("syscall",
+                                 reinterpret_cast<void*>(&syscall_but_not_on_the_pipe)) >= 0;
+}
+
+// RTLD_LOCAL keeps its _Unwind_* functions from displacing the program's.
+void* open_libunwind(std::string shim_path) {
+  shim_path.erase(shim_path.rfind('/') + 1);
+  for (const std::string& name :
+       {shim_path + "cudaclean/libunwind.so.8", std::string("libunwind.so.8")}) {
+    if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  }
+  return nullptr;
+}
+
+size_t compiler_backtrace(std::span<void*> frames) {
+  struct Walk {
+    std::span<void*> frames;
+    size_t count = 0;
+  } walk{frames};
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* data) {
+        auto* walk = static_cast<Walk*>(data);
+        const uintptr_t address = _Unwind_GetIP(context);
+        if (address == 0 || walk->count == walk->frames.size()) return _URC_END_OF_STACK;
+        walk->frames[walk->count++] = reinterpret_cast<void*>(address);
+        return _URC_NO_REASON;
+      },
+      &walk);
+  return walk.count;
+}
+
+}  // namespace
+
+void load_unwinder() {
+  const auto self = LoadedObject::containing(&unw_backtrace);
+  void* library = self ? open_libunwind(self->path()) : nullptr;
+  void* backtrace = library != nullptr ? plain_dlsym(library, "unw_backtrace") : nullptr;
+  const auto object = LoadedObject::containing(backtrace);
+  // Threads may race to start. Only one may write to the library's imports.
+  static std::atomic<bool> claimed{false};
+  if (object && !claimed.exchange(true) && take_away_the_pipe(*object)) {
+    unw_flush_cache = reinterpret_cast<decltype(unw_flush_cache)>(
+        plain_dlsym(library, CUDACLEAN_UNWIND_NAME("flush_cache")));
+    unw_local_addr_space =
+        static_cast<void**>(plain_dlsym(library, CUDACLEAN_LOCAL_UNWIND_NAME("local_addr_space")));
+    unw_backtrace = reinterpret_cast<int (*)(void**, int)>(backtrace);
+  }
+  dlerror();
+}
+
+std::span<void*> capture_native(std::span<void*> frames) {
+  size_t count = 0;
+  if (const auto backtrace = unw_backtrace.load(std::memory_order_acquire)) {
+    errno = 0;  // libunwind retries for as long as it finds EINTR there
+    count =
+        static_cast<size_t>(std::max(0, backtrace(frames.data(), static_cast<int>(frames.size()))));
+  } else {
+    count = compiler_backtrace(frames);
+  }
+  size_t first = 0;
+  while (first < count && shim_range().contains(reinterpret_cast<uintptr_t>(frames[first])))
+    ++first;
+  return frames.subspan(first, count - first);
+}
+
+void forget_unloaded_code() {
+  if (unw_backtrace.load() != nullptr && unw_flush_cache != nullptr &&
+      unw_local_addr_space != nullptr) {
+    unw_flush_cache(*unw_local_addr_space, 0, 0);
+  }
+}
+
+}  // namespace cudaclean::stacks

@@ -1,0 +1,55 @@
+// The binaries loaded in this process. These calls take the loader's lock.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace cudaclean {
+
+struct AddressRange {
+  uintptr_t start = 0;
+  uintptr_t end = 0;
+  bool contains(uintptr_t address) const { return address >= start && address < end; }
+  bool overlaps(const AddressRange& other) const { return start < other.end && other.start < end; }
+};
+
+// The shim's own code. Takes no lock.
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  // NOLINT
+inline AddressRange shim_range() {
+  return {reinterpret_cast<uintptr_t>(__ehdr_start), reinterpret_cast<uintptr_t>(__etext)};
+}
+
+class LoadedObject {
+ public:
+  explicit LoadedObject(const dl_phdr_info& info);
+  static std::optional<LoadedObject> containing(uintptr_t address);
+  static std::optional<LoadedObject> containing(const void* address) {
+    return containing(reinterpret_cast<uintptr_t>(address));
+  }
+  // The first whose file name starts with `prefix`.
+  static std::optional<LoadedObject> named(std::string_view prefix);
+
+  const char* path() const { return path_; }  // empty for the program itself
+  std::string_view file_name() const;
+  uintptr_t bias() const { return bias_; }
+  AddressRange range() const { return range_; }
+  std::span<const uint8_t> build_id() const;
+
+  // Makes this object's calls of `name` go to `replacement`, and no other object's. Returns how
+  // many references were changed, or -1 if one could not be.
+  int redirect_import(std::string_view name, void* replacement) const;
+
+ private:
+  bool overwrite(void** slot, void* value) const;
+
+  const char* path_;
+  uintptr_t bias_;
+  std::span<const ElfW(Phdr)> segments_;
+  AddressRange range_{UINTPTR_MAX, 0};
+};
+
+}  // namespace cudaclean

@@ -1,0 +1,47 @@
+// The kernel's text about processes, parsed without allocating. Shared by the shim and the tools.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace cudaclean {
+
+// From /proc/PID/stat.
+struct ProcStat {
+  int pid = 0;
+  char state = '?';
+  int parent = 0;
+  int group = 0;
+  int session = 0;
+  int terminal = 0;
+  uint64_t flags = 0;
+  uint64_t cpu_ticks = 0;
+  int threads = 0;
+  uint64_t start_ticks = 0;
+  uint64_t stack_start = 0;  // 0 unless the reader may trace the process
+  int exit_code = 0;         // as waitpid gives it; meaningful for a zombie
+
+  // A process whose main thread has left is a zombie too, but lives on in its other threads.
+  bool ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
+  bool forked_without_exec() const { return (flags & 0x40) != 0; }  // PF_FORKNOEXEC
+};
+
+std::optional<ProcStat> parse_stat(std::string_view text);
+std::optional<ProcStat> read_stat(const char* path);
+std::optional<ProcStat> read_stat(int pid);
+
+// A line of /proc/PID/maps.
+struct ProcMapping {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  int protection = 0;
+  std::string_view path;
+};
+
+ProcMapping parse_mapping(std::string_view line);
+
+// `path` without the kernel's mark for a removed file.
+std::string_view without_deleted_mark(std::string_view path);
+
+}  // namespace cudaclean

@@ -1,0 +1,27 @@
+// The CUDACLEAN_* variables.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace cudaclean {
+
+struct Settings {
+  std::string ledger_folder;
+  std::string device_folder = "/dev";
+  std::string job;
+  bool drop_on_fork = true;
+  bool release = true;
+  std::chrono::nanoseconds release_deadline = std::chrono::seconds(2);
+  bool native_stacks = true;
+  bool python_stacks = true;
+};
+
+// Reads the environment, sets up the log and warns of bad values. Called when CUDA comes up, so
+// that the shells and tools around a job stay silent.
+void load_settings();
+
+// Only after load_settings().
+const Settings& settings();
+
+}  // namespace cudaclean

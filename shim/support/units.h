@@ -1,0 +1,24 @@
+// Sizes and times as people write them. Shared by the shim and the tools.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace cudaclean {
+
+// "4GiB", "4G", "4 gb", "1.5GiB" or bytes. Every unit is a power of 1024.
+std::optional<uint64_t> parse_size(std::string_view text);
+
+// "500ms", "30s", "5m", "2h", "1d" or bare seconds.
+std::optional<std::chrono::nanoseconds> parse_time(std::string_view text);
+
+std::string format_size(uint64_t bytes);
+std::string format_time(std::chrono::nanoseconds time);
+
+// `text` in lower case, without the white space around it.
+std::string normalized(std::string_view text);
+
+}  // namespace cudaclean

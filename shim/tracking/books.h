@@ -1,0 +1,66 @@
+// Keeps a ledger's sums and records in step with what is live.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "ledger/writer.h"
+
+namespace cudaclean::tracking {
+
+using ledger::Kind;
+using ledger::Ref;
+
+// Who made a call, from where and when.
+struct Origin {
+  Ref stack = 0;
+  Ref thread_name = 0;
+  int32_t thread = 0;
+  uint64_t time_ns = 0;
+};
+
+// The shim's private copy. It stays exact when the ledger has no room for the record.
+struct Allocation {
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  uint64_t context = 0;
+  Kind kind = Kind::kDevice;
+  uint8_t gpu = ledger::kNoGpu;
+  uint32_t opens = 1;  // an IPC handle may be opened several times
+  Origin origin{};
+  uint64_t share = 0;
+  uint64_t serial = 0;
+  Ref site = 0;
+  Ref record = 0;
+};
+
+class Books {
+ public:
+  explicit Books(ledger::Writer& writer) : writer_(writer) {}
+
+  // Orders allocations and contexts by when we learned of them.
+  uint64_t next_serial() { return ++serial_; }
+
+  void enter(Allocation& allocation, uint64_t now_ns);
+
+  enum class Cause { kFreed, kContextEnded };
+  void strike(const Allocation& allocation, Cause cause, uint64_t now_ns);
+
+  void set_share(Allocation& allocation, uint64_t share);
+
+ private:
+  Ref site_for(const Allocation& allocation);
+  Ref take_slot();
+  void note_share_of_peak(ledger::Site& site) const;
+  void note_history(uint8_t gpu, uint64_t now_ns);
+
+  ledger::Writer& writer_;
+  uint64_t serial_ = 0;
+  std::unordered_map<uint64_t, Ref> sites_;
+  std::vector<Ref> free_slots_;
+};
+
+// Adds a reading taken `elapsed_ns` after the ledger's creation.
+void add_to_history(ledger::History& history, uint64_t elapsed_ns, uint64_t live_bytes);
+
+}  // namespace cudaclean::tracking

@@ -1,0 +1,22 @@
+// What the calls that make and end contexts mean.
+#pragma once
+
+#include "tracking/placement.h"
+
+namespace cudaclean::tracking {
+
+void context_created(CUcontext context, CUdevice device) noexcept;
+void context_attached(CUcontext context) noexcept;
+
+// Taken before a call that may end a context: whatever we learn of later is not its victim.
+uint64_t serial_now() noexcept;
+void context_destroyed(CUcontext context, uint64_t serial) noexcept;
+void context_detached(CUcontext context, uint64_t serial) noexcept;
+
+// Held across a call on a primary context, so that the count we keep moves in the driver's order.
+std::mutex& primary_mutex(CUdevice device);
+void primary_retained(CUcontext context, CUdevice device) noexcept;
+void primary_released(CUdevice device, uint64_t serial) noexcept;
+void primary_reset(CUdevice device, uint64_t serial) noexcept;
+
+}  // namespace cudaclean::tracking

@@ -1,0 +1,29 @@
+// Which context and GPU a call concerns. These ask the driver, so no lock may be held.
+#pragma once
+
+#include <optional>
+
+#include "driver/cuda_api.h"
+#include "tracking/tracker.h"
+
+namespace cudaclean::tracking {
+
+inline uint64_t number_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
+inline uint64_t number_of(uint64_t address) { return address; }
+
+inline uint8_t gpu_index(int ordinal) {
+  return static_cast<unsigned>(ordinal) < ledger::kMaxGpus ? static_cast<uint8_t>(ordinal)
+                                                           : ledger::kNoGpu;
+}
+
+void describe_gpus(ledger::Header& header);
+
+uint64_t current_context();
+uint64_t context_of(CUstream stream);
+bool is_capturing(CUstream stream);
+Pool pool_at(const CUmemLocation& location);
+
+// Enters a context that was made where we could not see it.
+void adopt_context(uint64_t handle, const Origin& origin);
+
+}  // namespace cudaclean::tracking

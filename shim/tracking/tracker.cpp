@@ -1,0 +1,96 @@
+#include "tracking/tracker.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "stacks/fork_gate.h"
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/settings.h"
+
+namespace cudaclean::tracking {
+namespace {
+
+// In a page that the kernel clears in every child, also after _Fork and raw clone, which run no
+// fork handler.
+struct Owned {
+  Tracker* tracker = nullptr;
+  pid_t pid = 0;
+  bool wiped_on_fork = false;
+};
+std::atomic<Owned*> owned{nullptr};
+
+struct RecentStack {
+  uint64_t hash;
+  Ref stack;
+};
+struct ThreadCache {
+  int32_t id;
+  Ref name;
+  RecentStack recent[16];
+};
+thread_local ThreadCache this_thread{};
+
+void describe_this_thread() {
+  constexpr size_t kMostTexts = 16384;  // a job may name each of its threads anew
+  char name[17] = {};
+  prctl(PR_GET_NAME, name);
+  this_thread.id = static_cast<int32_t>(syscall(SYS_gettid));
+  const Locked tracker;
+  if (tracker->writer.text_count() < kMostTexts) this_thread.name = tracker->writer.intern(name);
+}
+
+Ref current_stack() {
+  const stacks::CapturePermit permit;
+  if (!permit) return 0;
+  const stacks::Capture capture;
+  RecentStack& recent = this_thread.recent[(capture.hash() >> 32) % std::size(this_thread.recent)];
+  if (recent.hash == capture.hash()) return recent.stack;
+  Ref stack = Locked()->stacks.find(capture.hash());
+  if (stack == 0 && !Locked()->stacks.is_full()) {
+    const NoCancel no_cancel;
+    const stacks::Described described = capture.describe();
+    stack = Locked()->stacks.add(capture.hash(), described);
+  }
+  recent = {capture.hash(), stack};
+  return stack;
+}
+
+}  // namespace
+
+void start_tracker(const ledger::Header& initial) {
+  void* page =
+      mmap(nullptr, sizeof(Owned), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw std::bad_alloc();
+  const bool wiped_on_fork = madvise(page, sizeof(Owned), MADV_WIPEONFORK) == 0;
+  this_thread = {};
+  owned = new (page) Owned{new Tracker(settings().ledger_folder, initial), getpid(), wiped_on_fork};
+}
+
+Tracker* own_tracker() {
+  const Owned* state = owned.load(std::memory_order_acquire);
+  return state != nullptr && (state->wiped_on_fork || state->pid == getpid()) ? state->tracker
+                                                                              : nullptr;
+}
+
+ledger::Header* own_header() {
+  Tracker* tracker = own_tracker();
+  return tracker != nullptr && owned.load()->pid == getpid() ? &tracker->writer.header() : nullptr;
+}
+
+void give_up_on_exactness() noexcept {
+  if (Tracker* tracker = own_tracker()) tracker->writer.set_flag(ledger::kIncomplete);
+  static std::atomic<bool> warned{false};
+  if (!warned.exchange(true)) {
+    log::warn("ran out of host memory. The job runs on, and its ledger is marked incomplete.");
+  }
+}
+
+Origin capture_origin() {
+  if (this_thread.id == 0) describe_this_thread();
+  const bool wanted = settings().native_stacks || settings().python_stacks;
+  const Ref stack = wanted ? current_stack() : 0;
+  return {stack, this_thread.name, this_thread.id, now_ns()};
+}
+
+}  // namespace cudaclean::tracking

@@ -1,0 +1,70 @@
+// All that the shim knows about this process's GPU memory, behind one lock.
+#pragma once
+
+#include <mutex>
+
+#include "stacks/capture.h"
+#include "tracking/allocations.h"
+#include "tracking/contexts.h"
+#include "tracking/virtual_memory.h"
+
+namespace cudaclean::tracking {
+
+// Where a pool's memory lies.
+struct Pool {
+  Kind kind = Kind::kStreamOrdered;
+  uint8_t gpu = ledger::kNoGpu;
+};
+
+struct Tracker : Pinned {
+  Tracker(std::string folder, const ledger::Header& initial) : writer(std::move(folder), initial) {}
+
+  std::mutex mutex;
+  ledger::Writer writer;
+  stacks::Table stacks{writer};
+  Books books{writer};
+  Allocations allocations{books};
+  Contexts contexts{writer, books, allocations};
+  VirtualMemory virtual_memory{books};
+  std::unordered_map<uint64_t, Pool> pools;
+};
+
+// Makes this process's tracker and its ledger. They are never destroyed: calls come until the
+// last exit handler.
+void start_tracker(const ledger::Header& initial);
+
+// Both are null before start_tracker() and in a child, however it was made. Safe in signal
+// handlers. Only own_header() also tells a vfork child from its parent, at the cost of a system
+// call.
+Tracker* own_tracker();
+ledger::Header* own_header();
+
+// The tracker, locked. Never call the driver or the loader while one lives.
+class Locked : Pinned {
+ public:
+  Locked() : tracker_(*own_tracker()), lock_(tracker_.mutex), change_(tracker_.writer) {}
+  Tracker* operator->() const { return &tracker_; }
+
+ private:
+  Tracker& tracker_;
+  std::lock_guard<std::mutex> lock_;
+  ledger::Writer::Change change_;
+};
+
+void give_up_on_exactness() noexcept;
+
+// Runs our side of a call. Neither an exception nor a changed errno reaches the program.
+template <class Work>
+void quietly(Work work) noexcept {
+  const KeepErrno keep_errno;
+  try {
+    work();
+  } catch (const std::exception&) {
+    give_up_on_exactness();
+  }
+}
+
+// The calling thread, its stack and the time. Takes the lock when the stack is new.
+Origin capture_origin();
+
+}  // namespace cudaclean::tracking

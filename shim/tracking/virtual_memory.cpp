@@ -1,0 +1,79 @@
+#include "tracking/virtual_memory.h"
+
+namespace cudaclean::tracking {
+
+void VirtualMemory::use(Physical& physical, uint64_t now_ns) {
+  if (physical.users == 0) books_.enter(physical.allocation, now_ns);
+  ++physical.users;
+}
+
+void VirtualMemory::let_go(Physical& physical, uint64_t now_ns) {
+  if (--physical.users == 0) books_.strike(physical.allocation, Books::Cause::kFreed, now_ns);
+}
+
+void VirtualMemory::add(const Allocation& allocation, uint64_t now_ns) {
+  // Importing memory that we have already may give the same handle, with one more reference.
+  const auto known = handles_.find(allocation.address);
+  add_reference(allocation.address,
+                known != handles_.end() ? known->second.physical
+                                        : std::make_shared<Physical>(Physical{allocation}),
+                now_ns);
+}
+
+void VirtualMemory::add_reference(uint64_t handle, const std::shared_ptr<Physical>& physical,
+                                  uint64_t now_ns) {
+  use(*physical, now_ns);
+  Handle& entry = handles_[handle];
+  entry.physical = physical;
+  ++entry.references;
+}
+
+void VirtualMemory::add_mapping(const Mapping& mapping, uint64_t now_ns) {
+  use(*mapping.physical, now_ns);
+  mappings_[mapping.address] = mapping;
+}
+
+void VirtualMemory::retain(uint64_t handle, uint64_t mapped_address, uint64_t now_ns) {
+  auto found = mappings_.upper_bound(mapped_address);
+  if (found == mappings_.begin()) return;
+  const Mapping& mapping = (--found)->second;
+  if (mapped_address - mapping.address < mapping.bytes) {
+    add_reference(handle, mapping.physical, now_ns);
+  }
+}
+
+void VirtualMemory::map(uint64_t address, uint64_t bytes, uint64_t offset, uint64_t handle,
+                        uint64_t now_ns) {
+  const auto found = handles_.find(handle);
+  if (found == handles_.end()) return;
+  Allocation& allocation = found->second.physical->allocation;
+  if (offset + bytes > allocation.bytes) {  // an import tells its size only by being mapped
+    books_.strike(allocation, Books::Cause::kFreed, now_ns);
+    allocation.bytes = offset + bytes;
+    books_.enter(allocation, now_ns);
+  }
+  add_mapping({address, bytes, found->second.physical}, now_ns);
+}
+
+std::shared_ptr<VirtualMemory::Physical> VirtualMemory::release(uint64_t handle, uint64_t now_ns) {
+  const auto found = handles_.find(handle);
+  if (found == handles_.end()) return nullptr;
+  std::shared_ptr<Physical> physical = found->second.physical;
+  if (--found->second.references == 0) handles_.erase(found);
+  let_go(*physical, now_ns);
+  return physical;
+}
+
+std::vector<VirtualMemory::Mapping> VirtualMemory::unmap(uint64_t address, uint64_t bytes,
+                                                         uint64_t now_ns) {
+  std::vector<Mapping> removed;
+  auto next = mappings_.lower_bound(address);
+  while (next != mappings_.end() && next->first - address < bytes) {
+    removed.push_back(next->second);
+    next = mappings_.erase(next);
+    let_go(*removed.back().physical, now_ns);
+  }
+  return removed;
+}
+
+}  // namespace cudaclean::tracking
