@@ -1,1 +1,3 @@
 add_subdirectory(simulator)
+add_subdirectory(unit)
+add_subdirectory(scenarios/programs)

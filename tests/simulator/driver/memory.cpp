@@ -29,20 +29,17 @@ CUresult DescribePointer(void* out, CUpointer_attribute attribute, CUdeviceptr a
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
       if (!on_host && allocation.kind != Kind::kManaged) return CUDA_ERROR_INVALID_VALUE;
       [[fallthrough]];
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-      return Give(static_cast<CUdeviceptr*>(out), address);
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return Give(static_cast<CUdeviceptr*>(out), address);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
       return Give(static_cast<unsigned*>(out), allocation.kind == Kind::kManaged);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       return Give(static_cast<int*>(out), OrdinalOf(allocation.charge.gpu));
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
       return Give(static_cast<CUdeviceptr*>(out), found->first);
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return Give(static_cast<size_t*>(out), allocation.bytes);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return Give(static_cast<size_t*>(out), allocation.bytes);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
       return Give(static_cast<CUmemoryPool*>(out), allocation.pool);
-    default:
-      return CUDA_ERROR_NOT_SUPPORTED;
+    default: return CUDA_ERROR_NOT_SUPPORTED;
   }
 }
 

@@ -74,18 +74,12 @@ CUresult FreeOnStream(CUdeviceptr address, CUstream stream) {
 
 uint64_t* PoolCounter(Pool& pool, CUmemPool_attribute attribute) {
   switch (attribute) {
-    case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD:
-      return &pool.threshold;
-    case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT:
-      return &pool.reserved;
-    case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH:
-      return &pool.reserved_high;
-    case CU_MEMPOOL_ATTR_USED_MEM_CURRENT:
-      return &pool.used;
-    case CU_MEMPOOL_ATTR_USED_MEM_HIGH:
-      return &pool.used_high;
-    default:
-      return nullptr;
+    case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: return &pool.threshold;
+    case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: return &pool.reserved;
+    case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH: return &pool.reserved_high;
+    case CU_MEMPOOL_ATTR_USED_MEM_CURRENT: return &pool.used;
+    case CU_MEMPOOL_ATTR_USED_MEM_HIGH: return &pool.used_high;
+    default: return nullptr;
   }
 }
 
