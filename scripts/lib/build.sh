@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# Sourced after install.sh: configures and builds in $BUILD.
+
+BUILD=$(realpath -m "${CUDACLEAN_TEST_BUILD:-$ROOT/build}")
+
+# configure [CMAKE OPTION...]. A folder that is configured already keeps its generator.
+configure() {
+  local options=("$@") output
+  [[ -f $BUILD/CMakeCache.txt ]] || options+=(-G Ninja)
+  if command -v ccache >/dev/null; then
+    options+=(-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+  fi
+  output=$(cmake -S "$ROOT" -B "$BUILD" "${options[@]}" 2>&1) || die "CMake failed: $output"
+}
+
+# build [TARGET...]: everything, if no target is named.
+build() {
+  say "Building in $BUILD"
+  cmake --build "$BUILD" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}" >&2
+}

@@ -1,0 +1,116 @@
+# shellcheck shell=bash
+# Sourced by the scripts: installs what is missing, from the lists in scripts/packages/.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+PACKAGES=$ROOT/scripts/packages
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/cudaclean
+VENV=$CACHE/venv
+TORCH_VENV=$CACHE/venv-torch
+
+say() { printf '== %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 2
+}
+
+# Prints the comment at the top of the running script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+
+# locked COMMAND...: scripts that run at the same time take turns at the cache.
+locked() {
+  mkdir -p "$CACHE"
+  (
+    flock 9
+    "$@"
+  ) 9>"$CACHE/lock"
+}
+
+# need_apt LIST...: the packages of packages/apt-LIST.txt.
+need_apt() {
+  local list package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    say "Not Debian or Ubuntu: assuming that the equivalents of $PACKAGES/apt-*.txt are installed"
+    return
+  fi
+  for list in "$@"; do
+    while read -r package _; do
+      [[ -z $package || $package == \#* ]] && continue
+      [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+        missing+=("$package")
+    done <"$PACKAGES/apt-$list.txt"
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo. As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update || say "Some package lists could not be updated; trying those at hand"
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+make_venv() {
+  local python=/usr/bin/python3 # the one that python3-venv belongs to
+  [[ -x $python ]] || python=python3
+  [[ -x $1/bin/python && -x $1/bin/pip ]] || "$python" -m venv "$1"
+}
+
+# pip_install VENV ARGUMENT...: uv is many times faster, but only pip reads a site's pip.conf.
+pip_install() {
+  local venv=$1
+  shift
+  make_venv "$VENV"
+  make_venv "$venv"
+  [[ -x $VENV/bin/uv ]] || "$VENV/bin/pip" install --quiet -r "$PACKAGES/python-uv.txt"
+  "$VENV/bin/uv" pip install --quiet --system-certs --cache-dir "$CACHE/uv" \
+    --python "$venv/bin/python" "$@" || "$venv/bin/pip" install --quiet "$@"
+}
+
+# need_python LIST: packages/python-LIST.txt, in $VENV.
+need_python() { locked pip_install "$VENV" -r "$PACKAGES/python-$1.txt"; }
+
+# PyTorch's CUDA build, in $TORCH_VENV.
+need_torch() {
+  [[ -x $TORCH_VENV/bin/torchrun ]] || say "Installing PyTorch (about 4 GB to download)"
+  locked pip_install "$TORCH_VENV" -r "$PACKAGES/python-torch.txt"
+}
+
+# fill_once FOLDER RECIPE COMMAND...: runs COMMAND unless FOLDER was completed from this RECIPE.
+fill_once() {
+  local folder=$1 recipe=$2
+  shift 2
+  [[ -f $folder/.recipe && $(<"$folder/.recipe") == "$recipe" ]] && return
+  say "Fetching ${folder##*/}"
+  rm -rf "$folder"
+  "$@"
+  printf '%s\n' "$recipe" >"$folder/.recipe"
+}
+
+# need_wheels LIST: unpacks packages/python-LIST.txt, without dependencies, in $CACHE/wheels/LIST.
+need_wheels() {
+  local list=$PACKAGES/python-$1.txt folder=$CACHE/wheels/$1
+  locked fill_once "$folder" "$(<"$list")" pip_install "$VENV" --no-deps --target "$folder" -r "$list"
+}
+
+conda_create() {
+  local prefix=$1 client
+  shift
+  for client in micromamba mamba conda; do
+    if command -v "$client" >/dev/null; then
+      CONDA_PKGS_DIRS=$CACHE/conda-downloads "$client" create --quiet --yes --prefix "$prefix" \
+        --override-channels --channel conda-forge "$@" >&2
+      return
+    fi
+  done
+  pip_install "$VENV" -r "$PACKAGES/python-conda.txt"
+  RATTLER_CACHE_DIR=$CACHE/rattler "$VENV/bin/python" "$ROOT/scripts/lib/conda_create.py" "$prefix" "$@"
+}
+
+# need_conda NAME SPEC...: conda-forge packages, in $CACHE/conda/NAME.
+need_conda() {
+  local prefix=$CACHE/conda/$1
+  shift
+  locked fill_once "$prefix" "$*" conda_create "$prefix" "$@"
+}

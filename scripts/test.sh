@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Usage: scripts/test.sh [--torch] [pytest arguments]
+# Installs what is missing, builds, and runs the unit tests and the scenarios. Needs no GPU.
+#   --torch   also run the tests that need PyTorch's CUDA build (a download of about 4 GB)
+# Example: scripts/test.sh -k fork -x
+set -euo pipefail
+source "$(dirname "$0")/lib/install.sh"
+source "$ROOT/scripts/lib/build.sh"
+
+torch=false
+pytest_arguments=()
+for argument in "$@"; do
+  case $argument in
+    --torch) torch=true ;;
+    -h | --help) usage && exit ;;
+    *) pytest_arguments+=("$argument") ;;
+  esac
+done
+
+need_apt build test
+need_python test
+need_wheels cudart
+need_conda driver cuda-compat-impl=595.45.04
+export CUDACLEAN_TEST_BUILD=$BUILD
+export CUDACLEAN_TEST_CUDART=$CACHE/wheels/cudart/nvidia/cu13
+export CUDACLEAN_TEST_REAL_DRIVER=$CACHE/conda/driver/cuda-compat
+if $torch; then
+  need_torch
+  export CUDACLEAN_TEST_TORCH_PYTHON=$TORCH_VENV/bin/python
+fi
+
+configure -DBUILD_TESTING=ON -DCUDACLEAN_WERROR=ON
+build all
+
+say "Unit tests"
+ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --parallel "$(nproc)"
+
+say "Scenarios"
+# Scenarios spend much of their time waiting, so even one core is shared by two.
+workers=$(($(nproc) + 1))
+cd "$ROOT"
+"$VENV/bin/python" -m pytest -n "$((workers < 8 ? workers : 8))" --dist worksteal "${pytest_arguments[@]}"
