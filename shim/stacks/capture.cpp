@@ -76,6 +76,7 @@ Described Capture::describe() const {
         stack.native.emplace_back();
         continue;
       }
+      note_unwound_through(*found);
       stack.modules.push_back(describe_module(*found));
       object = objects.insert(objects.end(), *found);
     }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdarg>
 #include <string>
@@ -14,17 +15,24 @@
 namespace cudaclean::stacks {
 namespace {
 
-#if defined(__x86_64__)
-#define CUDACLEAN_UNWIND_NAME(name) "_Ux86_64_" name
-#define CUDACLEAN_LOCAL_UNWIND_NAME(name) "_ULx86_64_" name
-#else
-#define CUDACLEAN_UNWIND_NAME(name) "_Uaarch64_" name
-#define CUDACLEAN_LOCAL_UNWIND_NAME(name) "_ULaarch64_" name
-#endif
-
 std::atomic<int (*)(void**, int)> unw_backtrace{nullptr};
-void (*unw_flush_cache)(void*, uintptr_t, uintptr_t) = nullptr;
-void** unw_local_addr_space = nullptr;
+
+// unw_backtrace remembers the frame size at each return address, in a cache that nothing flushes.
+// Other code at such an address would crash it. These are the objects that it has been through.
+struct Visited {
+  std::atomic<uintptr_t> start{0};
+  std::atomic<size_t> name{0};
+};
+Visited visited[256];
+std::atomic<bool> visited_others{false};
+
+size_t name_of(const LoadedObject& object) { return std::hash<std::string_view>{}(object.path()); }
+
+bool is_gone(const Visited& known) {
+  if (known.start == 0) return false;
+  const auto object = LoadedObject::containing(known.start.load());
+  return !object || object->range().start != known.start || name_of(*object) != known.name;
+}
 
 // libunwind tests an address by writing a byte from it into a private pipe. A program that closes
 // all descriptors and reuses their numbers would have its own files read and written. The three
@@ -96,10 +104,6 @@ void load_unwinder() {
   // Threads may race to start. Only one may write to the library's imports.
   static std::atomic<bool> claimed{false};
   if (object && !claimed.exchange(true) && take_away_the_pipe(*object)) {
-    unw_flush_cache = reinterpret_cast<decltype(unw_flush_cache)>(
-        plain_dlsym(library, CUDACLEAN_UNWIND_NAME("flush_cache")));
-    unw_local_addr_space =
-        static_cast<void**>(plain_dlsym(library, CUDACLEAN_LOCAL_UNWIND_NAME("local_addr_space")));
     unw_backtrace = reinterpret_cast<int (*)(void**, int)>(backtrace);
   }
   dlerror();
@@ -120,10 +124,24 @@ std::span<void*> capture_native(std::span<void*> frames) {
   return frames.subspan(first, count - first);
 }
 
+void note_unwound_through(const LoadedObject& object) {
+  for (Visited& slot : visited) {
+    uintptr_t start = 0;
+    if (slot.start.compare_exchange_strong(start, object.range().start)) {
+      slot.name = name_of(object);
+      return;
+    }
+    if (start == object.range().start) return;
+  }
+  note_unwound_through_unknown();
+}
+
+void note_unwound_through_unknown() { visited_others = true; }
+
 void forget_unloaded_code() {
-  if (unw_backtrace.load() != nullptr && unw_flush_cache != nullptr &&
-      unw_local_addr_space != nullptr) {
-    unw_flush_cache(*unw_local_addr_space, 0, 0);
+  if (unw_backtrace.load() != nullptr &&
+      (visited_others || std::ranges::any_of(visited, is_gone))) {
+    unw_backtrace = nullptr;
   }
 }
 

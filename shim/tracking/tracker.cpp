@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "stacks/fork_gate.h"
+#include "stacks/native.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/settings.h"
@@ -47,7 +48,9 @@ Ref current_stack() {
   RecentStack& recent = this_thread.recent[(capture.hash() >> 32) % std::size(this_thread.recent)];
   if (recent.hash == capture.hash()) return recent.stack;
   Ref stack = Locked()->stacks.find(capture.hash());
-  if (stack == 0 && !Locked()->stacks.is_full()) {
+  if (stack == 0 && Locked()->stacks.is_full()) {
+    stacks::note_unwound_through_unknown();
+  } else if (stack == 0) {
     const NoCancel no_cancel;
     const stacks::Described described = capture.describe();
     stack = Locked()->stacks.add(capture.hash(), described);
