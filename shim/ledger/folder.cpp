@@ -45,7 +45,8 @@ std::optional<uint64_t> ended_at(const Descriptor& folder, const Entry& entry) {
 }  // namespace
 
 Descriptor open_folder(const std::string& path, std::string& problem) {
-  const int make_error = mkdir(path.c_str(), 0700) == 0 || errno == EEXIST ? 0 : errno;
+  const bool made = mkdir(path.c_str(), 0700) == 0;
+  const int make_error = made || errno == EEXIST ? 0 : errno;
   // In the world-writable /dev/shm anyone could have planted a link under our name.
   const int link_rule = path.starts_with(kDefaultFolderPrefix) ? O_NOFOLLOW : 0;
   Descriptor folder = Descriptor::open(path.c_str(), O_RDONLY | O_DIRECTORY | link_rule);
@@ -58,6 +59,7 @@ Descriptor open_folder(const std::string& path, std::string& problem) {
     problem = "it belongs to user " + std::to_string(status.st_uid);
     return {};
   }
+  if (made) fchmod(folder.get(), 0700);  // the job's umask may have taken our right to write
   return folder;
 }
 

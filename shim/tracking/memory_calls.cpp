@@ -38,7 +38,7 @@ void enter(const Locked& tracker, const Allocation& allocation) {
 void record(const Request& request) noexcept {
   quietly([&] {
     const bool ordered = request.stream != nullptr;
-    if (ordered && request.address == 0) return;          // an allocation of no bytes
+    if (request.address == 0 && !is_virtual(request.kind)) return;  // an allocation of no bytes
     if (ordered && is_capturing(request.stream)) return;  // only a node of a graph, so far
     Allocation allocation{.address = request.address,
                           .bytes = request.bytes,
