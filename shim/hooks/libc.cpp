@@ -28,7 +28,10 @@ Next<Open> next_open("open");
 Next<Open> next_open64("open64");
 Next<Signal> next_signal("signal");
 Next<Signal> next_sysv_signal("__sysv_signal");
+Next<Signal> next_sigset("sigset");
 Next<int(pid_t, int)> next_kill("kill");
+Next<int(pid_t, int)> next_killpg("killpg");
+Next<int(pid_t, int, sigval)> next_sigqueue("sigqueue");
 Next<void(int)> next_exit("_exit");
 Next<int(void*)> next_dlclose("dlclose");
 Next<int(void (*)(void*), void*, void*)> next_atexit("__cxa_atexit");
@@ -39,7 +42,10 @@ Next<int(void (*)(void*), void*, void*)> next_atexit("__cxa_atexit");
   next_open64.get();
   next_signal.get();
   next_sysv_signal.get();
+  next_sigset.get();
   next_kill.get();
+  next_killpg.get();
+  next_sigqueue.get();
   next_exit.get();
   lifecycle::real_sigaction.get();
 }
@@ -84,8 +90,37 @@ CUDACLEAN_PUBLIC sighandler_t __sysv_signal(int signal, sighandler_t handler) no
   return lifecycle::program_signal(next_sysv_signal.get(), signal, handler);
 }
 
+// The older names would otherwise show the program our handler.
+CUDACLEAN_PUBLIC sighandler_t sysv_signal(int signal, sighandler_t handler) noexcept {
+  return lifecycle::program_signal(next_sysv_signal.get(), signal, handler);
+}
+
+CUDACLEAN_PUBLIC sighandler_t bsd_signal(int signal, sighandler_t handler) noexcept {
+  return lifecycle::program_signal(next_signal.get(), signal, handler);
+}
+
+CUDACLEAN_PUBLIC sighandler_t ssignal(int signal, sighandler_t handler) noexcept {
+  return lifecycle::program_signal(next_signal.get(), signal, handler);
+}
+
+CUDACLEAN_PUBLIC sighandler_t sigset(int signal, sighandler_t handler) noexcept {
+  return lifecycle::program_signal(next_sigset.get(), signal, handler);
+}
+
 CUDACLEAN_PUBLIC int kill(pid_t pid, int signal) noexcept {
   const int result = next_kill.get()(pid, signal);
+  if (result == 0) lifecycle::after_kill(pid, signal);
+  return result;
+}
+
+CUDACLEAN_PUBLIC int killpg(pid_t group, int signal) noexcept {
+  const int result = next_killpg.get()(group, signal);
+  if (result == 0) lifecycle::after_kill(-group, signal);
+  return result;
+}
+
+CUDACLEAN_PUBLIC int sigqueue(pid_t pid, int signal, const sigval value) noexcept {
+  const int result = next_sigqueue.get()(pid, signal, value);
   if (result == 0) lifecycle::after_kill(pid, signal);
   return result;
 }

@@ -60,7 +60,8 @@ void on_hold_signal(int signal, siginfo_t* info, void* context) {
     return;
   }
   const Position position = position_of(interrupted);
-  if (position == Position::kInDriver || (position == Position::kInCLibrary && choosy)) {
+  if (position == Position::kInDriver || position == Position::kInAllocator ||
+      (position == Position::kInCLibrary && choosy)) {
     thread.state = State::kToAsk;
     return;
   }

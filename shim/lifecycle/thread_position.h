@@ -3,15 +3,17 @@
 
 #include <ucontext.h>
 
+#include <array>
 #include <cstdint>
 
 namespace cudaclean::lifecycle {
 
 enum class Position {
   kInProgram,
-  kInCLibrary,  // and not in a system call, so perhaps with malloc's lock
-  kInDriver,    // a thread of the program, in the middle of a driver call
-  kDriversOwn,  // a thread that the driver started
+  kInCLibrary,   // and not in a system call, so perhaps with one of its locks
+  kInAllocator,  // or in fork(), which takes all of the allocator's locks
+  kInDriver,     // a thread of the program, in the middle of a driver call
+  kDriversOwn,   // a thread that the driver started
 };
 
 void learn_code_ranges();
@@ -22,7 +24,7 @@ Position position_of(const ucontext_t& interrupted);
 // What a thread was blocked in, as /proc told before the thread was signalled.
 struct BlockedCall {
   long number = -1;
-  uintptr_t first_argument = 0;
+  std::array<uintptr_t, 6> arguments{};
   uintptr_t stack = 0;
   uintptr_t next_instruction = 0;
 };
@@ -30,6 +32,6 @@ BlockedCall blocked_call_of(int thread);
 
 // Sleeps and polls fail with EINTR after any handler, whatever its flags. This makes the thread
 // repeat the call instead.
-void repeat_if_interrupted(ucontext_t& interrupted, const BlockedCall& call);
+void repeat_if_interrupted(ucontext_t& interrupted, const BlockedCall& seen);
 
 }  // namespace cudaclean::lifecycle
