@@ -1,0 +1,49 @@
+// Prints what each way of asking says about SIGTERM, restores what it was told, and waits.
+#include "lifecycle.h"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // old programs still call sigset()
+
+sighandler_t bsd_signal(int, sighandler_t);
+
+static void own(int number) { (void)number; }
+
+static const char* name_of(sighandler_t handler) {
+  if (handler == SIG_DFL) return "default";
+  if (handler == SIG_IGN) return "ignored";
+  return handler == own ? "own" : "foreign";
+}
+
+static void show(void) {
+  struct sigaction found;
+  sigaction(SIGTERM, NULL, &found);
+  printf("%s %x %d\n", name_of(found.sa_handler), (unsigned)found.sa_flags,
+         sigismember(&found.sa_mask, SIGUSR1));
+}
+
+static void swap_and_restore(sighandler_t (*set)(int, sighandler_t)) {
+  const sighandler_t before = set(SIGTERM, own);
+  printf("%s %s\n", name_of(before), name_of(set(SIGTERM, before)));
+  show();
+}
+
+int main(void) {
+  start_cuda();
+  take(MIB);
+  fork_idle_child();
+  show();
+  struct sigaction action = {.sa_handler = own};
+  struct sigaction before;
+  sigaction(SIGTERM, &action, &before);
+  show();
+  sigaction(SIGTERM, &before, NULL);
+  show();
+  swap_and_restore(signal);
+  swap_and_restore(__sysv_signal);
+  swap_and_restore(sysv_signal);
+  swap_and_restore(bsd_signal);
+  swap_and_restore(ssignal);
+  swap_and_restore(sigset);
+  say("ready");
+  wait_for_test();
+  return 0;
+}
