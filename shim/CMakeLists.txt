@@ -2,12 +2,11 @@ find_package(spdlog REQUIRED)
 
 # What the tools share with the shim: the ledger's format, and parsers.
 add_library(cudaclean_common STATIC
-  support/device_paths.cpp support/proc_text.cpp support/units.cpp)
+  ledger/folder.cpp support/device_paths.cpp support/proc_text.cpp support/units.cpp)
 target_include_directories(cudaclean_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # The bookkeeping, which needs no driver and so is tested on its own.
-file(GLOB ledger_sources CONFIGURE_DEPENDS ledger/*.cpp)
-add_library(cudaclean_books STATIC ${ledger_sources} support/log.cpp
+add_library(cudaclean_books STATIC ledger/file.cpp ledger/writer.cpp support/log.cpp
   tracking/allocations.cpp tracking/array_size.cpp tracking/books.cpp tracking/contexts.cpp
   tracking/virtual_memory.cpp)
 target_link_libraries(cudaclean_books PUBLIC cudaclean_common nvidia::cuda_headers)

@@ -1,11 +1,9 @@
 #include "ledger/writer.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "support/clock.h"
-#include "support/proc_text.h"
+#include "support/identity.h"
 
 namespace cudaclean::ledger {
 
@@ -17,20 +15,7 @@ Header describe_this_process(const std::string& job) {
   header.created_ns = header.ending.seen_ns = now_ns();
   header.created_unix_ns = clock_ns(CLOCK_REALTIME);
   job.copy(header.job, sizeof header.job - 1);
-
-  Identity& owner = header.owner;
-  owner.pid = getpid();
-  owner.parent_pid = getppid();
-  owner.session = getsid(0);
-  owner.uid = geteuid();
-  constexpr size_t kBootIdLetters = 36;
-  read_start("/proc/sys/kernel/random/boot_id", {owner.boot_id, kBootIdLetters});
-  struct stat status {};
-  if (stat("/proc/self/ns/pid", &status) == 0) owner.pid_namespace = status.st_ino;
-  if (const auto self = read_stat("/proc/self/stat")) {
-    owner.start_ticks = self->start_ticks;
-    owner.stack_start = self->stack_start;
-  }
+  header.owner = identify_this_process();
 
   size_t size =
       read_start("/proc/self/cmdline", {header.command, sizeof header.command - 1}).size();

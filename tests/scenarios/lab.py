@@ -31,6 +31,13 @@ def program(name):
     return str(BUILD / "tests" / name)
 
 
+def line_of(path, mark):
+    """The number of the one line of a source file that ends with the mark."""
+    lines = Path(path).read_text().splitlines()
+    (number,) = [number for number, line in enumerate(lines, 1) if line.endswith(mark)]
+    return number
+
+
 def wait_until(condition, timeout=PATIENCE):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + timeout

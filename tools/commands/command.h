@@ -1,0 +1,58 @@
+// How a command declares itself. Only main.cpp includes CLI11, which is slow to compile.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace CLI {
+class App;
+}
+
+namespace cudaclean {
+
+// Exit codes. A command that throws gives kCouldNotTell, with the exception's message.
+inline constexpr int kFine = 0;
+inline constexpr int kFindings = 1;
+inline constexpr int kCouldNotTell = 2;
+
+class Options {
+ public:
+  explicit Options(CLI::App& app) : app_(app) {}
+
+  void flag(const char* names, bool& value, const char* help);
+  void text(const char* names, const char* placeholder, std::string& value, const char* help);
+  void texts(const char* names, const char* placeholder, std::vector<std::string>& values,
+             const char* help);
+  void pids(const char* names, std::vector<int>& values, const char* help);
+  void pid(const char* names, std::optional<int>& value, const char* help);
+  void size(const char* names, std::optional<uint64_t>& value, const char* help);
+  void time(const char* names, std::optional<std::chrono::nanoseconds>& value, const char* help);
+  // All that follows "--", or the first word that is no option. Required.
+  void command(std::vector<std::string>& words);
+
+ private:
+  CLI::App& app_;
+};
+
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual void declare(Options& options) = 0;
+  virtual int run() = 0;
+};
+
+struct CommandInfo {
+  int rank;  // its place in --help
+  const char* name;
+  const char* summary;
+  const char* example;
+};
+
+bool register_command(const CommandInfo& info, std::unique_ptr<Command> command);
+
+}  // namespace cudaclean

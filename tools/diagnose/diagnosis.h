@@ -1,0 +1,51 @@
+// What a snapshot means. Everything in this folder is a pure function of values.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "observe/snapshot.h"
+
+namespace cudaclean {
+
+enum class Verdict { kInUse, kAbandoned, kProtected, kUnsure };
+const char* name_of(Verdict verdict);
+
+// The pointers lead into the snapshot.
+struct Holder {
+  const Task* task = nullptr;
+  const Process* ledger = nullptr;          // its own
+  const Process* inherited_from = nullptr;  // the ended process whose device files it has
+  bool inherited = false;                   // it has the files of an ended process, known or not
+  Verdict verdict = Verdict::kInUse;
+  std::vector<std::string> evidence;
+
+  int pid() const { return task->stat.pid; }
+};
+
+struct Finding {
+  std::string kind;
+  int pid = 0;
+  std::string message;
+  const Process* process = nullptr;
+  Ref stack = 0;  // in `process`
+};
+
+struct Diagnosis {
+  std::vector<Holder> holders;
+  std::vector<Finding> findings;
+};
+
+std::vector<Holder> judge_holders(const Snapshot& snapshot);
+Diagnosis diagnose(const Snapshot& snapshot);
+
+// Such as: killed by SIGTERM 3 min ago
+std::string describe_ending(const Snapshot& snapshot, const Process& process);
+
+// Such as: "python train.py" (pid 4211, killed 3 min ago)
+std::string describe(const Snapshot& snapshot, const Process& process);
+
+// Such as: 1 worker, 4 workers
+std::string counted(uint64_t count, const std::string& noun);
+
+}  // namespace cudaclean

@@ -1,0 +1,105 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "diagnose/diagnosis.h"
+#include "support/units.h"
+
+namespace cudaclean {
+namespace {
+
+bool has_active_context(const Process& process) {
+  return std::ranges::any_of(process.contexts, [](const ledger::Context& context) {
+    return context.state == ledger::ContextState::kActive;
+  });
+}
+
+void find_inherited(const Snapshot& snapshot, Diagnosis& diagnosis) {
+  std::map<const Process*, std::vector<const Holder*>> heirs;
+  for (const Holder& holder : diagnosis.holders) {
+    if (!holder.inherited) continue;
+    const Process* origin = holder.inherited_from;
+    if (origin != nullptr) heirs[origin].push_back(&holder);
+    diagnosis.findings.push_back({"inherited-holder", holder.pid(),
+                                  fmt::format("pid {} keeps the device files of {}", holder.pid(),
+                                              origin != nullptr ? describe(snapshot, *origin)
+                                                                : "a process that has ended")});
+  }
+  for (const auto& [origin, holders] : heirs) {
+    if (!has_active_context(*origin)) continue;
+    const bool emptied = origin->header.ending.release == ledger::Release::kKeptHostMemory;
+    const bool proven = std::ranges::all_of(
+        holders, [](const Holder* holder) { return holder->verdict == Verdict::kAbandoned; });
+    diagnosis.findings.push_back(
+        {"orphaned-context", origin->pid,
+         fmt::format("{} of {} still {} {}. {}", counted(holders.size(), "worker"),
+                     describe(snapshot, *origin), holders.size() == 1 ? "holds" : "hold",
+                     emptied ? "its context" : format_size(origin->total().live_bytes),
+                     proven ? "To end them: cudaclean reap --yes" : "It comes back when they end."),
+         origin});
+  }
+}
+
+// An importer keeps memory that its exporter has freed, or has died with.
+void find_stranded_imports(const Snapshot& snapshot, Diagnosis& diagnosis) {
+  std::map<uint64_t, const Process*> exporters;
+  for (const Process& process : snapshot.processes) {
+    for (const ledger::Allocation& allocation : process.allocations) {
+      if (allocation.share != 0 && account_of(allocation.kind) == ledger::Account::kDevice) {
+        exporters[allocation.share] = &process;
+      }
+    }
+  }
+  for (Holder& holder : diagnosis.holders) {
+    if (holder.ledger == nullptr) continue;
+    std::map<const Process*, uint64_t> stranded;
+    for (const ledger::Allocation& allocation : holder.ledger->allocations) {
+      if (allocation.kind != ledger::Kind::kImportedIpc) continue;
+      const Process* exporter = exporters[allocation.share];
+      if (exporter == nullptr || !exporter->lives()) stranded[exporter] += allocation.bytes;
+    }
+    for (const auto& [exporter, bytes] : stranded) {
+      if (exporter == nullptr) {
+        holder.evidence.push_back(
+            fmt::format("it holds {} that the exporter has freed, unless that has no ledger",
+                        format_size(bytes)));
+        continue;
+      }
+      const std::string what =
+          fmt::format("{} exported by {}", format_size(bytes), describe(snapshot, *exporter));
+      holder.evidence.push_back("it holds " + what);
+      diagnosis.findings.push_back(
+          {"orphaned-context", exporter->pid,
+           fmt::format(
+               "pid {} still holds {}. It comes back when that process closes the IPC handle.",
+               holder.pid(), what),
+           exporter});
+    }
+  }
+}
+
+void find_cuda_after_fork(const Snapshot& snapshot, Diagnosis& diagnosis) {
+  constexpr std::chrono::minutes kStillNews(10);
+  for (const Process& process : snapshot.processes) {
+    if (!process.has(ledger::kCudaAfterFork)) continue;
+    if (!process.lives() && snapshot.since(process, process.header.ending.seen_ns) > kStillNews)
+      continue;
+    diagnosis.findings.push_back({"cuda-after-fork", process.pid,
+                                  describe(snapshot, process) +
+                                      " called CUDA, but was forked after its parent had "
+                                      "initialised it. Start workers with the \"spawn\" method."});
+  }
+}
+
+}  // namespace
+
+Diagnosis diagnose(const Snapshot& snapshot) {
+  Diagnosis diagnosis{judge_holders(snapshot), {}};
+  find_inherited(snapshot, diagnosis);
+  find_stranded_imports(snapshot, diagnosis);
+  find_cuda_after_fork(snapshot, diagnosis);
+  return diagnosis;
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,60 @@
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "diagnose/diagnosis.h"
+#include "support/units.h"
+
+namespace cudaclean {
+namespace {
+
+std::string signal_name(int signal) {
+  if (signal == SIGINT) return "SIGINT";
+  if (signal == SIGHUP) return "SIGHUP";
+  return signal == SIGTERM ? "SIGTERM" : fmt::format("signal {}", signal);
+}
+
+}  // namespace
+
+const char* name_of(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::kInUse: return "in-use";
+    case Verdict::kAbandoned: return "abandoned";
+    case Verdict::kProtected: return "protected";
+    case Verdict::kUnsure: break;
+  }
+  return "unsure";
+}
+
+std::string describe_ending(const Snapshot& snapshot, const Process& process) {
+  const ledger::Ending& ending = process.header.ending;
+  if (process.state == State::kRunning) return "running";
+  if (process.state == State::kExiting) {
+    return "exiting for " + format_time(snapshot.since(process, ending.exiting_ns));
+  }
+  const auto age = snapshot.since(process, ending.seen_ns);
+  // A sign of life comes once a second, so less than that is not known.
+  const std::string when = age < std::chrono::seconds(2) ? "just now" : format_time(age) + " ago";
+  switch (ending.how) {
+    case ledger::End::kExit: return fmt::format("exited with {} {}", ending.status, when);
+    case ledger::End::kImmediate: return fmt::format("left by _exit({}) {}", ending.status, when);
+    case ledger::End::kSignal:
+      return fmt::format("killed by {} {}", signal_name(ending.status), when);
+    default: return "killed " + when;
+  }
+}
+
+std::string describe(const Snapshot& snapshot, const Process& process) {
+  constexpr size_t kMostLetters = 100;
+  std::string command = process.command();
+  if (command.size() > kMostLetters) command = command.substr(0, kMostLetters) + "...";
+  return fmt::format("\"{}\" (pid {}{}, {})", command, process.pid,
+                     process.foreign_pid ? " in another namespace" : "",
+                     describe_ending(snapshot, process));
+}
+
+std::string counted(uint64_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,31 @@
+// What the inspector shows of a snapshot.
+#pragma once
+
+#include <optional>
+
+#include "diagnose/diagnosis.h"
+
+namespace cudaclean {
+
+struct Selection {
+  std::optional<int> pid;
+  bool all = false;
+};
+
+// Living processes, and ended ones whose memory someone still holds; with `all`, every one. For a
+// PID, its latest ledger.
+std::vector<const Process*> select_processes(const Snapshot& snapshot, const Diagnosis& diagnosis,
+                                             const Selection& selection);
+
+// Allocations with the same stack, kind and GPU; or with the same thread.
+struct Group {
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  const ledger::Allocation* first = nullptr;
+};
+
+// Largest first.
+std::vector<Group> group_by_site(const Process& process);
+std::vector<Group> group_by_thread(const Process& process);
+
+}  // namespace cudaclean

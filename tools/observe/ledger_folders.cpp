@@ -1,0 +1,97 @@
+#include "observe/ledger_folders.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "ledger/folder.h"
+#include "observe/ledger_reader.h"
+#include "observe/regular_file.h"
+
+namespace cudaclean {
+namespace {
+
+const char* chosen_folder() {
+  const char* folder = std::getenv("CUDACLEAN_DIR");
+  return folder != nullptr && *folder != '\0' ? folder : nullptr;
+}
+
+bool belongs_to_job(const ReadAt& read_at, const std::string& job) {
+  char tag[sizeof(ledger::Header::job) + 1] = {};
+  return read_at(offsetof(ledger::Header, job), {tag, sizeof tag - 1}) && job == tag;
+}
+
+// Nothing if the file is gone, or is another job's.
+std::optional<Process> read_file(const Descriptor& folder, uid_t folder_owner, const char* name,
+                                 const std::string& job) {
+  struct stat status {};
+  const Descriptor file = open_regular_file(name, status, folder.get(), O_NOFOLLOW);
+  if (!file && errno == ENOENT) return std::nullopt;
+  if (!file)
+    throw DamagedLedger(errno == EINVAL ? "it is not a regular file" : std::strerror(errno));
+  // Otherwise a hard link would make root show a file that the folder's owner may not read.
+  if (status.st_uid != folder_owner)
+    throw DamagedLedger("it does not belong to the folder's owner");
+  const ReadAt read_at = [&](uint64_t offset, std::span<char> into) {
+    return pread(file.get(), into.data(), into.size(), static_cast<off_t>(offset)) ==
+           static_cast<ssize_t>(into.size());
+  };
+  if (!job.empty() && !belongs_to_job(read_at, job)) return std::nullopt;
+  // The lock comes first: once it is seen gone, what we read is final.
+  const bool locked = ledger::is_locked(file);
+  Process process = read_ledger(read_at, locked);
+  if (!locked && !process.has(ledger::kLockMarksLife)) process = read_ledger(read_at, true);
+  process.locked = locked;
+  process.file_owner = status.st_uid;
+  process.file_group = status.st_gid;
+  process.inode = status.st_ino;
+  return process;
+}
+
+}  // namespace
+
+std::string own_ledger_folder() {
+  if (const char* chosen = chosen_folder()) return chosen;
+  return ledger::kDefaultFolderPrefix + std::to_string(geteuid());
+}
+
+std::vector<std::string> ledger_folders() {
+  if (const char* chosen = chosen_folder()) return {chosen};
+  std::vector<std::string> folders;
+  for_each_entry(Descriptor::open("/dev/shm", O_RDONLY | O_DIRECTORY), [&](const char* name) {
+    std::string path = std::string("/dev/shm/") + name;
+    if (path.starts_with(ledger::kDefaultFolderPrefix)) folders.push_back(std::move(path));
+  });
+  std::ranges::sort(folders);
+  return folders;
+}
+
+void read_ledger_folder(const std::string& path, const std::string& job,
+                        std::vector<Process>& processes, std::vector<Problem>& problems) {
+  const int link_rule = chosen_folder() != nullptr ? 0 : O_NOFOLLOW;
+  const Descriptor folder = Descriptor::open(path.c_str(), O_RDONLY | O_DIRECTORY | link_rule);
+  struct stat status {};
+  if (!folder || fstat(folder.get(), &status) != 0) {
+    // Other users' folders are closed to all but root, as a matter of course.
+    if (errno != ENOENT && (errno != EACCES || path == own_ledger_folder())) {
+      problems.push_back({path, std::string("cannot read this folder: ") + std::strerror(errno)});
+    }
+    return;
+  }
+  for_each_entry(folder, [&](const char* name) {
+    if (!std::string_view(name).ends_with(ledger::kSuffix)) return;
+    const std::string file = path + "/" + name;
+    try {
+      if (auto process = read_file(folder, status.st_uid, name, job)) {
+        process->path = file;
+        processes.push_back(std::move(*process));
+      }
+    } catch (const DamagedLedger& error) {
+      problems.push_back({file, std::string("skipped this ledger: ") + error.what()});
+    }
+  });
+}
+
+}  // namespace cudaclean

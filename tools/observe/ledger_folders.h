@@ -1,0 +1,28 @@
+// Finds and opens ledgers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "observe/process.h"
+
+namespace cudaclean {
+
+// Something that we could not read, or were not allowed to.
+struct Problem {
+  std::string file;  // empty if it is about no one file
+  std::string message;
+  bool operator==(const Problem&) const = default;
+};
+
+// Where this user's ledgers go: CUDACLEAN_DIR, or the default.
+std::string own_ledger_folder();
+
+// CUDACLEAN_DIR, or else the default folder of every user.
+std::vector<std::string> ledger_folders();
+
+// Adds the folder's ledgers to `processes`: all of them, or those of one job.
+void read_ledger_folder(const std::string& folder, const std::string& job,
+                        std::vector<Process>& processes, std::vector<Problem>& problems);
+
+}  // namespace cudaclean

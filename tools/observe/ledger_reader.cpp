@@ -1,0 +1,217 @@
+// The file is copied with read calls and never mapped: one that shrinks must not crash us.
+#include "observe/ledger_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "support/clock.h"
+
+namespace cudaclean {
+namespace {
+
+using namespace ledger;  // NOLINT(google-build-using-namespace): this file is about nothing else
+
+constexpr uint32_t kMostRecordBytes = 16U << 10;
+constexpr uint32_t kWindowBytes = 256U << 10;
+constexpr int kMostAttempts = 50;
+constexpr std::chrono::milliseconds kRetryTime(20);
+
+template <class Record>
+Record copy_of(std::span<const char> bytes) {
+  if (bytes.size() < sizeof(Record)) throw DamagedLedger("a record is too short");
+  Record record;
+  std::memcpy(&record, bytes.data(), sizeof record);
+  return record;
+}
+
+template <size_t kSize>
+void terminate(char (&text)[kSize]) {
+  text[kSize - 1] = '\0';
+}
+
+Header read_header(const ReadAt& read_at) {
+  Header header{};
+  const std::span bytes(reinterpret_cast<char*>(&header), sizeof header);
+  if (!read_at(0, bytes.first(16)) || header.magic != kMagic)
+    throw DamagedLedger("it is no ledger");
+  if (header.version != kVersion) {
+    throw DamagedLedger(fmt::format("it has format {}, and this cudaclean reads format {}",
+                                    header.version, kVersion));
+  }
+  if (!read_at(0, bytes)) throw DamagedLedger("it is cut short");
+  if (header.used > kMaxFileBytes) throw DamagedLedger("it claims more than the 512 MiB allowed");
+  if (header.header_bytes < sizeof header || header.header_bytes > header.used ||
+      header.gpu_count > kMaxGpus || header.owner.pid <= 0) {
+    throw DamagedLedger("its header is not valid");
+  }
+  terminate(header.command);
+  terminate(header.job);
+  terminate(header.owner.boot_id);
+  for (Gpu& gpu : header.gpus) terminate(gpu.name);
+  return header;
+}
+
+// Calls `visit(ref, type, bytes)` for each record, holding only a window of the file at a time.
+template <class Visit>
+void for_each_record(const ReadAt& read_at, const Header& header, Visit visit) {
+  std::vector<char> window(std::min(kWindowBytes, header.used));
+  for (Ref start = header.header_bytes; start < header.used;) {
+    std::span<char> rest(window.data(), std::min<size_t>(window.size(), header.used - start));
+    if (!read_at(start, rest)) throw DamagedLedger("it is cut short");
+    const bool is_last = start + rest.size() == header.used;
+    while (!rest.empty() && (is_last || rest.size() >= kMostRecordBytes)) {
+      const auto head = copy_of<Head>(rest);
+      if (head.bytes < sizeof head || head.bytes % 8 != 0 || head.bytes > kMostRecordBytes ||
+          head.bytes > rest.size()) {
+        throw DamagedLedger(fmt::format("the record at byte {} is not valid", start));
+      }
+      visit(start, head.type, rest.first(head.bytes));
+      rest = rest.subspan(head.bytes);
+      start += head.bytes;
+    }
+  }
+}
+
+RawStack read_stack(std::span<const char> bytes) {
+  const auto record = copy_of<ledger::Stack>(bytes);
+  bytes = bytes.subspan(sizeof record);
+  RawStack stack;
+  for (size_t index = 0; index < size_t{record.native_frames} + record.python_frames; ++index) {
+    (index < record.native_frames ? stack.native : stack.python)
+        .push_back(copy_of<ledger::Frame>(bytes));
+    bytes = bytes.subspan(sizeof(ledger::Frame));
+  }
+  stack.interpreter_at = std::min<size_t>(record.interpreter_at, stack.native.size());
+  return stack;
+}
+
+void read_history(Process& process, Ref ref, const History& history) {
+  if (history.count > kHistoryBuckets || history.shift > 53)
+    throw DamagedLedger("a history is not valid");
+  for (ProcessGpu& gpu : process.gpus) {
+    if (process.header.gpus[gpu.ordinal].history != ref) continue;
+    gpu.bucket_ns = uint64_t{1} << history.shift;
+    gpu.history.assign(history.buckets, history.buckets + history.count);
+  }
+}
+
+// `slots` gets the place of each live allocation.
+void take_record(Process& process, std::vector<Ref>& slots, Ref ref, Type type,
+                 std::span<const char> bytes) {
+  switch (type) {
+    case Type::kText:
+      bytes = bytes.subspan(sizeof(Text));
+      process.texts[ref].assign(bytes.data(), strnlen(bytes.data(), bytes.size()));
+      break;
+    case Type::kModule: process.modules[ref] = copy_of<Module>(bytes); break;
+    case Type::kFunction: process.functions[ref] = copy_of<Function>(bytes); break;
+    case Type::kStack: process.raw_stacks[ref] = read_stack(bytes); break;
+    case Type::kSite: process.sites[ref] = copy_of<Site>(bytes); break;
+    case Type::kHistory: read_history(process, ref, copy_of<History>(bytes)); break;
+    case Type::kContext:
+      if (const auto context = copy_of<Context>(bytes); context.state != ContextState::kUnused) {
+        process.contexts.push_back(context);
+      }
+      break;
+    case Type::kAllocation:
+      if (const auto allocation = copy_of<Allocation>(bytes); allocation.serial != 0) {
+        process.allocations.push_back(allocation);
+        slots.push_back(ref);
+      }
+      break;
+  }
+}
+
+Process read_once(const ReadAt& read_at, std::vector<Ref>& slots) {
+  Process process;
+  process.header = read_header(read_at);
+  for (uint32_t ordinal = 0; ordinal < process.header.gpu_count; ++ordinal) {
+    const Gpu& gpu = process.header.gpus[ordinal];
+    process.gpus.push_back({static_cast<int>(ordinal),
+                            format_uuid(gpu.uuid),
+                            gpu.name,
+                            gpu.total_bytes,
+                            gpu.live_bytes,
+                            gpu.peak_bytes,
+                            0,
+                            {}});
+  }
+  slots.clear();
+  for_each_record(read_at, process.header, [&](Ref ref, Type type, std::span<const char> bytes) {
+    take_record(process, slots, ref, type, bytes);
+  });
+  return process;
+}
+
+// An allocation that is the same in two passes was live at the moment between them. So what stays
+// is whole, and was all live at once; only calls made during the reading are missing.
+void keep_what_stood_still(const ReadAt& read_at, const std::vector<Ref>& slots, Process& process) {
+  size_t next = 0;
+  size_t kept = 0;
+  for_each_record(read_at, process.header, [&](Ref ref, Type, std::span<const char> bytes) {
+    if (next == slots.size() || slots[next] != ref) return;
+    const Allocation before = process.allocations[next++];
+    const auto now = copy_of<Allocation>(bytes);
+    if (std::memcmp(&before, &now, sizeof now) == 0) process.allocations[kept++] = before;
+  });
+  process.allocations.resize(kept);
+}
+
+// The writer may have been killed between a record and the sums; the records decide.
+void add_up(Process& process) {
+  Header& header = process.header;
+  for (auto& [ref, site] : process.sites) {
+    if (site.peak_epoch != header.peak_epoch) site.bytes_at_peak = site.live_bytes;
+  }
+  std::ranges::sort(process.allocations, {}, &Allocation::serial);
+  if (!process.complete()) return;
+  for (Total& total : header.totals) total.live_bytes = total.live_count = 0;
+  for (ProcessGpu& gpu : process.gpus) gpu.live_bytes = 0;
+  for (auto& [ref, site] : process.sites) site.live_bytes = site.live_count = 0;
+  for (const Allocation& allocation : process.allocations) {
+    const Account account = account_of(allocation.kind);
+    Total& total = header.totals[static_cast<size_t>(account)];
+    total.live_bytes += allocation.bytes;
+    total.peak_bytes = std::max(total.peak_bytes, total.live_bytes);
+    ++total.live_count;
+    if (account == Account::kDevice && allocation.gpu < process.gpus.size()) {
+      ProcessGpu& gpu = process.gpus[allocation.gpu];
+      gpu.live_bytes += allocation.bytes;
+      gpu.peak_bytes = std::max(gpu.peak_bytes, gpu.live_bytes);
+    }
+    if (const auto site = process.sites.find(allocation.site); site != process.sites.end()) {
+      site->second.live_bytes += allocation.bytes;
+      ++site->second.live_count;
+    }
+  }
+}
+
+}  // namespace
+
+std::string format_uuid(const uint8_t (&uuid)[16]) {
+  std::string text = "GPU";
+  for (size_t index = 0; index < sizeof uuid; ++index) {
+    if (index == 0 || (index >= 4 && index <= 10 && index % 2 == 0)) text += '-';
+    text += fmt::format("{:02x}", uuid[index]);
+  }
+  return text;
+}
+
+Process read_ledger(const ReadAt& read_at, bool writer_may_run) {
+  const Deadline deadline(kRetryTime);
+  std::vector<Ref> slots;
+  for (int attempt = 1;; ++attempt) {
+    Process process = read_once(read_at, slots);
+    const uint64_t sequence = process.header.sequence;
+    if (writer_may_run && (sequence % 2 != 0 || read_header(read_at).sequence != sequence)) {
+      if (attempt < kMostAttempts && !deadline.passed()) continue;
+      keep_what_stood_still(read_at, slots, process);
+    }
+    add_up(process);
+    return process;
+  }
+}
+
+}  // namespace cudaclean

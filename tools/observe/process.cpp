@@ -1,0 +1,63 @@
+#include "observe/process.h"
+
+#include <array>
+
+namespace cudaclean {
+namespace {
+
+template <class Map>
+const typename Map::mapped_type& find_or_empty(const Map& map, Ref ref) {
+  static const typename Map::mapped_type empty{};
+  const auto found = map.find(ref);
+  return found != map.end() ? found->second : empty;
+}
+
+template <class Enum, size_t kCount>
+const char* pick(const std::array<const char*, kCount>& names, Enum value) {
+  return static_cast<size_t>(value) < kCount ? names[static_cast<size_t>(value)] : "unknown";
+}
+
+}  // namespace
+
+uint64_t Process::swept_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [ref, site] : sites) {
+    if (account_of(site.kind) == ledger::Account::kDevice) bytes += site.swept_bytes;
+  }
+  return bytes;
+}
+
+const std::string& Process::text(Ref ref) const { return find_or_empty(texts, ref); }
+
+const std::string& Process::gpu_uuid(uint8_t ordinal) const {
+  return ordinal < gpus.size() ? gpus[ordinal].uuid : text(0);
+}
+
+const Stack& Process::stack(Ref ref) const { return find_or_empty(stacks, ref); }
+
+Ref Process::stack_of(const ledger::Allocation& allocation) const {
+  return find_or_empty(sites, allocation.site).stack;
+}
+
+const char* name_of(State state) {
+  return pick(std::array{"running", "exiting", "exited", "killed"}, state);
+}
+
+const char* name_of(ledger::Kind kind) {
+  return pick(std::array{"device", "pitched", "managed", "stream-ordered", "array",
+                         "mipmapped-array", "virtual", "pinned", "registered", "host-pool",
+                         "host-virtual", "imported-ipc", "imported-pool", "imported-virtual"},
+              kind);
+}
+
+const char* name_of(ledger::Release release) {
+  return pick(std::array{"not-tried", "started", "done", "kept-host-memory", "off", "driver-gone",
+                         "threads-busy", "timed-out", "faulted", "failed"},
+              release);
+}
+
+const char* name_of(ledger::ContextState state) {
+  return pick(std::array{"unused", "active", "destroyed", "released"}, state);
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,97 @@
+// One process's ledger, as read and checked.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ledger/format.h"
+
+namespace cudaclean {
+
+using ledger::Ref;
+
+struct Frame {
+  std::string function;  // empty if unknown
+  std::string file;
+  uint32_t line = 0;
+  bool python = false;
+  std::string module;  // the binary of a native frame
+  uint64_t address = 0;
+  bool inlined = false;
+  bool changed = false;  // the binary is gone, or is not the one that ran
+};
+
+// Innermost first.
+using Stack = std::vector<Frame>;
+
+struct RawStack {
+  std::vector<ledger::Frame> native;
+  std::vector<ledger::Frame> python;
+  size_t interpreter_at = 0;
+};
+
+struct ProcessGpu {
+  int ordinal = 0;  // as the process numbers it; only the UUID means anything elsewhere
+  std::string uuid;
+  std::string name;
+  uint64_t total_bytes = 0;
+  uint64_t live_bytes = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t bucket_ns = 0;
+  std::vector<ledger::Bucket> history;
+};
+
+enum class State { kRunning, kExiting, kExited, kKilled };
+
+struct Process {
+  // The file
+  std::string path;
+  uid_t file_owner = 0;
+  gid_t file_group = 0;
+  ino_t inode = 0;
+  bool locked = false;
+
+  // The header. Its texts are terminated, and its totals agree with the records below.
+  ledger::Header header{};
+  std::vector<ProcessGpu> gpus;  // by ordinal
+  std::vector<ledger::Context> contexts;
+  std::vector<ledger::Allocation> allocations;  // oldest first
+  std::unordered_map<Ref, ledger::Site> sites;
+  std::unordered_map<Ref, RawStack> raw_stacks;
+  std::unordered_map<Ref, ledger::Module> modules;
+  std::unordered_map<Ref, ledger::Function> functions;
+  std::unordered_map<Ref, std::string> texts;
+
+  // From the rest of the machine
+  int pid = 0;               // in our namespace, unless `foreign_pid`
+  bool foreign_pid = false;  // it means nothing in our namespace
+  State state = State::kKilled;
+  std::unordered_map<Ref, Stack> stacks;  // filled by resolve_stacks()
+
+  bool lives() const { return state == State::kRunning || state == State::kExiting; }
+  bool complete() const { return !has(ledger::kIncomplete); }
+  bool has(ledger::Flag flag) const { return (header.flags & flag) != 0; }
+  std::string command() const { return header.command; }
+  const ledger::Total& total(ledger::Account account = ledger::Account::kDevice) const {
+    return header.totals[static_cast<size_t>(account)];
+  }
+  uint64_t swept_bytes() const;
+
+  // These give an empty value for what the ledger does not have.
+  const std::string& text(Ref ref) const;
+  const std::string& gpu_uuid(uint8_t ordinal) const;
+  const Stack& stack(Ref ref) const;
+  Ref stack_of(const ledger::Allocation& allocation) const;
+};
+
+const char* name_of(State state);
+const char* name_of(ledger::Kind kind);
+const char* name_of(ledger::Release release);
+const char* name_of(ledger::ContextState state);
+
+}  // namespace cudaclean

@@ -1,0 +1,103 @@
+#include "observe/snapshot.h"
+
+#include <algorithm>
+
+#include "support/clock.h"
+#include "support/identity.h"
+
+namespace cudaclean {
+namespace {
+
+// The living process that a ledger names. Its owner must be the file's, or the file is lying.
+Task* find_writer(Snapshot& snapshot, const Process& process) {
+  const ledger::Identity& owner = process.header.owner;
+  if (snapshot.boot_id != owner.boot_id) return nullptr;
+  const auto is_writer = [&](Task& task) {
+    if (task.stat.ended()) return false;
+    add_details(task);
+    return task.hidden || (task.uid == process.file_owner && task.namespace_pid == owner.pid &&
+                           task.pid_namespace == owner.pid_namespace);
+  };
+  if (owner.pid_namespace == snapshot.pid_namespace) {
+    const auto found = snapshot.tasks.find(owner.pid);
+    if (found == snapshot.tasks.end() || found->second.stat.start_ticks != owner.start_ticks)
+      return nullptr;
+    return is_writer(found->second) ? &found->second : nullptr;
+  }
+  for (auto& [pid, task] : snapshot.tasks) {
+    if (task.mapped_ledgers.contains(process.inode) && is_writer(task)) return &task;
+  }
+  return nullptr;
+}
+
+State state_of(const Process& process, bool lives) {
+  const ledger::Ending& ending = process.header.ending;
+  if (lives) return ending.exiting_ns != 0 ? State::kExiting : State::kRunning;
+  return ending.how == ledger::End::kExit ? State::kExited : State::kKilled;
+}
+
+void place(Snapshot& snapshot, Process& process) {
+  const ledger::Identity& owner = process.header.owner;
+  const Task* writer = find_writer(snapshot, process);
+  process.pid = writer != nullptr ? writer->stat.pid : owner.pid;
+  process.foreign_pid = writer == nullptr && (owner.pid_namespace != snapshot.pid_namespace ||
+                                              snapshot.boot_id != owner.boot_id);
+  process.state =
+      state_of(process, process.has(ledger::kLockMarksLife) ? process.locked : writer != nullptr);
+}
+
+void detail_ancestors_of_holders(Tasks& tasks) {
+  for (const auto& [pid, task] : tasks) {
+    if (!task.holds()) continue;
+    auto ancestor = tasks.find(task.stat.parent);
+    for (int depth = 0; depth < 64 && ancestor != tasks.end(); ++depth) {
+      add_details(ancestor->second);
+      ancestor = tasks.find(ancestor->second.stat.parent);
+    }
+  }
+}
+
+}  // namespace
+
+const Task* Snapshot::task(int pid) const {
+  const auto found = tasks.find(pid);
+  return found != tasks.end() && !found->second.stat.ended() ? &found->second : nullptr;
+}
+
+const Process* Snapshot::ledger_of(const Task& task) const {
+  if (task.mapped_ledgers.empty()) return nullptr;
+  const auto found = std::ranges::find_if(processes, [&](const Process& process) {
+    return process.pid == task.stat.pid && process.lives() && !process.foreign_pid &&
+           process.file_owner == task.uid && task.mapped_ledgers.contains(process.inode);
+  });
+  return found != processes.end() ? &*found : nullptr;
+}
+
+std::chrono::nanoseconds Snapshot::since(const Process& process, uint64_t time_ns) const {
+  const ledger::Header& header = process.header;
+  const uint64_t age = boot_id == header.owner.boot_id
+                           ? now_ns - time_ns
+                           : now_unix_ns - (header.created_unix_ns + (time_ns - header.created_ns));
+  return std::chrono::nanoseconds(std::max<int64_t>(0, static_cast<int64_t>(age)));
+}
+
+Snapshot observe(const Scope& scope) {
+  Snapshot snapshot;
+  const ledger::Identity self = identify_this_process();
+  snapshot.boot_id = self.boot_id;
+  snapshot.pid_namespace = self.pid_namespace;
+  // Ledgers come second, so that a holder which has one is never seen without it.
+  snapshot.tasks = scan_tasks(DevicePaths(device_folder()), snapshot.problems);
+  detail_ancestors_of_holders(snapshot.tasks);
+  for (const std::string& folder : ledger_folders()) {
+    read_ledger_folder(folder, scope.job, snapshot.processes, snapshot.problems);
+  }
+  std::ranges::sort(snapshot.processes, {},
+                    [](const Process& process) { return process.header.created_unix_ns; });
+  for (Process& process : snapshot.processes) place(snapshot, process);
+  snapshot.now_ns = now_ns();
+  snapshot.now_unix_ns = clock_ns(CLOCK_REALTIME);
+  return snapshot;
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,36 @@
+// All that the tools know about the machine at one moment, as a plain value.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "observe/ledger_folders.h"
+#include "observe/process.h"
+#include "observe/tasks.h"
+
+namespace cudaclean {
+
+struct Snapshot {
+  uint64_t now_ns = 0;  // on the ledgers' clock
+  uint64_t now_unix_ns = 0;
+  std::string boot_id;
+  uint64_t pid_namespace = 0;
+  std::vector<Process> processes;  // oldest first
+  Tasks tasks;
+  std::vector<Problem> problems;
+
+  const Task* task(int pid) const;
+  // The ledger that this task has mapped. Unlike a PID in a file, that cannot be forged.
+  const Process* ledger_of(const Task& task) const;
+  // How long ago a time in this process's ledger was; right across reboots too.
+  std::chrono::nanoseconds since(const Process& process, uint64_t time_ns) const;
+};
+
+struct Scope {
+  std::string job;  // if set, only that job's ledgers
+};
+
+Snapshot observe(const Scope& scope = {});
+
+}  // namespace cudaclean

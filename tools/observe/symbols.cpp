@@ -1,0 +1,89 @@
+#include "observe/symbols.h"
+
+#include <grp.h>
+#include <sys/fsuid.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "observe/binary.h"
+#include "support/host_state.h"
+
+namespace cudaclean {
+namespace {
+
+// A ledger may name any file, so root opens them with no more rights than the ledger's owner has.
+class WithRightsOf : Pinned {
+ public:
+  explicit WithRightsOf(const Process& process)
+      : lowered_(geteuid() == 0 && process.file_owner != 0) {
+    if (!lowered_) return;
+    setgroups(0, nullptr);
+    setfsgid(process.file_group);
+    setfsuid(process.file_owner);
+  }
+  ~WithRightsOf() {
+    if (!lowered_) return;
+    setfsuid(0);
+    setfsgid(getegid());
+  }
+
+ private:
+  bool lowered_;
+};
+
+Frame python_frame(const Process& process, const ledger::Frame& raw) {
+  Frame frame;
+  frame.python = true;
+  frame.line = raw.position;
+  if (const auto function = process.functions.find(raw.source);
+      function != process.functions.end()) {
+    frame.function = process.text(function->second.name);
+    frame.file = process.text(function->second.file);
+  }
+  return frame;
+}
+
+}  // namespace
+
+Symbols::Symbols() = default;
+Symbols::~Symbols() = default;
+
+void Symbols::resolve_stacks(Process& process) {
+  const WithRightsOf owner(process);
+  for (const auto& [ref, raw] : process.raw_stacks) resolve(process, ref);
+}
+
+void Symbols::resolve_stack(Process& process, Ref ref) {
+  const WithRightsOf owner(process);
+  resolve(process, ref);
+}
+
+// The Python frames take the place of the interpreter's native ones, which say nothing to a user.
+void Symbols::resolve(Process& process, Ref ref) {
+  const auto found = process.raw_stacks.find(ref);
+  if (found == process.raw_stacks.end() || process.stacks.contains(ref)) return;
+  const RawStack& raw = found->second;
+  Stack& stack = process.stacks[ref];
+  const size_t native = raw.python.empty() ? raw.native.size() : raw.interpreter_at;
+  for (size_t index = 0; index < native; ++index) add_native(process, raw.native[index], stack);
+  for (const ledger::Frame& frame : raw.python) stack.push_back(python_frame(process, frame));
+}
+
+void Symbols::add_native(const Process& process, const ledger::Frame& frame, Stack& stack) {
+  const auto found = process.modules.find(frame.source);
+  if (found == process.modules.end()) {
+    stack.emplace_back();
+    return;
+  }
+  ledger::Module module = found->second;
+  const std::string& path = process.text(std::exchange(module.path, 0));
+  const std::string key = std::string(reinterpret_cast<const char*>(&module), sizeof module) +
+                          std::to_string(process.file_owner) + path;
+  auto& binary = binaries_[key];
+  if (!binary) binary = std::make_unique<Binary>(path, module);
+  const Stack& frames = binary->frames_at(frame.position);
+  stack.insert(stack.end(), frames.begin(), frames.end());
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,172 @@
+#include "observe/tasks.h"
+
+#include <fmt/core.h>
+#include <linux/kcmp.h>
+
+#include <algorithm>
+#include <climits>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "support/files.h"
+
+namespace cudaclean {
+namespace {
+
+constexpr uint64_t kKernelThread = 0x200000;  // PF_KTHREAD
+constexpr std::chrono::seconds kPatience(1);
+
+std::vector<int> numbers_in(const char* path) {
+  std::vector<int> numbers;
+  for_each_entry(Descriptor::open(path, O_RDONLY | O_DIRECTORY), [&](const char* name) {
+    if (const int number = leading_number<int>(name); number > 0) numbers.push_back(number);
+  });
+  return numbers;
+}
+
+void scan_descriptors(int thread, const DevicePaths& devices, Task& task) {
+  const ShortText path("/proc/", task.stat.pid, "/task/", thread, "/fd");
+  const Descriptor folder = Descriptor::open(path.c_str(), O_RDONLY | O_DIRECTORY);
+  if (!folder) {
+    task.hidden = task.hidden || errno == EACCES;
+    return;
+  }
+  for_each_entry(folder, [&](const char* name) {
+    char target[PATH_MAX];
+    const ssize_t size = readlinkat(folder.get(), name, target, sizeof target);
+    if (size < 0 && errno == EACCES) task.hidden = true;
+    const auto device = devices.name_of({target, static_cast<size_t>(std::max<ssize_t>(size, 0))});
+    if (!device.empty()) task.open_devices.emplace(device);
+  });
+}
+
+uint64_t inode_in(std::string_view line) {
+  for (int field = 0; field < 4; ++field) take_until(line, ' ');
+  return leading_number(line);
+}
+
+void scan_mappings(int thread, const DevicePaths& devices, Task& task) {
+  const ShortText path("/proc/", task.stat.pid, "/task/", thread, "/maps");
+  char buffer[32768];
+  for_each_line(Descriptor::open(path.c_str(), O_RDONLY), buffer, [&](std::string_view line) {
+    const size_t start = line.find('/');
+    if (start == std::string_view::npos) return;
+    const std::string_view file = without_deleted_mark(line.substr(start));
+    if (const auto device = devices.name_of(file); !device.empty())
+      task.mapped_devices.emplace(device);
+    const std::string_view name = file.substr(file.rfind('/') + 1);
+    if (name.ends_with(ledger::kSuffix)) task.mapped_ledgers.insert(inode_in(line));
+    task.has_shim = task.has_shim || name.starts_with("libcudaclean.so");
+    task.runs_python = task.runs_python || name.find("python") != std::string_view::npos;
+  });
+}
+
+// Shared with the scanning threads, which may outlive the scan.
+struct Scan {
+  DevicePaths devices;
+  std::vector<int> pids;
+  std::mutex mutex;
+  std::condition_variable finished;
+  size_t next = 0;
+  Tasks tasks;
+};
+
+void scan_from(const std::shared_ptr<Scan>& scan, size_t index) {
+  for (; index < scan->pids.size(); ++index) {
+    std::optional<Task> task = scan_task(scan->pids[index], scan->devices);
+    if (task && task->holds()) add_details(*task);
+    const std::lock_guard lock(scan->mutex);
+    if (scan->next != index) return;  // we were given up on
+    if (task) scan->tasks.emplace(scan->pids[index], std::move(*task));
+    ++scan->next;
+  }
+  scan->finished.notify_all();
+}
+
+// Reading a process's mappings or arguments waits for its memory lock, and a process stuck in the
+// driver may hold that for good. So a thread scans, and is replaced when it hangs.
+Tasks scan_with_patience(const DevicePaths& devices, std::vector<Problem>& problems) {
+  const auto scan = std::make_shared<Scan>();
+  scan->devices = devices;
+  scan->pids = numbers_in("/proc");
+  std::unique_lock lock(scan->mutex);
+  std::thread(scan_from, scan, 0).detach();
+  size_t seen = SIZE_MAX;
+  while (
+      !scan->finished.wait_for(lock, kPatience, [&] { return scan->next == scan->pids.size(); })) {
+    if (std::exchange(seen, scan->next) != scan->next) continue;
+    const int pid = scan->pids[scan->next++];
+    if (const auto stat = read_stat(pid)) {
+      Task& task = scan->tasks[pid];
+      task.stat = *stat;
+      task.hidden = true;
+      task.uninterruptible = stat->state == 'D';
+      scan_descriptors(pid, devices, task);
+    }
+    problems.push_back(
+        {"", fmt::format("reading /proc/{} hangs: that process is stuck in the kernel", pid)});
+    std::thread(scan_from, scan, scan->next).detach();
+  }
+  return std::move(scan->tasks);
+}
+
+}  // namespace
+
+uint64_t Task::start_ns() const {
+  static const auto ns_per_tick = static_cast<uint64_t>(1'000'000'000 / sysconf(_SC_CLK_TCK));
+  return stat.start_ticks * ns_per_tick;
+}
+
+std::string device_folder() {
+  const char* folder = std::getenv("CUDACLEAN_DEVICE_DIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/dev";
+}
+
+std::optional<Task> scan_task(int pid, const DevicePaths& devices) {
+  const auto stat = read_stat(pid);
+  if (!stat) return std::nullopt;
+  Task task;
+  task.stat = *stat;
+  if (stat->ended() || (stat->flags & kKernelThread) != 0) return task;
+
+  // Once the main thread has left, only the others show the descriptors. A thread may also have a
+  // table of its own.
+  std::vector<int> threads{pid};
+  if (stat->threads > 1) threads = numbers_in(ShortText("/proc/", pid, "/task").c_str());
+  if (stat->state == 'Z') std::erase(threads, pid);
+  if (threads.empty()) return task;
+  for (const int thread : threads) {
+    if (thread == threads[0] || syscall(SYS_kcmp, threads[0], thread, KCMP_FILES, 0, 0) > 0) {
+      scan_descriptors(thread, devices, task);
+    }
+  }
+  if (!task.hidden) scan_mappings(threads[0], devices, task);
+  return task;
+}
+
+Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems) {
+  const auto self = read_stat("/proc/self/stat");
+  if (!self || self->pid != getpid()) {
+    problems.push_back({"/proc",
+                        "it cannot be read, or is another PID namespace's, so holders are "
+                        "unknown. Mount a /proc of this namespace"});
+    return {};
+  }
+  Tasks tasks = scan_with_patience(devices, problems);
+  tasks.erase(getpid());
+  const auto hidden =
+      std::ranges::count_if(tasks, [](const auto& entry) { return entry.second.hidden; });
+  if (geteuid() != 0 && !tasks.contains(1) && getpid() != 1) {
+    problems.push_back(
+        {"", "/proc hides other users' processes. Run as root to see their holders"});
+  } else if (hidden > 0 && geteuid() != 0) {
+    problems.push_back({"", fmt::format("not allowed to look into {} of {} processes. Run as root "
+                                        "to see other users' holders",
+                                        hidden, tasks.size())});
+  }
+  return tasks;
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,70 @@
+// The machine's processes, from /proc.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "observe/ledger_folders.h"
+#include "support/device_paths.h"
+#include "support/proc_text.h"
+
+namespace cudaclean {
+
+struct Task {
+  ProcStat stat;
+
+  // What it has of the GPU
+  std::set<std::string> open_devices;  // names such as "nvidia0", in any of its threads
+  std::set<std::string> mapped_devices;
+  bool holds() const { return !open_devices.empty() || !mapped_devices.empty(); }
+  bool has_device(const std::string& device) const {
+    return open_devices.contains(device) || mapped_devices.contains(device);
+  }
+  std::set<ino_t> mapped_ledgers;
+  bool has_shim = false;
+  bool runs_python = false;
+  bool hidden = false;  // we were not allowed to look, or looking hung
+
+  // The rest is read only for holders, their ancestors, and processes with a ledger.
+  std::string name;
+  std::string command;
+  uid_t uid = static_cast<uid_t>(-1);
+  std::string user;
+  uint64_t pid_namespace = 0;
+  int namespace_pid = 0;  // the PID that it sees for itself
+  std::string container;
+  std::string slurm_job;
+  std::map<std::string, std::string> environment;  // only the variables that we go by
+  bool has_driver_thread = false;
+  bool ignores_hangup = false;
+  bool kill_pending = false;
+  bool looks_daemonised = false;  // works in / and prints to /dev/null
+  bool uninterruptible = false;   // some thread stayed in state D
+  std::string wait_channel;       // where that thread is in the kernel
+
+  uint64_t start_ns() const;
+};
+
+using Tasks = std::map<int, Task>;
+
+// CUDACLEAN_DEVICE_DIR, or /dev.
+std::string device_folder();
+
+// Every process that we can see. One that vanishes meanwhile is left out.
+Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems);
+
+// One process, with what it has of the GPU but no details.
+std::optional<Task> scan_task(int pid, const DevicePaths& devices);
+
+void add_details(Task& task);
+
+// From /proc/PID/cgroup; empty if there is none.
+std::string container_in(std::string_view cgroups);
+std::string slurm_job_in(std::string_view cgroups);
+
+}  // namespace cudaclean

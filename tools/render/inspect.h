@@ -1,0 +1,26 @@
+// The inspector's two forms of output.
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+#include "diagnose/view.h"
+
+namespace cudaclean {
+
+struct Inspection {
+  const Snapshot& snapshot;
+  const Diagnosis& diagnosis;
+  Selection selection;
+  std::vector<const Process*> processes;
+};
+
+std::string render_text(const Inspection& inspection);
+
+// Written as it is made: a million allocations with their stacks would not fit in memory.
+void write_json(const Inspection& inspection, std::FILE* out);
+
+// A table, with each holder's evidence under it.
+std::string render_holders(const Snapshot& snapshot, const std::vector<Holder>& holders);
+
+}  // namespace cudaclean

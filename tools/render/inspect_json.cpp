@@ -1,0 +1,124 @@
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "render/inspect.h"
+#include "render/json.h"
+
+namespace cudaclean {
+namespace {
+
+using ledger::Account;
+using ledger::End;
+
+double unix_seconds(const Process& process, uint64_t time_ns) {
+  const ledger::Header& header = process.header;
+  return static_cast<double>((header.created_unix_ns + (time_ns - header.created_ns)) / 1000) / 1e6;
+}
+
+Json json_of(const Process& process, const ledger::Context& context, bool with_stack) {
+  Json entry{{"gpu", process.gpu_uuid(context.gpu)},
+             {"primary", context.primary != 0},
+             {"released", context.state != ledger::ContextState::kActive},
+             {"state", name_of(context.state)},
+             {"handle", fmt::format("{:#x}", context.handle)},
+             {"references", context.references},
+             {"thread", context.thread}};
+  if (with_stack) entry["stack"] = json_of(process.stack(context.stack));
+  return entry;
+}
+
+Json summary_of(const Inspection& inspection, const Process& process) {
+  const ledger::Ending& ending = process.header.ending;
+  const bool has_status = ending.how == End::kExit || ending.how == End::kImmediate;
+  const std::chrono::duration<double> exiting =
+      inspection.snapshot.since(process, ending.exiting_ns);
+  Json entry{{"pid", process.pid},
+             {"namespace_pid", process.header.owner.pid},
+             {"foreign_namespace", process.foreign_pid},
+             {"state", name_of(process.state)},
+             {"command", process.command()},
+             {"complete", process.complete()},
+             {"live_bytes", process.total().live_bytes},
+             {"peak_bytes", process.total().peak_bytes},
+             {"live_allocations", process.total().live_count},
+             {"host_bytes", process.total(Account::kHost).live_bytes},
+             {"imported_bytes", process.total(Account::kImported).live_bytes},
+             {"swept_bytes", process.swept_bytes()},
+             {"exit_status", has_status ? Json(ending.status) : Json()},
+             {"signal", ending.how == End::kSignal ? Json(ending.status) : Json()},
+             {"exiting_seconds", process.state == State::kExiting ? Json(exiting.count()) : Json()},
+             {"release", name_of(ending.release)},
+             {"started", unix_seconds(process, process.header.created_ns)},
+             {"last_seen", unix_seconds(process, ending.seen_ns)},
+             {"ledger", process.path},
+             {"gpus", Json::array()},
+             {"contexts", Json::array()}};
+  for (const ProcessGpu& gpu : process.gpus) {
+    entry["gpus"].push_back({{"gpu", gpu.uuid},
+                             {"ordinal", gpu.ordinal},
+                             {"live_bytes", gpu.live_bytes},
+                             {"peak_bytes", gpu.peak_bytes}});
+  }
+  for (const ledger::Context& context : process.contexts) {
+    entry["contexts"].push_back(json_of(process, context, inspection.selection.pid.has_value()));
+  }
+  return entry;
+}
+
+void write_allocations(const Process& process, std::FILE* out) {
+  std::unordered_map<Ref, std::string> stacks;
+  std::unordered_map<Ref, std::string> names;
+  const char* separator = "";
+  for (const ledger::Allocation& allocation : process.allocations) {
+    const Ref ref = process.stack_of(allocation);
+    std::string& stack = stacks[ref];
+    if (stack.empty()) stack = to_text(json_of(process.stack(ref)));
+    std::string& name = names[allocation.thread_name];
+    if (name.empty()) name = to_text(process.text(allocation.thread_name));
+    const std::string& gpu = process.gpu_uuid(allocation.gpu);
+    fmt::print(out,
+               R"({}{{"address":"{:#x}","bytes":{},"kind":"{}","gpu":{},"context":"{:#x}",)"
+               R"("thread":{},"thread_name":{},"time":{:.6f},"stack":{}}})",
+               std::exchange(separator, ","), allocation.address, allocation.bytes,
+               name_of(allocation.kind), gpu.empty() ? "null" : '"' + gpu + '"', allocation.context,
+               allocation.thread, name, unix_seconds(process, allocation.time_ns), stack);
+  }
+}
+
+// The text of an object, left open for more members.
+std::string opened(const Json& object) {
+  std::string text = to_text(object);
+  text.back() = ',';
+  return text;
+}
+
+}  // namespace
+
+void write_json(const Inspection& inspection, std::FILE* out) {
+  Json top{{"schema", kJsonSchema},
+           {"holders", Json::array()},
+           {"findings", Json::array()},
+           {"problems", json_of(inspection.snapshot.problems)}};
+  for (const Holder& holder : inspection.diagnosis.holders) {
+    top["holders"].push_back(json_of(inspection.snapshot, holder));
+  }
+  for (const Finding& finding : inspection.diagnosis.findings)
+    top["findings"].push_back(json_of(finding));
+  fmt::print(out, "{}\"processes\":[", opened(top));
+  const char* separator = "";
+  for (const Process* process : inspection.processes) {
+    const Json summary = summary_of(inspection, *process);
+    fmt::print(out, "{}", std::exchange(separator, ","));
+    if (inspection.selection.pid) {
+      fmt::print(out, "{}\"allocations\":[", opened(summary));
+      write_allocations(*process, out);
+      fmt::print(out, "]}}");
+    } else {
+      fmt::print(out, "{}", to_text(summary));
+    }
+  }
+  fmt::print(out, "]}}\n");
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,216 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "render/inspect.h"
+#include "render/stack_text.h"
+#include "render/text.h"
+#include "support/units.h"
+
+namespace cudaclean {
+namespace {
+
+using ledger::Account;
+
+std::string pid_text(const Process& process) {
+  const int own = process.header.owner.pid;
+  if (process.foreign_pid) return fmt::format("({})", own);
+  return own == process.pid ? std::to_string(own) : fmt::format("{} ({})", process.pid, own);
+}
+
+bool uses(const Process& process, const ProcessGpu& gpu) {
+  return gpu.peak_bytes > 0 ||
+         std::ranges::count(process.contexts, gpu.ordinal, &ledger::Context::gpu) > 0;
+}
+
+std::vector<Table::Cell> process_row(const Snapshot& snapshot, const Process& process,
+                                     const ProcessGpu& gpu) {
+  const auto count = std::ranges::count_if(process.allocations, [&](const auto& allocation) {
+    return allocation.gpu == gpu.ordinal && account_of(allocation.kind) == Account::kDevice;
+  });
+  const std::string state =
+      describe_ending(snapshot, process) + (process.complete() ? "" : ", ledger incomplete");
+  return {pid_text(process),
+          {state, process.state == State::kRunning ? Style::kGood : Style::kWarning},
+          format_size(gpu.live_bytes),
+          format_size(gpu.peak_bytes),
+          std::to_string(count),
+          process.command()};
+}
+
+std::string render_gpus(const Inspection& inspection) {
+  struct Section {
+    std::string title;
+    Table table{{">PID", "STATE", ">UNFREED", ">PEAK", ">ALLOCATIONS", "COMMAND"}};
+  };
+  std::map<std::string, Section> sections;
+  for (const Process* process : inspection.processes) {
+    bool shown = false;
+    for (const ProcessGpu& gpu : process->gpus) {
+      if (!uses(*process, gpu)) continue;
+      Section& section = sections[gpu.uuid];
+      section.title = fmt::format("{}  {}  {}", gpu.uuid, gpu.name, format_size(gpu.total_bytes));
+      section.table.add(process_row(inspection.snapshot, *process, gpu));
+      shown = true;
+    }
+    if (!shown) {
+      sections["none"].title = "With no context on any GPU";
+      sections["none"].table.add(process_row(inspection.snapshot, *process, {}));
+    }
+  }
+  std::string text;
+  for (const auto& [uuid, section] : sections) {
+    text += styled(Style::kBold, section.title) + "\n" + section.table.render() + "\n";
+  }
+  return text;
+}
+
+std::string on_gpu(uint8_t gpu) {
+  return gpu == ledger::kNoGpu ? "" : fmt::format(" on cuda:{}", gpu);
+}
+
+std::string render_sites(const Process& process) {
+  constexpr size_t kMostSites = 20;
+  const std::vector<Group> groups = group_by_site(process);
+  std::string text;
+  for (size_t index = 0; index < std::min(groups.size(), kMostSites); ++index) {
+    const Group& group = groups[index];
+    text += fmt::format("  {} in {} ({}){}\n", styled(Style::kBold, format_size(group.bytes)),
+                        counted(group.count, "allocation"), name_of(group.first->kind),
+                        on_gpu(group.first->gpu));
+    text += render_stack(process.stack(process.stack_of(*group.first)), 6);
+  }
+  if (groups.size() > kMostSites) {
+    text += fmt::format("  and {}; --json lists them all\n",
+                        counted(groups.size() - kMostSites, "smaller site"));
+  }
+  for (const auto& [ref, site] : std::map(process.sites.begin(), process.sites.end())) {
+    if (site.swept_count == 0 || account_of(site.kind) == Account::kImported) continue;
+    text +=
+        fmt::format("  {} in {} ({}){}, freed only by the end of the context\n",
+                    styled(Style::kBold, format_size(site.swept_bytes)),
+                    counted(site.swept_count, "allocation"), name_of(site.kind), on_gpu(site.gpu));
+    text += render_stack(process.stack(site.stack), 6);
+  }
+  return text;
+}
+
+std::string render_threads(const Process& process) {
+  constexpr const char* kAccounts[] = {"device", "host", "imported"};
+  Table table({">THREAD", "NAME", ">UNFREED", ">ALLOCATIONS", "MEMORY"});
+  for (const Group& group : group_by_thread(process)) {
+    table.add({std::to_string(group.first->thread), process.text(group.first->thread_name),
+               format_size(group.bytes), std::to_string(group.count),
+               kAccounts[static_cast<size_t>(account_of(group.first->kind))]});
+  }
+  return table.render();
+}
+
+std::string render_details(const Snapshot& snapshot, const Process& process) {
+  std::string text = styled(Style::kBold, describe(snapshot, process)) + "\n";
+  text += fmt::format("  device memory {}, pinned host memory {}, imported {}\n",
+                      format_size(process.total().live_bytes),
+                      format_size(process.total(Account::kHost).live_bytes),
+                      format_size(process.total(Account::kImported).live_bytes));
+  for (const ledger::Context& context : process.contexts) {
+    text += fmt::format("  {}context{} ({}): {}\n", context.primary != 0 ? "primary " : "",
+                        on_gpu(context.gpu), process.gpu_uuid(context.gpu), name_of(context.state));
+  }
+  if (process.header.ending.release != ledger::Release::kNotTried) {
+    text += fmt::format("  release by cudaclean: {}\n", name_of(process.header.ending.release));
+  }
+  if (const std::string sites = render_sites(process); !sites.empty()) {
+    text +=
+        "\n" + styled(Style::kBold, "By stack") + "\n" + sites +
+        styled(Style::kDim,
+               "  These are the driver's allocations: a framework's segments, not its tensors.") +
+        "\n";
+  }
+  if (!process.allocations.empty())
+    text += "\n" + styled(Style::kBold, "By thread") + "\n" + render_threads(process);
+  return text + "\n";
+}
+
+std::string render_findings(const Inspection& inspection) {
+  const auto& findings = inspection.diagnosis.findings;
+  std::string text;
+  for (const Finding& finding : findings) {
+    if (inspection.selection.pid && finding.pid != *inspection.selection.pid) continue;
+    // One line a worker would bury the rest, and the table of holders has the same.
+    if (finding.kind == "inherited-holder" && !inspection.selection.pid) continue;
+    text += fmt::format("  {}: {}\n", styled(Style::kWarning, finding.kind),
+                        printable(finding.message));
+    if (finding.stack != 0) text += render_stack(finding.process->stack(finding.stack), 6);
+  }
+  return text.empty() ? "" : styled(Style::kBold, "Findings") + "\n" + text + "\n";
+}
+
+Style style_of(Verdict verdict) {
+  if (verdict == Verdict::kAbandoned) return Style::kBad;
+  return verdict == Verdict::kUnsure ? Style::kWarning : Style::kPlain;
+}
+
+}  // namespace
+
+std::string render_holders(const Snapshot& snapshot, const std::vector<Holder>& holders) {
+  Table table({">PID", "USER", ">AGE", "VERDICT", "WHERE", "COMMAND"});
+  // Workers of one job share their evidence, so it is given once for all of them.
+  std::vector<std::pair<std::vector<std::string>, std::string>> reasons;
+  for (const Holder& holder : holders) {
+    const Task& task = *holder.task;
+    std::string pid = std::to_string(holder.pid());
+    if (holder.verdict != Verdict::kInUse || holders.size() == 1) {
+      auto same = std::ranges::find(reasons, holder.evidence,
+                                    [](const auto& entry) { return entry.first; });
+      if (same == reasons.end()) same = reasons.insert(same, {holder.evidence, ""});
+      same->second += (same->second.empty() ? "" : ", ") + pid;
+    }
+    if (task.namespace_pid != 0 && task.namespace_pid != holder.pid())
+      pid += fmt::format(" ({})", task.namespace_pid);
+    std::string where = task.slurm_job.empty() ? "" : "job " + task.slurm_job;
+    if (!task.container.empty())
+      where += (where.empty() ? "container " : ", container ") + task.container;
+    table.add({pid,
+               task.user,
+               format_time(std::chrono::nanoseconds(snapshot.now_ns - task.start_ns())),
+               {name_of(holder.verdict), style_of(holder.verdict)},
+               where.empty() ? "-" : where,
+               task.command});
+  }
+  std::string text = table.render();
+  for (const auto& [evidence, pids] : reasons) {
+    text += fmt::format("\n  pid {}:\n", pids);
+    for (const std::string& fact : evidence) text += "    - " + printable(fact) + "\n";
+  }
+  return text;
+}
+
+std::string render_text(const Inspection& inspection) {
+  std::string text = render_gpus(inspection);
+  std::vector<Holder> holders = inspection.diagnosis.holders;
+  if (const auto pid = inspection.selection.pid) {
+    for (const Process* process : inspection.processes)
+      text += render_details(inspection.snapshot, *process);
+    std::erase_if(holders, [&](const Holder& holder) {
+      return holder.pid() != *pid &&
+             std::ranges::count(inspection.processes, holder.inherited_from) == 0;
+    });
+  }
+  if (!holders.empty()) {
+    text += styled(Style::kBold, "Holders of device files") + "\n" +
+            render_holders(inspection.snapshot, holders) + "\n";
+  }
+  text += render_findings(inspection);
+  if (!text.empty()) text.pop_back();
+  if (inspection.selection.pid) return text;
+  if (text.empty()) text = "No process that can be seen holds a GPU.\n";
+  if (const size_t ended = inspection.snapshot.processes.size() - inspection.processes.size()) {
+    text += styled(Style::kDim,
+                   fmt::format("{} not shown; add --all.", counted(ended, "ended process"))) +
+            "\n";
+  }
+  return text;
+}
+
+}  // namespace cudaclean

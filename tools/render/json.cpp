@@ -1,0 +1,60 @@
+#include "render/json.h"
+
+#include <fmt/core.h>
+
+namespace cudaclean {
+
+std::string to_text(const Json& value, int indent) {
+  return value.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json json_of(const Stack& stack) {
+  Json frames = Json::array();
+  for (const Frame& frame : stack) {
+    Json& entry = frames.emplace_back(Json{{"function", frame.function},
+                                           {"file", frame.file},
+                                           {"line", frame.line},
+                                           {"language", frame.python ? "python" : "native"}});
+    if (frame.python) continue;
+    entry["module"] = frame.module;
+    entry["address"] = fmt::format("{:#x}", frame.address);
+    if (frame.inlined) entry["inlined"] = true;
+    if (frame.changed) entry["changed"] = true;
+  }
+  return frames;
+}
+
+Json json_of(const Snapshot& snapshot, const Holder& holder) {
+  const Task& task = *holder.task;
+  std::set<std::string> devices = task.open_devices;
+  devices.insert(task.mapped_devices.begin(), task.mapped_devices.end());
+  return {{"pid", holder.pid()},
+          {"namespace_pid", task.namespace_pid},
+          {"command", task.command},
+          {"user", task.user},
+          {"age_seconds", (snapshot.now_ns - task.start_ns()) / 1'000'000'000},
+          {"container", or_null(task.container)},
+          {"slurm_job", or_null(task.slurm_job)},
+          {"devices", devices},
+          {"has_ledger", holder.ledger != nullptr},
+          {"verdict", name_of(holder.verdict)},
+          {"evidence", holder.evidence}};
+}
+
+Json json_of(const Finding& finding) {
+  Json entry{{"kind", finding.kind}, {"pid", finding.pid}, {"message", finding.message}};
+  if (finding.stack != 0) entry["stack"] = json_of(finding.process->stack(finding.stack));
+  return entry;
+}
+
+Json json_of(const std::vector<Problem>& problems) {
+  Json all = Json::array();
+  for (const Problem& problem : problems) {
+    all.push_back({{"file", or_null(problem.file)}, {"message", problem.message}});
+  }
+  return all;
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,25 @@
+// The pieces of JSON that several commands share.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "diagnose/diagnosis.h"
+
+namespace cudaclean {
+
+using Json = nlohmann::ordered_json;
+
+inline constexpr int kJsonSchema = 1;
+
+// ASCII only, so no escape reaches a terminal. Invalid UTF-8 becomes U+FFFD.
+std::string to_text(const Json& value, int indent = -1);
+
+// Null for an empty text.
+Json or_null(const std::string& text);
+
+Json json_of(const Stack& stack);
+Json json_of(const Snapshot& snapshot, const Holder& holder);
+Json json_of(const Finding& finding);
+Json json_of(const std::vector<Problem>& problems);
+
+}  // namespace cudaclean
