@@ -18,3 +18,10 @@ build() {
   say "Building in $BUILD"
   cmake --build "$BUILD" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}" >&2
 }
+
+# The shim, the commands and the simulator, without the tests.
+build_product_and_simulator() {
+  need_apt build test # the simulator is configured along with the tests
+  configure -DBUILD_TESTING=ON
+  build cudaclean_shim cudaclean simulated_cuda simulated_nvml simulated_cudart
+}

@@ -1,0 +1,117 @@
+"""Kills a training job without and then with cudaclean. scripts/demo.sh starts this."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import signal
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+from jobs import Job, JobError
+from machine import MIB, PROGRAMS, Machine, NoGpu, clean_up_on_signals
+from results import mib
+
+HERE = Path(__file__).resolve().parent
+
+
+class Demo:
+    def __init__(self, machine: Machine, torch: bool) -> None:
+        self.machine = machine
+        self.torch = torch
+        # One run fits, and two do not.
+        size = machine.free() * 6 // 10 // (8 * MIB) * (8 * MIB)
+        self.argv: list[object] = [sys.executable, HERE / "train.py", size]
+        if torch:
+            device = "cpu" if machine.simulated else "cuda"
+            self.argv = [sys.executable, HERE / "train_torch.py", size, device]
+
+    def start(self, shim: bool) -> Job:
+        # The workers are left alive, to show that the memory does not wait for them.
+        return self.machine.start(
+            self.argv, shim, self.torch, CUDACLEAN_ORPHANS="report", PYTHONPATH=str(PROGRAMS)
+        )
+
+    def train_and_kill(self, shim: bool) -> tuple[Job, float | None]:
+        job = self.start(shim)
+        for _ in range(3):
+            print(f"  {job.line()}")
+        print(f"  The job (pid {job.pid}) holds {mib(self.machine.taken())}.")
+        print(f"  $ kill -KILL {job.pid}")
+        sent = time.monotonic()
+        job.send(signal.SIGKILL)
+        seconds = self.machine.time_until_back(sent, 10 if shim else 1)
+        job.wait()
+        if seconds is None:
+            print(f"  {mib(self.machine.taken())} is still taken.")
+        else:
+            print(f"  The memory is back after {seconds * 1e3:.1f} ms ({self.machine.describe()}).")
+        print(f"  {len(job.living())} forked workers are still alive.")
+        return job, seconds
+
+    def next_run_starts(self, shim: bool) -> bool:
+        job = self.start(shim)
+        try:
+            print(f"  The next run starts: {job.line()}")
+        except JobError:
+            error = re.search(r"(?i).*out.of.memory", job.messages())
+            if error is None:
+                raise
+            print(f"  The next run fails: {error[0]}")
+            return False
+        return True
+
+    def without_cudaclean(self) -> bool:
+        print("\n1. Without cudaclean")
+        _, seconds = self.train_and_kill(shim=False)
+        started = self.next_run_starts(shim=False)
+        self.machine.clear()
+        print("  (The demo now ends those workers.)")
+        return seconds is None and not started
+
+    def with_cudaclean(self) -> bool:
+        print(f"\n2. With LD_PRELOAD={self.machine.shim}")
+        job, seconds = self.train_and_kill(shim=True)
+        workers = job.living()
+        print(f"  $ cudaclean-inspect --pid {job.pid}")
+        print(textwrap.indent(self.machine.inspect("--pid", job.pid), "    "))
+        return self.next_run_starts(shim=True) and seconds is not None and bool(workers)
+
+
+def open_machine(build: Path, simulated: bool) -> Machine:
+    if not simulated:
+        try:
+            machine = Machine(build, simulated=False)
+            print(f"Using a GPU, measured by NVML: {machine.describe()}.")
+            return machine
+        except NoGpu:
+            print("No usable GPU was found.")
+    print("Using the simulated driver: memory is allocated on it, arithmetic is done on the CPU.")
+    return Machine(build, simulated=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="demo.sh")
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--torch", action="store_true")
+    parser.add_argument("--simulated", action="store_true")
+    arguments = parser.parse_args()
+    clean_up_on_signals()
+    try:
+        with open_machine(arguments.build, arguments.simulated) as machine:
+            demo = Demo(machine, arguments.torch)
+            fault_shown, cured = demo.without_cudaclean(), demo.with_cudaclean()
+    except JobError as error:
+        print(f"demo.sh: {error}", file=sys.stderr)
+        return 2
+    if not fault_shown:
+        print("demo.sh: the fault did not show without cudaclean.", file=sys.stderr)
+    if not cured:
+        print("demo.sh: cudaclean did not free the memory of living workers.", file=sys.stderr)
+    return 0 if fault_shown and cured else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,43 @@
+"""A signal ends a job whose forked workers live on: the memory stays, but not under the shim."""
+
+from __future__ import annotations
+
+import signal
+import time
+from functools import partial
+from typing import Callable, Iterator
+
+from machine import Machine
+from results import Result, memory_fate, not_run, verdict
+from trainers import NO_TORCH, start_trainer
+
+
+def end_job(machine: Machine, client: str, number: int, shim: bool) -> tuple[float | None, bool]:
+    """The time until the memory was back, and whether the job ended as it was meant to."""
+    job = start_trainer(machine, client, shim)
+    sent = time.monotonic()
+    job.send(number)
+    status = job.wait()
+    seconds = machine.time_until_back(sent, 10 if shim else 0.2 if machine.simulated else 2)
+    as_meant = status == -number and len(job.living()) == 2
+    machine.clear()
+    return seconds, as_meant
+
+
+def check(machine: Machine, client: str, how: str) -> Result:
+    name = f"{client} {how}"
+    if client == "torch" and machine.torch_python is None:
+        return not_run(name, NO_TORCH)
+    without, plain_end = end_job(machine, client, signal.Signals[how], shim=False)
+    under, shim_end = end_job(machine, client, signal.Signals[how], shim=True)
+    detail = f"without: {memory_fate(without)}; with: {memory_fate(under)}"
+    if not (plain_end and shim_end):
+        detail += "; the status was wrong or a worker died"
+    passed = without is None and under is not None and plain_end and shim_end
+    return verdict(name, passed, detail, seconds_without=without, seconds_with=under)
+
+
+def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
+    for how in ("SIGKILL", "SIGTERM", "SIGINT"):
+        yield partial(check, machine, "driver", how)
+    yield partial(check, machine, "torch", "SIGKILL")

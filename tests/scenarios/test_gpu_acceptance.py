@@ -1,0 +1,93 @@
+"""The logic of scripts/gpu-acceptance.sh, on the simulator."""
+
+import json
+import re
+
+import pytest
+from lab import BUILD, ROOT, TORCH_PYTHON
+
+SCRIPT = ROOT / "scripts/gpu-acceptance.sh"
+SETTINGS = {"shim": False, "CUDACLEAN_TEST_BUILD": BUILD}
+
+
+def accept(lab, *words, script=SCRIPT, status=0, **settings):
+    """Returns the results by check and case."""
+    file = lab.folder / "results.json"
+    argv = [script, "--no-build", "--json", file, *words]
+    result = lab.run(argv, timeout=500, **SETTINGS, **settings)
+    assert result.returncode == status, result.stdout + result.stderr
+    results = {(row["check"], row["name"]): row for row in json.loads(file.read_text())["results"]}
+    assert all(name in result.stdout for _, name in results)
+    return results
+
+
+def test_no_gpu_is_77(lab):
+    result = lab.run([SCRIPT], CUDASIM_DIR=None, **SETTINGS)
+    assert (result.returncode, result.stdout) == (77, "")
+    assert "No usable GPU" in result.stderr
+
+
+@pytest.mark.parametrize("words", [["--frobnicate"], ["--pack"], ["--only", "nothing"]])
+def test_bad_usage_is_2(lab, words):
+    assert lab.run([SCRIPT, "--no-build", *words], **SETTINGS).returncode == 2
+
+
+def test_every_module_runs_and_the_answers_are_the_simulators(lab):
+    results = accept(lab, "--simulated")
+    modules = {path.stem for path in (ROOT / "tests/gpu/checks").glob("*.py")}
+    assert {check for check, _ in results} == modules
+    assert results["kill", "driver SIGKILL"]["status"] == "pass"
+    assert results["kill", "torch SIGKILL"]["status"] == "not-run"
+    assert results["mappings", "mappings alone"]["data"]["keep_memory"] is True
+    for how in ("exit", "SIGINT", "SIGTERM", "SIGHUP"):
+        data = results["release", f"driver {how}"]["data"]
+        assert (data["release"], data["workers"]) == ("done", 2)
+        assert data["seconds"] is not None
+
+
+def test_a_driver_that_refuses_the_release_gives_the_other_answer(lab):
+    faults = "cuDevicePrimaryCtxReset=error:999,cuDevicePrimaryCtxRelease=error:999"
+    results = accept(lab, "--simulated", "--only", "release", CUDASIM_FAULTS=faults)
+    assert results["release", "driver SIGTERM"]["data"]["release"] == "failed"
+
+
+def test_a_failing_check_is_1_and_the_rest_still_run(lab):
+    words = ["--simulated", "--only", "graph", "--only", "lookup"]
+    results = accept(lab, *words, status=1, CUDASIM_FAULTS="cuStreamEndCapture=error:901")
+    assert results["graph", "driver"]["status"] == "fail"
+    assert results["lookup", "after cuInit"]["status"] == "pass"
+
+
+def test_on_a_gpu_that_it_finds_it_ends_only_its_own_processes(lab):
+    bystander = lab.start(
+        lab.script("import gpu; gpu.start(); gpu.alloc(64 << 20); gpu.say('up'); input()")
+    )
+    bystander.line()
+    assert accept(lab, "--only", "mappings")["mappings", "mappings alone"]["status"] == "answer"
+    assert lab.sim.used_by_pid() == {bystander.pid: 64 << 20}
+
+
+def test_the_bundle_runs_elsewhere_on_its_own_libraries(lab):
+    bundle = lab.folder / "bundle.tar.gz"
+    packed = lab.run([SCRIPT, "--no-build", "--pack", bundle], **SETTINGS)
+    assert packed.returncode == 0, packed.stderr
+    assert bundle.stat().st_size < 50e6
+    assert lab.run(["tar", "xf", bundle], shim=False).returncode == 0
+    top = lab.folder / "cudaclean-acceptance"
+
+    files = [*top.glob("build/bin/*"), top / "build/lib/cudaclean/libunwind.so.8"]
+    loaded = re.findall(r"(\S+) => (\S+)", lab.run(["ldd", *files], shim=False).stdout)
+    outside = {name.partition(".")[0] for name, path in loaded if not path.startswith(str(top))}
+    assert "libc" in outside
+    assert outside <= {"libc", "libm", "libdl", "libpthread", "librt"}
+
+    script = top / "scripts/gpu-acceptance.sh"
+    results = accept(lab, "--simulated", "--only", "graph", script=script)
+    assert results["graph", "driver"]["status"] == "pass"
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("check", ["allocators", "kill", "release"])
+def test_the_pytorch_cases(lab, check):
+    results = accept(lab, "--simulated", "--only", check, CUDACLEAN_TEST_TORCH_PYTHON=TORCH_PYTHON)
+    assert {row["status"] for row in results.values()} <= {"pass", "answer"}
