@@ -44,6 +44,18 @@ struct KernelAction {
 };
 KernelAction glibcs_action;
 
+bool must_move_on(Position position, const BlockedCall& call) {
+  switch (position) {
+    case Position::kInDriver:
+    case Position::kInAllocator: return true;
+    case Position::kInCLibrary: return choosy;
+    case Position::kInRuntime: return call.number < 0;  // until it shows whose it is, or sleeps
+    case Position::kInProgram:
+    case Position::kDriversOwn: break;
+  }
+  return false;
+}
+
 void on_hold_signal(int signal, siginfo_t* info, void* context) {
   if (info->si_code != SI_QUEUE || info->si_pid != getpid()) {
     if (reinterpret_cast<uintptr_t>(glibcs_action.handler) > 1) {
@@ -60,8 +72,7 @@ void on_hold_signal(int signal, siginfo_t* info, void* context) {
     return;
   }
   const Position position = position_of(interrupted);
-  if (position == Position::kInDriver || position == Position::kInAllocator ||
-      (position == Position::kInCLibrary && choosy)) {
+  if (must_move_on(position, thread.call)) {
     thread.state = State::kToAsk;
     return;
   }

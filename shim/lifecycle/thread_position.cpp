@@ -129,6 +129,7 @@ Position position_of(const ucontext_t& interrupted) {
     return walk.ends_in_runtime && !walk.saw_program ? Position::kDriversOwn : Position::kInDriver;
   }
   if (walk.saw_allocator) return Position::kInAllocator;
+  if (walk.frames > 0 && !walk.saw_program) return Position::kInRuntime;
   const auto instruction = static_cast<uintptr_t>(instruction_of(interrupted));
   const bool fragile = c_library.contains(instruction) && !at_system_call(instruction);
   return fragile ? Position::kInCLibrary : Position::kInProgram;

@@ -13,6 +13,7 @@ enum class Position {
   kInCLibrary,   // and not in a system call, so perhaps with one of its locks
   kInAllocator,  // or in fork(), which takes all of the allocator's locks
   kInDriver,     // a thread of the program, in the middle of a driver call
+  kInRuntime,    // with no other frame: just started, perhaps by the driver, or the C library's own
   kDriversOwn,   // a thread that the driver started
 };
 

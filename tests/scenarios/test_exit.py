@@ -112,3 +112,9 @@ def test_the_process_ends_with_its_last_thread(lab):
     for shim in (False, True):
         result = run(lab, "main_leaves", shim=shim)
         assert (result.returncode, result.stdout) == (0, "ready\n")
+
+
+def test_a_driver_thread_that_has_yet_to_run_is_not_held(lab):
+    for _ in range(20):
+        result = run(lab, "young_threads", CUDACLEAN_RELEASE_DEADLINE="5s")
+        assert (result.returncode, lab.process(result.pid)["release"]) == (7, "done")
