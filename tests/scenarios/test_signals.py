@@ -51,7 +51,7 @@ def test_a_fatal_signal_frees_every_kind_of_memory(lab, how, extra):
     assert (job.end(how), lab.sim.used(), job.messages()) == (-how, stuck, "")
     entry = lab.process(job.pid)
     assert (entry["state"], entry["release"]) == ("killed", "done")
-    assert entry["signal"] in (how, how.name)
+    assert entry["signal"] == how
     assert entry["live_bytes"] > 8 * MIB
 
 
