@@ -1,0 +1,2 @@
+#define FRAME_BYTES 512
+#include "hooks/frame.h"
