@@ -2,7 +2,8 @@ find_package(spdlog REQUIRED)
 
 # What the tools share with the shim: the ledger's format, and parsers.
 add_library(cudaclean_common STATIC
-  ledger/folder.cpp support/device_paths.cpp support/proc_text.cpp support/units.cpp)
+  ledger/folder.cpp support/device_paths.cpp support/file_writing.cpp
+  support/proc_text.cpp support/units.cpp)
 target_include_directories(cudaclean_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # The bookkeeping, which needs no driver and so is tested on its own.

@@ -105,6 +105,16 @@ struct Ending {
   uint64_t seen_ns;     // the last sign of life, at most about a second old
 };
 
+enum class Role : uint32_t { kNone, kRank, kSpawnedWorker, kForkedWorker };
+
+// The process that this one works for. Written by the launcher watch, outside Header::sequence.
+struct Launcher {
+  int32_t pid;  // 0 if it was gone before it could be noted
+  Role role;
+  uint64_t start_ticks;
+  uint64_t lost_ns;  // when the watch concluded that this process is abandoned; 0 before
+};
+
 enum Flag : uint32_t {
   kLockMarksLife = 1U << 0,  // an OFD write lock is on byte 0 for as long as the writer lives
   kIncomplete = 1U << 1,     // some record could not be written
@@ -121,6 +131,7 @@ struct Header {
   char job[32];  // set by `cudaclean run` and `cudaclean check`
   char command[1024];
   Ending ending;
+  Launcher launcher;
   uint32_t flags;
   uint32_t gpu_count;
 
@@ -260,7 +271,7 @@ struct History {
 };
 
 static_assert(sizeof(Identity) == 80 && sizeof(Gpu) == 112 && sizeof(Ending) == 32);
-static_assert(sizeof(Header) == 4896);
+static_assert(sizeof(Launcher) == 24 && sizeof(Header) == 4920);
 static_assert(sizeof(Text) == 8 && sizeof(Module) == 64 && sizeof(Function) == 16);
 static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 96);
 static_assert(sizeof(Allocation) == 72 && sizeof(Context) == 40 && sizeof(History) == 8208);

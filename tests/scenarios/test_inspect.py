@@ -27,7 +27,8 @@ def test_table_has_a_row_for_each_gpu_and_pid(lab):
     code = "import gpu; gpu.start(); gpu.alloc(7 << 20); gpu.say('ready'); input()"
     second = lab.start(lab.script(code), CUDA_VISIBLE_DEVICES=1)
     second.line()
-    sections = {part.split()[0]: part.splitlines() for part in text(lab).split("\n\n")}
+    parts = [part.splitlines() for part in text(lab).split("\n\n")]
+    sections = {lines[0].split()[-1]: lines[1:] for lines in parts}
     assert sections[lab.sim.uuid(0)][2].split()[:4] == [str(first.pid), "running", "5.0", "MiB"]
     assert sections[lab.sim.uuid(1)][2].split()[:4] == [str(second.pid), "running", "7.0", "MiB"]
 

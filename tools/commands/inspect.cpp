@@ -7,6 +7,7 @@
 #include "commands/command.h"
 #include "observe/symbols.h"
 #include "render/text.h"
+#include "support/event.h"
 
 namespace cudaclean {
 namespace {
@@ -15,12 +16,25 @@ class Inspect : public Command {
   void declare(Options& options) override {
     options.pid("--pid", selection_.pid, "Add this process's allocations, by stack and by thread");
     options.flag("--all", selection_.all, "Add ended processes");
+    options.flag("--watch", watch_, "Show it again and again, until interrupted");
+    options.time("--interval", interval_, "Time between views (default 1s)");
+    options.time("--stuck-after", stuck_after_, "When an exit counts as stuck (default 10s)");
     options.flag("--json", json_, "Write JSON");
   }
 
   int run() override {
+    int status = show();
+    while (watch_ && std::fflush(stdout) == 0) {
+      sleep_for(interval_.value_or(std::chrono::seconds(1)));
+      status = show();
+    }
+    return status;
+  }
+
+  int show() {
     Snapshot snapshot = observe();
-    const Diagnosis diagnosis = diagnose(snapshot);
+    const Diagnosis diagnosis =
+        diagnose(snapshot, {stuck_after_.value_or(Thresholds().stuck_after)});
     const Inspection inspection{snapshot, diagnosis, selection_,
                                 select_processes(snapshot, diagnosis, selection_)};
     for (Process& process : snapshot.processes) {
@@ -34,22 +48,25 @@ class Inspect : public Command {
     if (json_) {
       write_json(inspection, stdout);
     } else {
-      fmt::print("{}", render_text(inspection));
+      fmt::print("{}", watch_ ? as_screen(render_text(inspection)) : render_text(inspection));
     }
-    for (const Problem& problem : snapshot.problems) {
-      tell(problem.file.empty() ? problem.message : problem.file + ": " + problem.message);
-    }
+    tell_problems(snapshot.problems);
     if (selection_.pid && inspection.processes.empty()) {
       tell(
           fmt::format("pid {} has no ledger. A job gets one when it uses CUDA with "
                       "LD_PRELOAD=libcudaclean.so",
                       *selection_.pid));
     }
-    return kFine;
+    return snapshot.tasks.empty() && snapshot.processes.empty() && !snapshot.problems.empty()
+               ? kCouldNotTell
+               : kFine;
   }
 
   Selection selection_;
   bool json_ = false;
+  bool watch_ = false;
+  std::optional<std::chrono::nanoseconds> interval_;
+  std::optional<std::chrono::nanoseconds> stuck_after_;
   Symbols symbols_;
 };
 

@@ -36,8 +36,14 @@ struct Diagnosis {
   std::vector<Finding> findings;
 };
 
-std::vector<Holder> judge_holders(const Snapshot& snapshot);
-Diagnosis diagnose(const Snapshot& snapshot);
+struct Thresholds {
+  std::chrono::nanoseconds stuck_after = std::chrono::seconds(10);
+};
+
+std::vector<Holder> judge_holders(const Snapshot& snapshot, const Thresholds& thresholds = {});
+Diagnosis diagnose(const Snapshot& snapshot, const Thresholds& thresholds = {});
+bool is_stuck_exiting(const Snapshot& snapshot, const Process& process,
+                      const Thresholds& thresholds);
 
 // Such as: killed by SIGTERM 3 min ago
 std::string describe_ending(const Snapshot& snapshot, const Process& process);

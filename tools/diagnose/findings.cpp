@@ -9,12 +9,6 @@
 namespace cudaclean {
 namespace {
 
-bool has_active_context(const Process& process) {
-  return std::ranges::any_of(process.contexts, [](const ledger::Context& context) {
-    return context.state == ledger::ContextState::kActive;
-  });
-}
-
 void find_inherited(const Snapshot& snapshot, Diagnosis& diagnosis) {
   std::map<const Process*, std::vector<const Holder*>> heirs;
   for (const Holder& holder : diagnosis.holders) {
@@ -27,7 +21,7 @@ void find_inherited(const Snapshot& snapshot, Diagnosis& diagnosis) {
                                                                 : "a process that has ended")});
   }
   for (const auto& [origin, holders] : heirs) {
-    if (!has_active_context(*origin)) continue;
+    if (!origin->has_active_context()) continue;
     const bool emptied = origin->header.ending.release == ledger::Release::kKeptHostMemory;
     const bool proven = std::ranges::all_of(
         holders, [](const Holder* holder) { return holder->verdict == Verdict::kAbandoned; });
@@ -92,10 +86,60 @@ void find_cuda_after_fork(const Snapshot& snapshot, Diagnosis& diagnosis) {
   }
 }
 
+void find_stuck(const Snapshot& snapshot, const Thresholds& thresholds, Diagnosis& diagnosis) {
+  for (const Process& process : snapshot.processes) {
+    if (!is_stuck_exiting(snapshot, process, thresholds)) continue;
+    diagnosis.findings.push_back(
+        {"stuck-exiting", process.pid,
+         fmt::format(
+             "{} still holds {}. To end it: cudaclean reap --pid {} --yes. To have such exits "
+             "ended for you, set CUDACLEAN_EXIT_DEADLINE.",
+             describe(snapshot, process), format_size(process.total().live_bytes), process.pid),
+         &process});
+  }
+  for (const Holder& holder : diagnosis.holders) {
+    const Task& task = *holder.task;
+    if (!task.uninterruptible) continue;
+    diagnosis.findings.push_back(
+        {"unkillable", holder.pid(),
+         fmt::format(
+             "pid {} is stuck in the kernel (state D{}{}), where no signal will help. It ends when "
+             "that call returns: restore the disk or mount that it waits for or, if it waits for "
+             "the "
+             "driver, reset the GPU or reboot. To find out which: cudaclean doctor",
+             holder.pid(), task.wait_channel.size() > 1 ? ", in " + task.wait_channel : "",
+             task.kill_pending ? ", with SIGKILL pending" : "")});
+  }
+}
+
+// A context on a GPU where the process has next to nothing, while it works on another.
+void find_stray_contexts(const Snapshot& snapshot, Diagnosis& diagnosis) {
+  constexpr uint64_t kNextToNothing = 4U << 20;  // a barrier's tensor takes a 2 MiB segment
+  for (const Process& process : snapshot.processes) {
+    if (!process.lives() || process.gpus.empty()) continue;
+    const ProcessGpu& main = *std::ranges::max_element(process.gpus, {}, &ProcessGpu::peak_bytes);
+    for (const ledger::Context& context : process.contexts) {
+      if (context.state != ledger::ContextState::kActive || context.gpu >= process.gpus.size())
+        continue;
+      const ProcessGpu& gpu = process.gpus[context.gpu];
+      if (gpu.peak_bytes > kNextToNothing || gpu.peak_bytes * 8 >= main.peak_bytes) continue;
+      diagnosis.findings.push_back(
+          {"stray-context", process.pid,
+           fmt::format(
+               "{} works on cuda:{}, but also has a context on cuda:{} ({}), which takes memory "
+               "there. Select the device before the first CUDA call, or set CUDA_VISIBLE_DEVICES.",
+               describe(snapshot, process), main.ordinal, gpu.ordinal, gpu.uuid),
+           &process, context.stack});
+    }
+  }
+}
+
 }  // namespace
 
-Diagnosis diagnose(const Snapshot& snapshot) {
-  Diagnosis diagnosis{judge_holders(snapshot), {}};
+Diagnosis diagnose(const Snapshot& snapshot, const Thresholds& thresholds) {
+  Diagnosis diagnosis{judge_holders(snapshot, thresholds), {}};
+  find_stuck(snapshot, thresholds, diagnosis);
+  find_stray_contexts(snapshot, diagnosis);
   find_inherited(snapshot, diagnosis);
   find_stranded_imports(snapshot, diagnosis);
   find_cuda_after_fork(snapshot, diagnosis);

@@ -1,59 +1,158 @@
-// Whether a holder may be ended.
+// Whether a holder may be ended. "Abandoned" takes proof; a doubt makes it "unsure".
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "diagnose/diagnosis.h"
+#include "diagnose/gpu_use.h"
+#include "diagnose/kinship.h"
+#include "diagnose/protection.h"
 #include "support/units.h"
 
 namespace cudaclean {
 namespace {
 
-// The ended process that this one was forked from after CUDA came up. Forks share their stack's
-// address, which the kernel picks at random on each exec.
-const Process* ended_origin(const Snapshot& snapshot, const Task& task) {
-  constexpr uint64_t kTickNs = 10'000'000;
-  const Process* origin = nullptr;
-  for (const Process& process : snapshot.processes) {
-    const ledger::Header& header = process.header;
-    if (!process.lives() && process.file_owner == task.uid && header.gpu_count > 0 &&
-        snapshot.boot_id == header.owner.boot_id &&
-        header.owner.stack_start == task.stat.stack_start &&
-        header.created_ns <= task.start_ns() + kTickNs) {
-      origin = &process;
-    }
-  }
-  return origin;
+void conclude(Holder& holder, Verdict verdict, std::string because) {
+  holder.verdict = verdict;
+  holder.evidence.push_back(std::move(because));
 }
 
-Holder judge(const Snapshot& snapshot, const Task& task) {
+void state_what_it_has(Holder& holder) {
+  const Task& task = *holder.task;
+  auto& evidence = holder.evidence;
+  if (holder.ledger != nullptr) {
+    evidence.push_back("its ledger shows " + format_size(holder.ledger->total().live_bytes));
+    if (const uint64_t imported = holder.ledger->total(ledger::Account::kImported).live_bytes) {
+      evidence.push_back(
+          fmt::format("it maps {} that another process exported", format_size(imported)));
+    }
+  } else {
+    evidence.emplace_back(task.hidden ? "we may not look into it" : "it has no ledger");
+  }
+  if (task.listed_by_nvml) {
+    evidence.push_back(task.nvml_bytes ? "NVML charges it with " + format_size(*task.nvml_bytes)
+                                       : "NVML lists it");
+  }
+  if (task.open_devices.empty() && !task.mapped_devices.empty()) {
+    evidence.emplace_back("it only maps the device files");
+  }
+  if (task.stat.state == 'T') evidence.emplace_back("it is suspended, as by Ctrl-Z");
+  if (task.uninterruptible) evidence.emplace_back("it is stuck in the kernel (state D)");
+}
+
+// It has no context, only the files of the process that it was forked from.
+bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
+  const Task& task = *holder.task;
+  if (!task.stat.forked_without_exec() || snapshot.has_own_context(task) ||
+      task.stat.stack_start == 0)
+    return false;
+  const Task& eldest = eldest_heir(snapshot, task);
+  if (!eldest.stat.forked_without_exec() || snapshot.has_own_context(eldest)) {
+    if (&eldest != &task) {
+      conclude(holder, Verdict::kInUse,
+               fmt::format("it was forked from pid {}, which runs", eldest.stat.pid));
+    }
+    return &eldest != &task;
+  }
+  const Process* origin = ended_origin(snapshot, eldest);
+  // NVML opens no nvidia-uvm, so that file shows that CUDA was up when it was forked.
+  if (origin == nullptr && !task.has_device("nvidia-uvm")) return false;
+  const bool memory_is_ownerless = std::ranges::any_of(snapshot.nvml.gpus, [&](const NvmlGpu& gpu) {
+    return gpu.lists_clients && holds_gpu(holder, gpu) && ownerless_bytes(snapshot, gpu) > 0;
+  });
+  // With the shim in it, a process that had made a context would have a ledger.
+  holder.inherited_from = origin;
+  holder.inherited = (origin != nullptr && task.has_shim) || memory_is_ownerless;
+  if (!holder.inherited) {
+    holder.inherited_from = nullptr;
+    if (snapshot.nvml.fine()) return false;
+    conclude(holder, Verdict::kUnsure,
+             "it was forked and shows no context, but without NVML that cannot be confirmed");
+    return true;
+  }
+  holder.evidence.push_back("it has no context of its own, only the device files of " +
+                            (origin != nullptr ? describe(snapshot, *origin)
+                                               : "the process that forked it, which has ended"));
+  if (memory_is_ownerless)
+    holder.evidence.emplace_back("NVML shows memory that no living process owns");
+  std::optional<std::string> doubt = sign_of_detaching(snapshot, eldest, origin);
+  if (!doubt && task.stat.session != eldest.stat.session) doubt = "it has a session of its own";
+  holder.verdict = Verdict::kAbandoned;
+  if (doubt) conclude(holder, Verdict::kUnsure, *doubt + ", so it may be detached on purpose");
+  return true;
+}
+
+// It has a context of its own, and worked for a launcher.
+bool judge_as_worker(const Snapshot& snapshot, Holder& holder) {
+  const Task& task = *holder.task;
+  if (holder.ledger != nullptr) {
+    // The shim has watched the launcher, and knows better than /proc how it went.
+    const ledger::Launcher& launcher = holder.ledger->header.launcher;
+    const Task* living = snapshot.task(launcher.pid);
+    if (launcher.lost_ns == 0 ||
+        (living != nullptr && living->stat.start_ticks == launcher.start_ticks))
+      return false;
+    conclude(holder, Verdict::kAbandoned,
+             launcher.pid != 0 ? fmt::format("its launcher, pid {}, was killed", launcher.pid)
+                               : "its launcher was gone before it reached CUDA");
+    return true;
+  }
+  const std::optional<Orphan> orphan = as_orphaned_worker(snapshot, task);
+  if (!orphan) return false;
+  conclude(holder, Verdict::kAbandoned, orphan->proof);
+  if (!orphan->doubt.empty())
+    conclude(holder, Verdict::kUnsure, orphan->doubt + ", so it may be detached on purpose");
+  return true;
+}
+
+void judge_by_the_rest(const Snapshot& snapshot, Holder& holder, const Thresholds& thresholds) {
+  const Task& task = *holder.task;
+  if (holder.ledger != nullptr && is_stuck_exiting(snapshot, *holder.ledger, thresholds)) {
+    conclude(holder, Verdict::kUnsure, "it has been " + describe_ending(snapshot, *holder.ledger));
+  } else if (task.stat.state == 'Z') {
+    conclude(holder, Verdict::kUnsure,
+             "its main thread has ended, and another thread keeps the device files");
+  } else if (!task.hidden && was_adopted(snapshot, task)) {
+    conclude(holder, Verdict::kUnsure,
+             "the process that started it is gone; it may be detached on purpose");
+  }
+}
+
+Holder judge(const Snapshot& snapshot, const Task& task, const Thresholds& thresholds) {
   Holder holder;
   holder.task = &task;
   holder.ledger = snapshot.ledger_of(task);
-  if (holder.ledger != nullptr) {
-    holder.evidence.push_back("its ledger shows " + format_size(holder.ledger->total().live_bytes));
-    if (const uint64_t imported = holder.ledger->total(ledger::Account::kImported).live_bytes) {
-      holder.evidence.push_back(
-          fmt::format("it maps {} that another process exported", format_size(imported)));
-    }
-  }
-  if (holder.ledger != nullptr && holder.ledger->header.gpu_count > 0) return holder;
-  holder.inherited_from = task.stat.forked_without_exec() ? ended_origin(snapshot, task) : nullptr;
-  holder.inherited = holder.inherited_from != nullptr;
-  if (holder.inherited) {
-    holder.verdict = Verdict::kUnsure;
-    holder.evidence.push_back("it inherited the device files of " +
-                              describe(snapshot, *holder.inherited_from));
-  } else {
-    holder.evidence.emplace_back("it has no ledger");
+  state_what_it_has(holder);
+  if (auto protection = protection_of(snapshot, task)) {
+    conclude(holder, Verdict::kProtected, std::move(*protection));
+  } else if (!judge_as_heir(snapshot, holder) && !judge_as_worker(snapshot, holder)) {
+    judge_by_the_rest(snapshot, holder, thresholds);
   }
   return holder;
 }
 
 }  // namespace
 
-std::vector<Holder> judge_holders(const Snapshot& snapshot) {
+bool is_stuck_exiting(const Snapshot& snapshot, const Process& process,
+                      const Thresholds& thresholds) {
+  return process.state == State::kExiting &&
+         snapshot.since(process, process.header.ending.exiting_ns) >= thresholds.stuck_after;
+}
+
+std::vector<Holder> judge_holders(const Snapshot& snapshot, const Thresholds& thresholds) {
   std::vector<Holder> holders;
   for (const auto& [pid, task] : snapshot.tasks) {
-    if (task.holds()) holders.push_back(judge(snapshot, task));
+    if (task.holds() || task.listed_by_nvml) holders.push_back(judge(snapshot, task, thresholds));
+  }
+  // Ending an abandoned rank frees nothing while the workers that it forked keep its files.
+  for (Holder& holder : holders) {
+    if (holder.verdict != Verdict::kInUse || snapshot.has_own_context(*holder.task)) continue;
+    const Task& eldest = eldest_heir(snapshot, *holder.task);
+    const auto parent = std::ranges::find(holders, &eldest, &Holder::task);
+    if (parent != holders.end() && parent->verdict == Verdict::kAbandoned &&
+        eldest.stat.session == holder.task->stat.session) {
+      conclude(holder, Verdict::kAbandoned, "that process is abandoned");
+    }
   }
   return holders;
 }

@@ -1,5 +1,6 @@
 #include "observe/process.h"
 
+#include <algorithm>
 #include <array>
 
 namespace cudaclean {
@@ -25,6 +26,10 @@ uint64_t Process::swept_bytes() const {
     if (account_of(site.kind) == ledger::Account::kDevice) bytes += site.swept_bytes;
   }
   return bytes;
+}
+
+bool Process::has_active_context() const {
+  return std::ranges::count(contexts, ledger::ContextState::kActive, &ledger::Context::state) > 0;
 }
 
 const std::string& Process::text(Ref ref) const { return find_or_empty(texts, ref); }

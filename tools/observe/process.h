@@ -81,6 +81,7 @@ struct Process {
     return header.totals[static_cast<size_t>(account)];
   }
   uint64_t swept_bytes() const;
+  bool has_active_context() const;
 
   // These give an empty value for what the ledger does not have.
   const std::string& text(Ref ref) const;

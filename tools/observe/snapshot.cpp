@@ -57,6 +57,39 @@ void detail_ancestors_of_holders(Tasks& tasks) {
   }
 }
 
+// NVML also lists dead creators, whose PIDs others may have by now, so only holders are matched.
+void join_nvml(Snapshot& snapshot) {
+  constexpr uint64_t kHostPidNamespace = 0xeffffffc;
+  std::set<int> listed;
+  for (const NvmlGpu& gpu : snapshot.nvml.gpus) {
+    for (const NvmlClient& client : gpu.clients) listed.insert(client.pid);
+  }
+  bool any_context = false;
+  bool any_listed = false;
+  for (const auto& [pid, task] : snapshot.tasks) {
+    if (!task.holds()) continue;
+    const Process* own = snapshot.ledger_of(task);
+    any_context = any_context || (own != nullptr && own->has_active_context());
+    any_listed = any_listed || (snapshot.has_own_context(task) && listed.contains(pid));
+  }
+  snapshot.nvml_pids_are_ours =
+      any_listed || (!any_context && snapshot.pid_namespace == kHostPidNamespace);
+  if (!snapshot.nvml_pids_are_ours) return;
+  const bool considers_unseen = device_folder() == "/dev";
+  for (const NvmlGpu& gpu : snapshot.nvml.gpus) {
+    for (const NvmlClient& client : gpu.clients) {
+      const auto found = snapshot.tasks.find(client.pid);
+      if (found == snapshot.tasks.end()) continue;
+      Task& task = found->second;
+      if (!task.holds() && !(task.hidden && considers_unseen)) continue;
+      add_details(task);
+      task.listed_by_nvml = true;
+      task.nvml_lists_as_mps = task.nvml_lists_as_mps || client.mps;
+      if (client.bytes) task.nvml_bytes = task.nvml_bytes.value_or(0) + *client.bytes;
+    }
+  }
+}
+
 }  // namespace
 
 const Task* Snapshot::task(int pid) const {
@@ -73,6 +106,14 @@ const Process* Snapshot::ledger_of(const Task& task) const {
   return found != processes.end() ? &*found : nullptr;
 }
 
+bool Snapshot::has_own_context(const Task& task) const {
+  const Process* own = ledger_of(task);
+  // Threads and unified memory's mappings do not pass through a fork.
+  return task.listed_by_nvml || task.has_driver_thread ||
+         task.mapped_devices.contains("nvidia-uvm") ||
+         (own != nullptr && own->header.gpu_count > 0);
+}
+
 std::chrono::nanoseconds Snapshot::since(const Process& process, uint64_t time_ns) const {
   const ledger::Header& header = process.header;
   const uint64_t age = boot_id == header.owner.boot_id
@@ -86,7 +127,9 @@ Snapshot observe(const Scope& scope) {
   const ledger::Identity self = identify_this_process();
   snapshot.boot_id = self.boot_id;
   snapshot.pid_namespace = self.pid_namespace;
-  // Ledgers come second, so that a holder which has one is never seen without it.
+  // In this order, a process that NVML lists and the scan lacks has ended, and a holder that has a
+  // ledger is never seen without it.
+  if (scope.ask_nvml) snapshot.nvml = ask_nvml();
   snapshot.tasks = scan_tasks(DevicePaths(device_folder()), snapshot.problems);
   detail_ancestors_of_holders(snapshot.tasks);
   for (const std::string& folder : ledger_folders()) {
@@ -95,6 +138,13 @@ Snapshot observe(const Scope& scope) {
   std::ranges::sort(snapshot.processes, {},
                     [](const Process& process) { return process.header.created_unix_ns; });
   for (Process& process : snapshot.processes) place(snapshot, process);
+  join_nvml(snapshot);
+  const bool any_holder =
+      std::ranges::any_of(snapshot.tasks, [](const auto& entry) { return entry.second.holds(); });
+  if (scope.ask_nvml && !snapshot.nvml.fine() &&
+      (any_holder || snapshot.nvml.status != Nvml::Status::kMissing)) {
+    snapshot.problems.push_back({"", snapshot.nvml.trouble()});
+  }
   snapshot.now_ns = now_ns();
   snapshot.now_unix_ns = clock_ns(CLOCK_REALTIME);
   return snapshot;

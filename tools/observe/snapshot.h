@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "observe/ledger_folders.h"
+#include "observe/nvml.h"
 #include "observe/process.h"
 #include "observe/tasks.h"
 
@@ -18,17 +19,22 @@ struct Snapshot {
   uint64_t pid_namespace = 0;
   std::vector<Process> processes;  // oldest first
   Tasks tasks;
+  Nvml nvml;
+  bool nvml_pids_are_ours = false;  // in a container they may be the host's
   std::vector<Problem> problems;
 
   const Task* task(int pid) const;
   // The ledger that this task has mapped. Unlike a PID in a file, that cannot be forged.
   const Process* ledger_of(const Task& task) const;
+  // As opposed to having only inherited another process's device files.
+  bool has_own_context(const Task& task) const;
   // How long ago a time in this process's ledger was; right across reboots too.
   std::chrono::nanoseconds since(const Process& process, uint64_t time_ns) const;
 };
 
 struct Scope {
-  std::string job;  // if set, only that job's ledgers
+  std::string job{};  // if set, only that job's ledgers
+  bool ask_nvml = true;
 };
 
 Snapshot observe(const Scope& scope = {});

@@ -126,7 +126,7 @@ std::string slurm_job_in(std::string_view cgroups) {
 }
 
 void add_details(Task& task) {
-  if (!task.user.empty() || (task.hidden && task.holds())) return;  // done, or it would hang
+  if (std::exchange(task.detailed, true)) return;
   const Descriptor thread = look_at_threads(task);
   task.namespace_pid = task.stat.pid;
   take_status(read_text(thread, "status"), task);

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include "observe/child_process.h"
 #include "support/files.h"
 
 namespace cudaclean {
@@ -101,7 +102,7 @@ Tasks scan_with_patience(const DevicePaths& devices, std::vector<Problem>& probl
     if (const auto stat = read_stat(pid)) {
       Task& task = scan->tasks[pid];
       task.stat = *stat;
-      task.hidden = true;
+      task.hidden = task.detailed = true;  // the details would hang too
       task.uninterruptible = stat->state == 'D';
       scan_descriptors(pid, devices, task);
     }
@@ -155,7 +156,11 @@ Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems) {
     return {};
   }
   Tasks tasks = scan_with_patience(devices, problems);
-  tasks.erase(getpid());
+  // Our probes, and those of other cudaclean commands, hold NVML's files for an instant.
+  std::erase_if(tasks, [](const auto& entry) {
+    return entry.first == getpid() ||
+           (entry.second.name == kProbeName && !entry.second.has_device("nvidia-uvm"));
+  });
   const auto hidden =
       std::ranges::count_if(tasks, [](const auto& entry) { return entry.second.hidden; });
   if (geteuid() != 0 && !tasks.contains(1) && getpid() != 1) {

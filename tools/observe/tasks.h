@@ -28,6 +28,9 @@ struct Task {
   std::set<ino_t> mapped_ledgers;
   bool has_shim = false;
   bool runs_python = false;
+  bool listed_by_nvml = false;
+  bool nvml_lists_as_mps = false;
+  std::optional<uint64_t> nvml_bytes;
   bool hidden = false;  // we were not allowed to look, or looking hung
 
   // The rest is read only for holders, their ancestors, and processes with a ledger.
@@ -46,6 +49,8 @@ struct Task {
   bool looks_daemonised = false;  // works in / and prints to /dev/null
   bool uninterruptible = false;   // some thread stayed in state D
   std::string wait_channel;       // where that thread is in the kernel
+
+  bool detailed = false;
 
   uint64_t start_ns() const;
 };

@@ -20,6 +20,9 @@ std::string render_text(const Inspection& inspection);
 // Written as it is made: a million allocations with their stacks would not fit in memory.
 void write_json(const Inspection& inspection, std::FILE* out);
 
+// On standard error.
+void tell_problems(const std::vector<Problem>& problems);
+
 // A table, with each holder's evidence under it.
 std::string render_holders(const Snapshot& snapshot, const std::vector<Holder>& holders);
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "diagnose/gpu_use.h"
 #include "render/inspect.h"
 #include "render/json.h"
 
@@ -97,9 +98,22 @@ std::string opened(const Json& object) {
 
 void write_json(const Inspection& inspection, std::FILE* out) {
   Json top{{"schema", kJsonSchema},
+           {"gpus", Json::array()},
            {"holders", Json::array()},
            {"findings", Json::array()},
            {"problems", json_of(inspection.snapshot.problems)}};
+  for (const GpuUse& use : gpu_use(inspection.snapshot, inspection.diagnosis.holders)) {
+    const NvmlGpu& gpu = *use.gpu;
+    top["gpus"].push_back({{"gpu", gpu.uuid},
+                           {"index", gpu.index},
+                           {"name", gpu.name},
+                           {"total_bytes", gpu.total_bytes},
+                           {"used_bytes", gpu.used_bytes},
+                           {"free_bytes", gpu.free_bytes},
+                           {"ledger_bytes", use.ledger_bytes},
+                           {"unexplained_bytes", use.unexplained_bytes},
+                           {"abandoned_bytes", use.abandoned_bytes}});
+  }
   for (const Holder& holder : inspection.diagnosis.holders) {
     top["holders"].push_back(json_of(inspection.snapshot, holder));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "diagnose/gpu_use.h"
 #include "render/inspect.h"
 #include "render/stack_text.h"
 #include "render/text.h"
@@ -39,29 +40,55 @@ std::vector<Table::Cell> process_row(const Snapshot& snapshot, const Process& pr
           process.command()};
 }
 
+std::string summarize(const GpuUse& use) {
+  const NvmlGpu& gpu = *use.gpu;
+  if (gpu.error != 0)
+    return fmt::format("  NVML gave error {} for it. Run: cudaclean doctor\n", gpu.error);
+  std::string text =
+      fmt::format("  {} used, {} free", format_size(gpu.used_bytes), format_size(gpu.free_bytes));
+  if (use.unexplained_bytes > 0)
+    text += fmt::format("; {} is in no ledger", format_size(use.unexplained_bytes));
+  if (use.abandoned_bytes > 0) {
+    text += "; " + styled(Style::kBad, format_size(use.abandoned_bytes) + " is abandoned") +
+            " (see cudaclean reap)";
+  }
+  return text + "\n";
+}
+
 std::string render_gpus(const Inspection& inspection) {
   struct Section {
-    std::string title;
+    std::string uuid;
+    std::string heading;
     Table table{{">PID", "STATE", ">UNFREED", ">PEAK", ">ALLOCATIONS", "COMMAND"}};
   };
-  std::map<std::string, Section> sections;
+  std::vector<Section> sections;
+  const auto section_for = [&](const std::string& uuid, const std::string& title) -> Section& {
+    const auto found = std::ranges::find(sections, uuid, &Section::uuid);
+    return found != sections.end()
+               ? *found
+               : sections.emplace_back(Section{uuid, styled(Style::kBold, title) + "\n"});
+  };
+  for (const GpuUse& use : gpu_use(inspection.snapshot, inspection.diagnosis.holders)) {
+    const NvmlGpu& gpu = *use.gpu;
+    section_for(gpu.uuid, fmt::format("GPU {}  {}  {}", gpu.index, gpu.name, gpu.uuid)).heading +=
+        summarize(use);
+  }
   for (const Process* process : inspection.processes) {
     bool shown = false;
     for (const ProcessGpu& gpu : process->gpus) {
       if (!uses(*process, gpu)) continue;
-      Section& section = sections[gpu.uuid];
-      section.title = fmt::format("{}  {}  {}", gpu.uuid, gpu.name, format_size(gpu.total_bytes));
-      section.table.add(process_row(inspection.snapshot, *process, gpu));
+      section_for(gpu.uuid, fmt::format("{}  {}", gpu.name, gpu.uuid))
+          .table.add(process_row(inspection.snapshot, *process, gpu));
       shown = true;
     }
-    if (!shown) {
-      sections["none"].title = "With no context on any GPU";
-      sections["none"].table.add(process_row(inspection.snapshot, *process, {}));
-    }
+    if (!shown)
+      section_for("none", "With no context on any GPU")
+          .table.add(process_row(inspection.snapshot, *process, {}));
   }
   std::string text;
-  for (const auto& [uuid, section] : sections) {
-    text += styled(Style::kBold, section.title) + "\n" + section.table.render() + "\n";
+  for (const Section& section : sections) {
+    if (section.table.empty() && inspection.selection.pid) continue;
+    text += section.heading + (section.table.empty() ? "" : section.table.render()) + "\n";
   }
   return text;
 }
@@ -184,6 +211,12 @@ std::string render_holders(const Snapshot& snapshot, const std::vector<Holder>& 
     for (const std::string& fact : evidence) text += "    - " + printable(fact) + "\n";
   }
   return text;
+}
+
+void tell_problems(const std::vector<Problem>& problems) {
+  for (const Problem& problem : problems) {
+    tell(problem.file.empty() ? problem.message : problem.file + ": " + problem.message);
+  }
 }
 
 std::string render_text(const Inspection& inspection) {

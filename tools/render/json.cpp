@@ -38,6 +38,7 @@ Json json_of(const Snapshot& snapshot, const Holder& holder) {
           {"container", or_null(task.container)},
           {"slurm_job", or_null(task.slurm_job)},
           {"devices", devices},
+          {"nvml_bytes", task.nvml_bytes ? Json(*task.nvml_bytes) : Json()},
           {"has_ledger", holder.ledger != nullptr},
           {"verdict", name_of(holder.verdict)},
           {"evidence", holder.evidence}};

@@ -80,6 +80,16 @@ std::string styled(Style style, std::string_view text) {
   return fmt::format("\033[{}m{}\033[0m", kCodes[static_cast<size_t>(style)], printable(text));
 }
 
+std::string as_screen(const std::string& text) {
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return text + "\n";
+  size_t end = 0;
+  for (int line = 0; end < text.size() && (size.ws_row == 0 || line + 3 < size.ws_row); ++line) {
+    end = std::min(text.find('\n', end), text.size() - 1) + 1;
+  }
+  return "\033[H\033[J" + text.substr(0, end) + (end < text.size() ? "...\n" : "");
+}
+
 Table::Table(const std::vector<std::string>& headings) : rows_(1) {
   for (const std::string& heading : headings) {
     to_the_right_.push_back(heading.starts_with('>'));

@@ -19,6 +19,9 @@ enum class Style { kPlain, kBold, kDim, kGood, kWarning, kBad };
 // printable(text), in colour if standard output is a terminal and NO_COLOR is not set.
 std::string styled(Style style, std::string_view text);
 
+// On a terminal, `text` in place of what the screen showed, cut to its height.
+std::string as_screen(const std::string& text);
+
 class Table {
  public:
   struct Cell {

@@ -1,0 +1,76 @@
+#include "diagnose/protection.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/files.h"
+
+namespace cudaclean {
+namespace {
+
+struct Service {
+  std::string_view what;
+  std::string_view programs;
+};
+constexpr Service kServices[] = {
+    {"the display server",
+     "X Xorg Xwayland gnome-shell mutter kwin_x11 kwin_wayland plasmashell sway weston Hyprland"},
+    {"an MPS daemon", "nvidia-cuda-mps-server nvidia-cuda-mps-control"},
+    {"the persistence daemon", "nvidia-persistenced"},
+    {"one of NVIDIA's daemons",
+     "nv-hostengine dcgm-exporter nv-fabricmanager nvidia-imex nvidia-powerd nvidia-gridd"},
+    {"an MPI daemon", "orted prted prte hydra_pmi_proxy"},
+    {"a Slurm daemon", "slurmd slurmstepd"},
+};
+
+bool is_program(const Task& task, std::string_view program) {
+  constexpr size_t kNameLetters = 15;  // the kernel keeps no more
+  std::string_view command = task.command;
+  const std::string_view path = take_until(command, ' ');
+  return task.name == program.substr(0, kNameLetters) ||
+         path.substr(path.rfind('/') + 1) == program;
+}
+
+const Task* mps_server(const Snapshot& snapshot) {
+  const Task* server = nullptr;
+  for (const auto& [pid, task] : snapshot.tasks) {
+    if (!is_program(task, "nvidia-cuda-mps-server")) continue;
+    if (server == nullptr || task.command.find("mps-server") != std::string::npos) server = &task;
+  }
+  return server;
+}
+
+bool is_mps_client(const Snapshot& snapshot, const Task& task) {
+  if (task.nvml_lists_as_mps) return true;
+  if (!snapshot.has_own_context(task)) return false;
+  const bool nvml_would_say = snapshot.nvml_pids_are_ours && !snapshot.nvml.gpus.empty() &&
+                              std::ranges::all_of(snapshot.nvml.gpus, &NvmlGpu::lists_mps_clients);
+  // In a container the server is out of sight, and the variable is all there is to go by.
+  const bool configured = task.environment.contains("CUDA_MPS_PIPE_DIRECTORY");
+  const bool server_runs = mps_server(snapshot) != nullptr;
+  return nvml_would_say ? configured && server_runs : configured || server_runs;
+}
+
+}  // namespace
+
+std::optional<std::string> shared_service(const Task& task) {
+  for (const Service& service : kServices) {
+    for (std::string_view rest = service.programs; !rest.empty();) {
+      if (is_program(task, take_until(rest, ' '))) return std::string(service.what);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> protection_of(const Snapshot& snapshot, const Task& task) {
+  if (const auto service = shared_service(task)) return "it is " + *service;
+  if (!is_mps_client(snapshot, task)) return std::nullopt;
+  const Task* server = mps_server(snapshot);
+  return fmt::format(
+      "it is an MPS client, and a signal could corrupt the other clients. To end it safely, run "
+      "\"echo terminate_client {} {} | nvidia-cuda-mps-control\", and then kill it",
+      server != nullptr ? std::to_string(server->stat.pid) : "SERVER_PID", task.stat.pid);
+}
+
+}  // namespace cudaclean

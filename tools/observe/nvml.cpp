@@ -1,0 +1,188 @@
+#include "observe/nvml.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <nvml.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "observe/child_process.h"
+#include "support/units.h"
+
+namespace cudaclean {
+namespace {
+
+struct Message {
+  enum class Type { kMissing, kFailed, kDriver, kGpu, kClient } type;
+  int error = 0;
+  NvmlFacts gpu{};
+  NvmlClient client{};
+  char id[NVML_DEVICE_UUID_V2_BUFFER_SIZE] = {};  // a UUID, or the driver's version
+  char name[NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
+};
+
+// The child's side.
+class Reporter {
+ public:
+  explicit Reporter(const Send& send) : send_(send) {}
+
+  void report() {
+    if (library_ == nullptr) return send({Message::Type::kMissing});
+    unsigned count = 0;
+    nvmlReturn_t result = call<decltype(nvmlInit_v2)>("nvmlInit_v2");
+    if (result == NVML_SUCCESS)
+      result = call<decltype(nvmlDeviceGetCount_v2)>("nvmlDeviceGetCount_v2", &count);
+    if (result != NVML_SUCCESS) return send({Message::Type::kFailed, result});
+    Message driver{Message::Type::kDriver};
+    call<decltype(nvmlSystemGetDriverVersion)>("nvmlSystemGetDriverVersion", driver.id,
+                                               sizeof driver.id - 1);
+    send(driver);
+    for (unsigned index = 0; index < count; ++index) report_gpu(index);
+  }
+
+ private:
+  template <class Function, class... Arguments>
+  nvmlReturn_t call(const char* name, Arguments... arguments) const {
+    auto* function = reinterpret_cast<Function*>(dlsym(library_, name));
+    return function != nullptr ? function(arguments...) : NVML_ERROR_FUNCTION_NOT_FOUND;
+  }
+#define CALL(name, ...) call<decltype(name)>(#name, __VA_ARGS__)
+
+  void send(const Message& message) const { send_(&message, sizeof message); }
+
+  void report_gpu(unsigned index) {
+    Message message{Message::Type::kGpu};
+    NvmlFacts& gpu = message.gpu;
+    gpu.index = static_cast<int>(index);
+    nvmlDevice_t device{};
+    gpu.error = CALL(nvmlDeviceGetHandleByIndex_v2, index, &device);
+    if (gpu.error != NVML_SUCCESS) return send(message);
+    CALL(nvmlDeviceGetUUID, device, message.id, sizeof message.id - 1);
+    CALL(nvmlDeviceGetName, device, message.name, sizeof message.name - 1);
+    if (unsigned minor = 0; CALL(nvmlDeviceGetMinorNumber, device, &minor) == NVML_SUCCESS) {
+      gpu.minor = static_cast<int>(minor);
+    }
+    read_memory(device, gpu);
+    read_health(device, gpu);
+    std::vector<NvmlClient> clients;
+    gpu.lists_clients = list(device, "Compute", {}, clients);
+    list(device, "Graphics", {0, {}, true, false}, clients);
+    gpu.lists_mps_clients = list(device, "MPSCompute", {0, {}, false, true}, clients);
+    send(message);
+    for (const NvmlClient& client : clients) send({Message::Type::kClient, 0, {}, client});
+  }
+
+  void read_memory(nvmlDevice_t device, NvmlFacts& gpu) const {
+    const auto take = [&](const auto& memory) {
+      gpu.total_bytes = memory.total;
+      gpu.free_bytes = memory.free;
+      gpu.used_bytes = memory.used;
+    };
+    nvmlMemory_v2_t second{};
+    second.version = nvmlMemory_v2;
+    if (CALL(nvmlDeviceGetMemoryInfo_v2, device, &second) == NVML_SUCCESS) return take(second);
+    nvmlMemory_t first{};
+    gpu.error = CALL(nvmlDeviceGetMemoryInfo, device, &first);
+    if (gpu.error == NVML_SUCCESS) take(first);
+  }
+
+  void read_health(nvmlDevice_t device, NvmlFacts& gpu) const {
+    if (nvmlBAR1Memory_t bar1{}; CALL(nvmlDeviceGetBAR1MemoryInfo, device, &bar1) == NVML_SUCCESS) {
+      gpu.bar1_total_bytes = bar1.bar1Total;
+      gpu.bar1_free_bytes = bar1.bar1Free;
+    }
+    if (nvmlComputeMode_t mode{}; CALL(nvmlDeviceGetComputeMode, device, &mode) == NVML_SUCCESS) {
+      gpu.compute_mode = mode;
+    }
+    unsigned rows = 0;
+    unsigned pending = 0;
+    unsigned failed = 0;
+    if (CALL(nvmlDeviceGetRemappedRows, device, &rows, &rows, &pending, &failed) == NVML_SUCCESS) {
+      gpu.remap_pending = pending != 0;
+      gpu.remap_failed = failed != 0;
+    }
+  }
+#undef CALL
+
+  // Versions 2 and 3 take the same structure. The list may grow between the calls.
+  bool list(nvmlDevice_t device, const char* kind, const NvmlClient& pattern,
+            std::vector<NvmlClient>& clients) const {
+    using List = decltype(nvmlDeviceGetComputeRunningProcesses_v3);
+    std::string name = fmt::format("nvmlDeviceGet{}RunningProcesses_v3", kind);
+    if (dlsym(library_, name.c_str()) == nullptr) name.back() = '2';
+    std::vector<nvmlProcessInfo_t> found;
+    unsigned count = 0;
+    nvmlReturn_t result = NVML_ERROR_INSUFFICIENT_SIZE;
+    for (int attempt = 0; attempt < 8 && result == NVML_ERROR_INSUFFICIENT_SIZE; ++attempt) {
+      count = 2 * count + 32;
+      found.resize(count);
+      result = call<List>(name.c_str(), device, &count, found.data());
+    }
+    if (result != NVML_SUCCESS) return false;
+    found.resize(std::min<size_t>(count, found.size()));
+    for (const nvmlProcessInfo_t& info : found) {
+      auto client = std::ranges::find(clients, static_cast<int>(info.pid), &NvmlClient::pid);
+      if (client == clients.end())
+        client = clients.insert(client, {static_cast<int>(info.pid), {}});
+      client->graphics = client->graphics || pattern.graphics;
+      client->mps = client->mps || pattern.mps;
+      if (info.usedGpuMemory != static_cast<unsigned long long>(NVML_VALUE_NOT_AVAILABLE)) {
+        client->bytes = std::max<uint64_t>(client->bytes.value_or(0), info.usedGpuMemory);
+      }
+    }
+    return true;
+  }
+
+  const Send& send_;
+  void* library_ = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
+};
+
+}  // namespace
+
+std::string Nvml::trouble() const {
+  switch (status) {
+    case Status::kMissing:
+      return "NVML (libnvidia-ml.so.1) is not installed, so the GPUs' own figures are missing";
+    case Status::kHung:
+      return "NVML did not answer in time. If the driver is hung, no signal will help: it takes a "
+             "GPU reset or a reboot. To find out: cudaclean doctor";
+    case Status::kCrashed: return "NVML crashed. To find the cause: cudaclean doctor";
+    case Status::kFailed:
+      return fmt::format("NVML gave error {}. To find the cause: cudaclean doctor", error);
+    default: return {};
+  }
+}
+
+std::chrono::nanoseconds nvml_timeout() {
+  const char* text = std::getenv("CUDACLEAN_NVML_TIMEOUT");
+  if (text == nullptr || *text == '\0') return std::chrono::seconds(5);
+  if (const auto time = parse_time(text)) return *time;
+  throw std::runtime_error(fmt::format("CUDACLEAN_NVML_TIMEOUT={} is not a time such as 5s", text));
+}
+
+Nvml ask_nvml(std::chrono::nanoseconds timeout) {
+  const ChildAnswer answer = ask_child(timeout, [](const Send& send) { Reporter(send).report(); });
+  Nvml nvml;
+  nvml.status = Nvml::Status::kFine;
+  for (const Message& message : answer.messages<Message>()) {
+    switch (message.type) {
+      case Message::Type::kMissing: nvml.status = Nvml::Status::kMissing; break;
+      case Message::Type::kFailed:
+        nvml.status = Nvml::Status::kFailed;
+        nvml.error = message.error;
+        break;
+      case Message::Type::kDriver: nvml.driver_version = message.id; break;
+      case Message::Type::kGpu:
+        nvml.gpus.push_back({message.gpu, message.id, message.name, {}});
+        break;
+      case Message::Type::kClient: nvml.gpus.back().clients.push_back(message.client); break;
+    }
+  }
+  if (answer.timed_out) nvml.status = Nvml::Status::kHung;
+  if (answer.crashed) nvml.status = Nvml::Status::kCrashed;
+  return nvml;
+}
+
+}  // namespace cudaclean

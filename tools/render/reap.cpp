@@ -1,0 +1,68 @@
+#include "render/reap.h"
+
+#include <fmt/core.h>
+
+#include "render/inspect.h"
+#include "render/json.h"
+#include "render/text.h"
+#include "support/units.h"
+
+namespace cudaclean {
+namespace {
+
+const char* explain(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::kWasGone: return "had ended already";
+    case Outcome::kTerminated: return "ended on SIGTERM";
+    case Outcome::kKilled: return "outlasted the grace period, and ended on SIGKILL";
+    case Outcome::kNotAllowed: return "is not ours to signal; run this as its user or as root";
+    case Outcome::kUnkillable: break;
+  }
+  return "outlived SIGKILL: it is stuck in the kernel, and no signal will help. Run: cudaclean "
+         "doctor";
+}
+
+}  // namespace
+
+std::string render_plan(const Snapshot& snapshot, const ReapPlan& plan) {
+  std::string text;
+  if (!plan.unsure.empty()) {
+    text += styled(Style::kBold, "Not proven abandoned; to end one, name it with --pid") + "\n" +
+            render_holders(snapshot, plan.unsure) + "\n";
+  }
+  if (plan.targets.empty()) return text + "No holder is proven abandoned.\n";
+  return text + styled(Style::kBold, "To be ended") + "\n" +
+         render_holders(snapshot, plan.targets) + "\n";
+}
+
+std::string render_result(const ReapPlan& plan, const ReapResult& result) {
+  std::string text;
+  for (size_t index = 0; index < plan.targets.size(); ++index) {
+    text += fmt::format("pid {} {}\n", plan.targets[index].pid(), explain(result.outcomes[index]));
+  }
+  if (result.freed_bytes) text += format_size(*result.freed_bytes) + " came back.\n";
+  for (const int pid : result.still_holding)
+    text += fmt::format("pid {} still holds the device files.\n", pid);
+  if (result.still_holding.empty()) text += "They have all let go of the GPU.\n";
+  return text;
+}
+
+std::string reap_json(const Snapshot& snapshot, const ReapPlan& plan, const ReapResult* result) {
+  Json top{{"schema", kJsonSchema},
+           {"dry_run", result == nullptr},
+           {"holders", Json::array()},
+           {"unsure", Json::array()},
+           {"refused", plan.refusals},
+           {"freed_bytes",
+            result != nullptr && result->freed_bytes ? Json(*result->freed_bytes) : Json()},
+           {"still_holding", result != nullptr ? result->still_holding : std::vector<int>()},
+           {"problems", json_of(snapshot.problems)}};
+  for (size_t index = 0; index < plan.targets.size(); ++index) {
+    Json& entry = top["holders"].emplace_back(json_of(snapshot, plan.targets[index]));
+    if (result != nullptr) entry["outcome"] = name_of(result->outcomes[index]);
+  }
+  for (const Holder& holder : plan.unsure) top["unsure"].push_back(json_of(snapshot, holder));
+  return to_text(top) + "\n";
+}
+
+}  // namespace cudaclean
