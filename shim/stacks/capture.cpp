@@ -112,12 +112,14 @@ ledger::Ref Table::intern(const Record& record, std::string_view tail) {
 
 ledger::Ref Table::add(uint64_t hash, const Described& stack) {
   std::vector<ledger::Ref> modules;
+  modules.reserve(stack.modules.size());
   for (const Described::Module& module : stack.modules) {
     ledger::Module record = module.record;
     record.path = writer_.intern(module.path);
     modules.push_back(intern(record));
   }
   std::vector<ledger::Frame> frames;
+  frames.reserve(stack.native.size());
   for (const Described::NativeFrame& frame : stack.native) {
     frames.push_back(
         {frame.module < 0 ? 0 : modules[static_cast<size_t>(frame.module)], frame.position});

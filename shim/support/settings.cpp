@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
 #include <initializer_list>
@@ -60,8 +61,10 @@ class Reader {
  private:
   void complain(const char* name, const std::string& expected, const std::string& fallback) {
     if (!complaints_.empty()) complaints_ += ' ';
-    complaints_ += std::string(name) + "=" + text(name).substr(0, 40) + " is not " + expected +
-                   "; using " + fallback + ".";
+    std::string value = text(name).substr(0, 40);
+    std::replace(value.begin(), value.end(), '\n', ' ');
+    complaints_ +=
+        std::string(name) + "=" + value + " is not " + expected + "; using " + fallback + ".";
   }
 
   std::string complaints_;

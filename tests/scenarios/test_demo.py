@@ -17,6 +17,7 @@ def assert_fault_then_cure(result):
     assert re.search(r"memory is back after [\d.]+ ms.*\n  2 forked workers are still alive", under)
     assert "killed" in under.partition("$ cudaclean-inspect")[2]
     assert "The next run starts" in under
+    assert "still hold" not in under
 
 
 def test_with_no_gpu_it_says_so_and_uses_the_simulator(lab):

@@ -116,7 +116,7 @@ def test_a_folder_of_another_user_is_not_used(lab):
 
 def test_bad_settings_get_one_warning_that_names_them(lab):
     names = [f"CUDACLEAN_{n}" for n in ("LOG", "FORK", "RELEASE", "RELEASE_DEADLINE", "STACKS")]
-    result = lab.run(CLIENT, **dict.fromkeys(names, "odd %s%n"))
+    result = lab.run(CLIENT, **dict.fromkeys(names, "odd\n%s%n"))
     warning = only_warning(result)
     assert all(f"{name}=" in warning for name in names)
     assert lab.process(result.pid)["allocations"][0]["stack"]

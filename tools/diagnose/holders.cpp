@@ -55,11 +55,15 @@ bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
     return &eldest != &task;
   }
   const Process* origin = ended_origin(snapshot, eldest);
-  // NVML opens no nvidia-uvm, so that file shows that CUDA was up when it was forked.
-  if (origin == nullptr && !task.has_device("nvidia-uvm")) return false;
+  // Only CUDA opens nvidia-uvm. The other files may be NVML's, which the fork guard leaves alone.
+  if (!task.has_device("nvidia-uvm") && (origin == nullptr || task.has_nvml)) return false;
   const bool memory_is_ownerless = std::ranges::any_of(snapshot.nvml.gpus, [&](const NvmlGpu& gpu) {
     return gpu.lists_clients && holds_gpu(holder, gpu) && ownerless_bytes(snapshot, gpu) > 0;
   });
+  const bool memory_is_back = snapshot.nvml.fine() && !memory_is_ownerless && origin != nullptr &&
+                              origin->total().live_bytes > 0 &&
+                              std::ranges::all_of(snapshot.nvml.gpus, &NvmlGpu::lists_clients);
+  if (memory_is_back) return false;
   // With the shim in it, a process that had made a context would have a ledger.
   holder.inherited_from = origin;
   holder.inherited = (origin != nullptr && task.has_shim) || memory_is_ownerless;

@@ -84,7 +84,7 @@ Descriptor open_unchanged(const std::string& path, const ledger::Module& expecte
 std::string demangled(const char* name) {
   if (name == nullptr) return {};
   std::string_view rest = name;
-  const std::string plain(take_until(rest, '@'));
+  std::string plain(take_until(rest, '@'));
   if (!plain.starts_with("_Z")) return plain;  // "f" would otherwise come out as "float"
   const std::unique_ptr<char, decltype(&std::free)> readable(
       abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), std::free);

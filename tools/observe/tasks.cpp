@@ -60,6 +60,7 @@ void scan_mappings(int thread, const DevicePaths& devices, Task& task) {
     const std::string_view name = file.substr(file.rfind('/') + 1);
     if (name.ends_with(ledger::kSuffix)) task.mapped_ledgers.insert(inode_in(line));
     task.has_shim = task.has_shim || name.starts_with("libcudaclean.so");
+    task.has_nvml = task.has_nvml || name.starts_with("libnvidia-ml.so");
     task.runs_python = task.runs_python || name.find("python") != std::string_view::npos;
   });
 }

@@ -27,6 +27,7 @@ struct Task {
   }
   std::set<ino_t> mapped_ledgers;
   bool has_shim = false;
+  bool has_nvml = false;
   bool runs_python = false;
   bool listed_by_nvml = false;
   bool nvml_lists_as_mps = false;

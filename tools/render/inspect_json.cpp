@@ -14,7 +14,7 @@ using ledger::End;
 
 double unix_seconds(const Process& process, uint64_t time_ns) {
   const ledger::Header& header = process.header;
-  return static_cast<double>((header.created_unix_ns + (time_ns - header.created_ns)) / 1000) / 1e6;
+  return static_cast<double>(header.created_unix_ns + (time_ns - header.created_ns)) / 1e9;
 }
 
 Json json_of(const Process& process, const ledger::Context& context, bool with_stack) {

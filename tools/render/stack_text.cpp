@@ -10,7 +10,7 @@ std::string describe(const Frame& frame) {
   if (frame.changed) {
     return fmt::format("{}+{:#x} (the file has changed or is gone)", frame.module, frame.address);
   }
-  const std::string function = frame.function.empty() ? "?" : frame.function;
+  std::string function = frame.function.empty() ? "?" : frame.function;
   if (!frame.file.empty()) {
     return fmt::format("{} at {}:{}{}", function, frame.file, frame.line,
                        frame.inlined ? " (inlined)" : "");
