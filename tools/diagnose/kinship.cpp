@@ -20,11 +20,13 @@ bool adopts_orphans(const Task& task) {
   return task.stat.pid == 1 || task.namespace_pid == 1 || std::ranges::count(kInits, task.name) > 0;
 }
 
-// Launchers are Python programs, also where one is PID 1. Of a process that we may not look into,
-// only root's can be ruled out: they start no other user's workers.
-bool cannot_be_launcher(const Task* parent, const Task& worker) {
+// Launchers are Python programs, also where one is PID 1. Of the processes that we may not look
+// into, only init is ruled out, by its command.
+bool cannot_be_launcher(const Task* parent) {
   if (parent == nullptr) return false;
-  return parent->hidden ? parent->stat.pid == 1 && parent->uid != worker.uid : !parent->runs_python;
+  if (!parent->hidden) return !parent->runs_python;
+  return parent->stat.pid == 1 && !parent->command.empty() &&
+         parent->command.find("python") == std::string::npos;
 }
 
 // The topmost process of a rank: its wrapper script, if it has one.
@@ -41,7 +43,7 @@ const Task* top_of_rank(const Snapshot& snapshot, const Task& task) {
 bool is_orphaned_rank(const Snapshot& snapshot, const Task& task) {
   if (!task.environment.contains(kRunId)) return false;
   const Task* parent = snapshot.task(top_of_rank(snapshot, task)->stat.parent);
-  return cannot_be_launcher(parent, task) && adopts_orphans(*parent);
+  return cannot_be_launcher(parent) && adopts_orphans(*parent);
 }
 
 // A job that a rank detached has the rank's variables too, but no fellows.
@@ -140,7 +142,7 @@ std::optional<Orphan> as_orphaned_worker(const Snapshot& snapshot, const Task& t
       orphan.doubt = "it left its rank's session";
     return orphan;
   }
-  if (is_spawned_worker(task) && cannot_be_launcher(snapshot.task(task.stat.parent), task)) {
+  if (is_spawned_worker(task) && cannot_be_launcher(snapshot.task(task.stat.parent))) {
     return Orphan{"it is a multiprocessing worker, and its launcher is gone",
                   task.stat.session == task.stat.pid ? "it has a session of its own" : ""};
   }

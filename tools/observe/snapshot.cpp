@@ -97,6 +97,11 @@ const Task* Snapshot::task(int pid) const {
   return found != tasks.end() && !found->second.stat.ended() ? &found->second : nullptr;
 }
 
+size_t Snapshot::hidden_tasks() const {
+  return static_cast<size_t>(
+      std::ranges::count_if(tasks, [](const auto& entry) { return entry.second.hidden; }));
+}
+
 const Process* Snapshot::ledger_of(const Task& task) const {
   if (task.mapped_ledgers.empty()) return nullptr;
   const auto found = std::ranges::find_if(processes, [&](const Process& process) {

@@ -24,6 +24,7 @@ struct Snapshot {
   std::vector<Problem> problems;
 
   const Task* task(int pid) const;
+  size_t hidden_tasks() const;
   // The ledger that this task has mapped. Unlike a PID in a file, that cannot be forged.
   const Process* ledger_of(const Task& task) const;
   // As opposed to having only inherited another process's device files.

@@ -162,15 +162,10 @@ Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems) {
     return entry.first == getpid() ||
            (entry.second.name == kProbeName && !entry.second.has_device("nvidia-uvm"));
   });
-  const auto hidden =
-      std::ranges::count_if(tasks, [](const auto& entry) { return entry.second.hidden; });
+
   if (geteuid() != 0 && !tasks.contains(1) && getpid() != 1) {
     problems.push_back(
         {"", "/proc hides other users' processes. Run as root to see their holders"});
-  } else if (hidden > 0 && geteuid() != 0) {
-    problems.push_back({"", fmt::format("not allowed to look into {} of {} processes. Run as root "
-                                        "to see other users' holders",
-                                        hidden, tasks.size())});
   }
   return tasks;
 }

@@ -20,6 +20,9 @@ std::string render_text(const Inspection& inspection);
 // Written as it is made: a million allocations with their stacks would not fit in memory.
 void write_json(const Inspection& inspection, std::FILE* out);
 
+// One line on the processes that we may not look into; empty if there are none.
+std::string render_hidden(const Snapshot& snapshot);
+
 // On standard error.
 void tell_problems(const std::vector<Problem>& problems);
 

@@ -97,11 +97,9 @@ std::string opened(const Json& object) {
 }  // namespace
 
 void write_json(const Inspection& inspection, std::FILE* out) {
-  Json top{{"schema", kJsonSchema},
-           {"gpus", Json::array()},
-           {"holders", Json::array()},
-           {"findings", Json::array()},
-           {"problems", json_of(inspection.snapshot.problems)}};
+  Json top{{"schema", kJsonSchema},     {"hidden_processes", inspection.snapshot.hidden_tasks()},
+           {"gpus", Json::array()},     {"holders", Json::array()},
+           {"findings", Json::array()}, {"problems", json_of(inspection.snapshot.problems)}};
   for (const GpuUse& use : gpu_use(inspection.snapshot, inspection.diagnosis.holders)) {
     const NvmlGpu& gpu = *use.gpu;
     top["gpus"].push_back({{"gpu", gpu.uuid},

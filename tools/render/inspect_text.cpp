@@ -213,6 +213,14 @@ std::string render_holders(const Snapshot& snapshot, const std::vector<Holder>& 
   return text;
 }
 
+std::string render_hidden(const Snapshot& snapshot) {
+  if (snapshot.hidden_tasks() == 0) return {};
+  return styled(Style::kDim, fmt::format("Was not allowed to look into {} of {} processes; that "
+                                         "takes their user, or root with CAP_SYS_PTRACE.",
+                                         snapshot.hidden_tasks(), snapshot.tasks.size())) +
+         "\n";
+}
+
 void tell_problems(const std::vector<Problem>& problems) {
   for (const Problem& problem : problems) {
     tell(problem.file.empty() ? problem.message : problem.file + ": " + problem.message);
@@ -243,7 +251,7 @@ std::string render_text(const Inspection& inspection) {
                    fmt::format("{} not shown; add --all.", counted(ended, "ended process"))) +
             "\n";
   }
-  return text;
+  return text + render_hidden(inspection.snapshot);
 }
 
 }  // namespace cudaclean

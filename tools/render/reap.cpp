@@ -30,7 +30,8 @@ std::string render_plan(const Snapshot& snapshot, const ReapPlan& plan) {
     text += styled(Style::kBold, "Not proven abandoned; to end one, name it with --pid") + "\n" +
             render_holders(snapshot, plan.unsure) + "\n";
   }
-  if (plan.targets.empty()) return text + "No holder is proven abandoned.\n";
+  if (plan.targets.empty())
+    return text + "No holder is proven abandoned.\n" + render_hidden(snapshot);
   return text + styled(Style::kBold, "To be ended") + "\n" +
          render_holders(snapshot, plan.targets) + "\n";
 }

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Usage: scripts/bench.sh [NAME]...
+# Installs what is missing, builds, and runs the named benchmarks of tests/bench/goals, or all.
+# Example: scripts/bench.sh inspector
+set -euo pipefail
+source "$(dirname "$0")/lib/install.sh"
+source "$ROOT/scripts/lib/build.sh"
+
+case ${1:-} in -h | --help) usage && exit ;; esac
+
+need_apt build test bench
+need_python test
+configure -DBUILD_TESTING=ON
+build all
+
+export CUDACLEAN_TEST_BUILD=$BUILD PYTHONPATH=$ROOT/tests/scenarios:$ROOT/tests/simulator
+"$VENV/bin/python" "$ROOT/tests/bench/run.py" "$@"

@@ -1,0 +1,33 @@
+"""Runs the named modules of goals/, or all. Each has `rows(lab)`, which yields measure.Row."""
+
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+from lab import Lab
+
+
+def main(names):
+    known = sorted(path.stem for path in (Path(__file__).parent / "goals").glob("*.py"))
+    if set(names) - set(known):
+        sys.exit(f"choose from: {', '.join(known)}")
+    print(
+        "On the simulated driver.\n\n| What | Ratio | Goal | Met | Measured |\n"
+        + "| --- " * 5
+        + "|"
+    )
+    for name in names or known:
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+            lab = Lab(Path(folder))
+            try:
+                for row in importlib.import_module(f"goals.{name}").rows(lab):
+                    met = "yes" if row.ratio <= row.goal else "no"
+                    cells = (row.what, f"{row.ratio:.3f}", f"{row.goal:g}", met, row.detail)
+                    print("|", " | ".join(cells), "|", flush=True)
+            finally:
+                lab.close()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
