@@ -1,0 +1,60 @@
+#include "render/doctor.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <stdexcept>
+
+#include "act/probe.h"
+#include "commands/command.h"
+#include "render/inspect.h"
+
+namespace cudaclean {
+namespace {
+
+// Without the persistence daemon, a healthy driver takes seconds to wake each GPU.
+constexpr std::chrono::seconds kDefaultTimeout(30);
+
+class Doctor : public Command {
+  void declare(Options& options) override {
+    options.time("--timeout", timeout_,
+                 "How long NVML, the driver's start and each GPU may take (default 30s)");
+    options.flag("--json", json_, "Write JSON");
+  }
+
+  int run() override {
+    const auto timeout =
+        std::chrono::ceil<std::chrono::milliseconds>(timeout_.value_or(kDefaultTimeout));
+    if (timeout.count() == 0) throw std::runtime_error("--timeout must be more than 0");
+    setenv("CUDACLEAN_NVML_TIMEOUT", fmt::format("{}ms", timeout.count()).c_str(),
+           timeout_ ? 1 : 0);
+    // The snapshot comes first, so that our own probes are not among the holders.
+    Snapshot snapshot = observe();
+    const Checkup checkup = examine(snapshot, judge_holders(snapshot), try_gpus(timeout));
+    advise_no_second_visit(snapshot);
+    tell_problems(snapshot.problems);
+    fmt::print("{}", json_ ? checkup_json(snapshot, checkup) : render_checkup(checkup));
+    return checkup.healthy() ? kFine : kFindings;
+  }
+
+  // NVML's troubles are worded for the other commands, and send the user here.
+  static void advise_no_second_visit(Snapshot& snapshot) {
+    const Nvml& nvml = snapshot.nvml;
+    if (nvml.fine() || nvml.status == Nvml::Status::kMissing) return;
+    const std::string trouble = nvml.trouble();
+    for (auto& [where, what] : snapshot.problems) {
+      if (what == trouble) what.resize(std::min(what.size(), what.find(". ")));
+    }
+  }
+
+  std::optional<std::chrono::nanoseconds> timeout_;
+  bool json_ = false;
+};
+
+const bool registered =
+    register_command({40, "doctor", "Say why a GPU cannot be used, and the least drastic fix",
+                      "cudaclean doctor --timeout 10s"},
+                     std::make_unique<Doctor>());
+
+}  // namespace
+}  // namespace cudaclean

@@ -1,0 +1,13 @@
+// The doctor's two forms of output.
+#pragma once
+
+#include <string>
+
+#include "diagnose/doctor.h"
+
+namespace cudaclean {
+
+std::string render_checkup(const Checkup& checkup);
+std::string checkup_json(const Snapshot& snapshot, const Checkup& checkup);
+
+}  // namespace cudaclean
