@@ -5,10 +5,13 @@
 
 #include "lifecycle/faults.h"
 #include "lifecycle/hold.h"
+#include "lifecycle/python_shutdown.h"
 #include "lifecycle/release.h"
 #include "lifecycle/signals.h"
 #include "lifecycle/warden.h"
+#include "lifecycle/witness.h"
 #include "support/event.h"
+#include "support/log.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
 
@@ -24,6 +27,8 @@ thread_local int handlers_added = 0;
 std::atomic<int> calls_bracketed{0};
 std::atomic<bool> releasing_wanted{false};
 std::atomic<Afterwards> afterwards{Afterwards::kProgramRunsOn};
+constexpr int kNotExiting = -1;
+std::atomic<int> exit_status{kNotExiting};
 Event release_over;
 Event driver_shut_down;
 
@@ -72,10 +77,36 @@ void after_driver_shut_down(int /*status*/, void* /*unused*/) {
 
 void after_everything(int status, void* /*unused*/) {
   release_once(status, Afterwards::kNothingRuns);
+  testify(Testimony::kLeft);
 }
 
+// A return from main calls exit() inside the C library. That first destroys the thread's
+// thread-locals, and a handler added then is the newest: it runs first, and is told the status.
+struct MainThreadMark {
+  ~MainThreadMark() {
+    on_exit([](int status, void* /*unused*/) { note_exit_begun(status); }, nullptr);
+  }
+};
+
+// On a thread of its own, as it may wait for a lock or a full pipe for good.
+template <void (*kFlush)()>
+void try_to_flush() {
+  static Event done;
+  const auto run = [](void* /*unused*/) -> void* {
+    kFlush();
+    done.set();
+    return nullptr;
+  };
+  if (start_own_thread(run)) done.wait(std::chrono::seconds(1));
+}
+
+void flush_c_streams() { fcloseall(); }  // as exit() does
+
 // Registered before the C library registers the running of destructors, so it runs after them.
-[[gnu::constructor]] void be_last_at_exit() { on_exit(after_everything, nullptr); }
+[[gnu::constructor]] void be_last_at_exit() {
+  on_exit(after_everything, nullptr);
+  thread_local const MainThreadMark mark;
+}
 
 }  // namespace
 
@@ -106,7 +137,46 @@ void release_at_exit() {
   if (calls_bracketed == 0) on_exit(before_driver_shuts_down, nullptr);  // we did not see cuInit
 }
 
-void note_immediate_exit(int status) { note_end(End::kImmediate, status); }
+void note_exit_begun(int status) {
+  ledger::Header* header = tracking::own_header();
+  if (header == nullptr) return;
+  exit_status = status & 0xff;
+  if (header->ending.exiting_ns == 0) ledger::publish(header->ending.exiting_ns, now_ns());
+}
+
+bool exit_has_begun() { return exit_status != kNotExiting; }
+
+void cut_exit_short() {
+  constexpr int kTimedOut = 124;  // as timeout(1) has it
+  yield_to_fatal_signal();
+  testify(Testimony::kCutShort);
+  try_to_flush<flush_python_streams>();
+  try_to_flush<flush_c_streams>();
+  const bool known = exit_has_begun();
+  const int status = known ? exit_status.load() : kTimedOut;
+  log::warn(
+      "pid %d has been exiting for longer than CUDACLEAN_EXIT_DEADLINE. Ending it with %s %d.",
+      getpid(), known ? "its own status," : "status", status);
+  note_end(End::kExit, status);
+  releasing_wanted = false;
+  if (settings().release) {
+    ask_warden(Task::kReleaseOverdue, status);  // refused if the exit has got that far
+    release_over.wait(settings().release_deadline + milliseconds(500));
+  } else {
+    tracking::own_header()->ending.release = Release::kOff;
+  }
+  while (true) syscall(SYS_exit_group, status);
+}
+
+void release_overdue() {
+  release(Afterwards::kNothingRuns);
+  release_over.set();
+}
+
+void note_immediate_exit(int status) {
+  note_end(End::kImmediate, status);
+  testify(Testimony::kLeft);
+}
 
 void release_and_see_exit_through(int status) {
   const Release result = release(afterwards);
@@ -119,7 +189,8 @@ void release_and_see_exit_through(int status) {
 
   // The driver is wedged, and may hang in its own handler or in any later call.
   if (driver_shut_down.wait(deadline)) sleep_for(10 * deadline);
-  fcloseall();  // flushes as exit() does
+  flush_c_streams();
+  testify(Testimony::kLeft);
   syscall(SYS_exit_group, status);
 }
 

@@ -20,6 +20,14 @@ void note_exit_handler_added();
 
 void release_at_exit();
 
+// Before any of the program's handlers and destructors.
+void note_exit_begun(int status);
+bool exit_has_begun();
+
+// Ends a process whose exit is past its deadline: flushes, releases, and leaves with its status.
+[[noreturn]] void cut_exit_short();
+void release_overdue();  // its part on the warden's thread
+
 // _exit() runs no handler, and the program chose that: it is only noted. Safe in signal handlers.
 void note_immediate_exit(int status);
 

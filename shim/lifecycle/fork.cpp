@@ -8,6 +8,7 @@
 
 #include "lifecycle/device_files.h"
 #include "lifecycle/signals.h"
+#include "lifecycle/watcher.h"
 #include "stacks/fork_gate.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
@@ -66,9 +67,11 @@ void in_parent() {
 void in_child() {
   const KeepErrno keep_errno;
   give_back_fatal_signals();
-  if (!settings().drop_on_fork || std::exchange(dropped, true)) return;
-  drop_device_descriptors();
-  if (host_memory != nullptr) drop_device_mappings(*host_memory);
+  if (settings().drop_on_fork && !std::exchange(dropped, true)) {
+    drop_device_descriptors();
+    if (host_memory != nullptr) drop_device_mappings(*host_memory);
+  }
+  start_watcher();
 }
 
 }  // namespace

@@ -4,9 +4,11 @@
 #include "lifecycle/device_files.h"
 #include "lifecycle/exit.h"
 #include "lifecycle/fork.h"
+#include "lifecycle/python_shutdown.h"
 #include "lifecycle/signals.h"
 #include "lifecycle/thread_position.h"
 #include "lifecycle/warden.h"
+#include "lifecycle/watcher.h"
 #include "stacks/native.h"
 #include "support/event.h"
 #include "support/log.h"
@@ -33,6 +35,7 @@ void start_in_order() {
   if (start_warden()) {
     release_at_exit();
     take_fatal_signals();
+    start_watcher();
   }
   log::info("tracking in %s", tracking::own_tracker()->writer.file().path().c_str());
 }
@@ -47,6 +50,7 @@ void start() {
     // the waiting one may be a library's constructor, which holds that lock.
     driver::api();
     stacks::load_unwinder();
+    find_python();
     pid_t nobody = 0;
     first = cuda_owner.compare_exchange_strong(nobody, getpid());
     if (first) start_in_order();

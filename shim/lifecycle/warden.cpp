@@ -1,14 +1,15 @@
 #include "lifecycle/warden.h"
 
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "lifecycle/exit.h"
 #include "lifecycle/hold.h"
+#include "lifecycle/python_shutdown.h"
 #include "lifecycle/release.h"
 #include "lifecycle/signals.h"
 #include "support/event.h"
 #include "support/log.h"
-#include "support/proc_text.h"
 #include "tracking/tracker.h"
 
 namespace cudaclean::lifecycle {
@@ -18,12 +19,6 @@ std::atomic<bool> taken{false};
 std::atomic<Task> task{Task::kNone};
 int task_status = 0;
 Event asked;
-
-// A process whose main thread has left ends with its last thread, and we must not be that one.
-bool is_last_thread() {
-  const auto self = read_stat("/proc/self/stat");
-  return self && self->state == 'Z' && self->threads <= 2;
-}
 
 void keep_ledger() {
   tracking::own_header()->ending.seen_ns = now_ns();
@@ -36,12 +31,17 @@ void keep_ledger() {
 void* run_warden(void* /*unused*/) {
   prctl(PR_SET_NAME, "cudaclean");
   exempt_this_thread();
-  while (!asked.wait(std::chrono::seconds(1))) {
+  while (!asked.wait(std::chrono::milliseconds(is_python() ? 200 : 1000))) {
+    follow_python_shutdown();
     keep_ledger();
-    if (is_last_thread() && !taken.exchange(true)) return nullptr;
+    if (only_our_threads_remain(1) && !taken.exchange(true)) return nullptr;
   }
   if (task == Task::kReleaseAtExit) {
     release_and_see_exit_through(task_status);
+    Event().wait();
+  }
+  if (task == Task::kReleaseOverdue) {
+    release_overdue();
     Event().wait();
   }
   release(Afterwards::kNothingRuns);
@@ -49,6 +49,14 @@ void* run_warden(void* /*unused*/) {
 }
 
 }  // namespace
+
+bool only_our_threads_remain(unsigned count) {
+  // The link goes with the main thread, which stays listed. A folder has two links of its own.
+  char letter = 0;
+  struct stat threads {};
+  return readlink("/proc/self/exe", &letter, 1) < 0 && errno == ENOENT &&
+         stat("/proc/self/task", &threads) == 0 && threads.st_nlink <= 2 + 1 + count;
+}
 
 bool start_own_thread(void* (*run)(void*)) {
   sigset_t all;

@@ -6,11 +6,15 @@ namespace cudaclean::lifecycle {
 // Warns on failure.
 bool start_warden();
 
-enum class Task { kNone, kReleaseAndEnd, kReleaseAtExit };
+enum class Task { kNone, kReleaseAndEnd, kReleaseAtExit, kReleaseOverdue };
 
 // Only the first task of a process is taken. `status` is the signal or the exit status. Safe in
 // signal handlers.
 bool ask_warden(Task task, int status);
+
+// A process whose main thread has left ends with its last thread, which must not be one of our
+// `count`. Opens no descriptor.
+bool only_our_threads_remain(unsigned count);
 
 // A detached thread that takes none of the program's signals.
 bool start_own_thread(void* (*run)(void*));

@@ -53,6 +53,14 @@ class Reader {
     return fallback;
   }
 
+  // Zero for "off", which is the default.
+  std::chrono::nanoseconds time_or_off(const char* name) {
+    const std::string value = normalized(text(name));
+    if (const auto time = parse_time(value)) return *time;
+    if (!value.empty() && value != "off") complain(name, "a time such as 500ms or 30s", "off");
+    return {};
+  }
+
   // One line, however many values are bad.
   void warn() const {
     if (!complaints_.empty()) log::warn("%s", complaints_.c_str());
@@ -96,6 +104,9 @@ void load_settings() {
   all.drop_on_fork = read.choice("CUDACLEAN_FORK", {"drop", "keep"}) == "drop";
   all.release = read.choice("CUDACLEAN_RELEASE", {"on", "off"}) == "on";
   all.release_deadline = read.time("CUDACLEAN_RELEASE_DEADLINE", all.release_deadline);
+  all.end_orphans = read.choice("CUDACLEAN_ORPHANS", {"end", "report"}) == "end";
+  all.grace = read.time("CUDACLEAN_GRACE", all.grace);
+  all.exit_deadline = read.time_or_off("CUDACLEAN_EXIT_DEADLINE");
   const std::string stacks = read.choice("CUDACLEAN_STACKS", {"all", "python", "native", "off"});
   all.native_stacks = stacks == "all" || stacks == "native";
   all.python_stacks = stacks == "all" || stacks == "python";

@@ -13,6 +13,9 @@ struct Settings {
   bool drop_on_fork = true;
   bool release = true;
   std::chrono::nanoseconds release_deadline = std::chrono::seconds(2);
+  bool end_orphans = true;
+  std::chrono::nanoseconds grace = std::chrono::seconds(10);
+  std::chrono::nanoseconds exit_deadline{0};  // 0 for none
   bool native_stacks = true;
   bool python_stacks = true;
 };
