@@ -1,0 +1,87 @@
+#include "act/supervise.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <random>
+
+#include "act/find_shim.h"
+#include "act/job_keeper.h"
+
+namespace cudaclean {
+namespace {
+
+std::string value_for_job(const JobRequest& request, const char* name) {
+  if (request.environment.contains(name)) return request.environment.at(name);
+  const char* ours = std::getenv(name);
+  return ours != nullptr ? ours : "";
+}
+
+JobRequest completed(JobRequest request) {
+  if (request.tag.empty()) request.tag = new_job_tag();
+  request.environment["CUDACLEAN_JOB"] = request.tag;
+  request.environment["LD_PRELOAD"] =
+      preload_list(value_for_job(request, "LD_PRELOAD"), find_shim());
+  // The shim ends orphaned workers too, and must not be less patient than we were asked to be.
+  if (request.grace && value_for_job(request, "CUDACLEAN_GRACE").empty()) {
+    request.environment["CUDACLEAN_GRACE"] =
+        fmt::format("{}ms", *request.grace / std::chrono::milliseconds(1));
+  }
+  return request;
+}
+
+void relay_signals_until_news(JobSignals& signals, const Channel& keeper) {
+  pollfd sources[] = {{keeper.get(), POLLIN, 0}, {signals.descriptor(), POLLIN, 0}};
+  while (sources[0].revents == 0) {
+    poll(sources, 2, -1);
+    if (const auto signal = signals.read()) keeper.send(*signal);
+  }
+}
+
+template <class News>
+News hear_from(const Channel& keeper) {
+  if (const auto news = keeper.receive<News>()) return *news;
+  throw std::runtime_error(
+      "the job's keeper process ended early. To see what is left of the job: cudaclean reap");
+}
+
+}  // namespace
+
+std::string new_job_tag() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
+}
+
+JobResult supervise(const JobRequest& request) {
+  JobRequest job = completed(request);
+  JobResult result;
+  result.tag = job.tag;
+  std::fflush(nullptr);
+  JobSignals signals;
+
+  auto [to_keeper, to_supervisor] = Channel::make();
+  const int keeper = fork();
+  if (keeper < 0) throw std::system_error(errno, std::generic_category(), "cannot fork");
+  if (keeper == 0) {
+    to_keeper = Channel();
+    keep_job(job, signals, std::move(to_supervisor));
+  }
+  to_supervisor = Channel();
+  relay_signals_until_news(signals, to_keeper);
+
+  const auto end = hear_from<EndNews>(to_keeper);
+  result.started = end.start_error == 0;
+  result.start_error = end.start_error;
+  result.wait_status = end.wait_status;
+  result.timed_out = end.timed_out;
+  result.interrupted_by = end.interrupted_by;
+  while (result.survivors.size() < end.survivors) {
+    const auto news = hear_from<SurvivorNews>(to_keeper);
+    result.survivors.push_back(
+        {news.pid, news.command, news.is_command, news.held_gpu, news.outcome, news.protection});
+  }
+  if (!end.keeper_stays) waitpid(keeper, nullptr, 0);
+  return result;
+}
+
+}  // namespace cudaclean
