@@ -7,34 +7,32 @@
 
 #include "act/find_shim.h"
 #include "act/job_keeper.h"
+#include "act/wait_for_room.h"
 
 namespace cudaclean {
 namespace {
-
-std::string value_for_job(const JobRequest& request, const char* name) {
-  if (request.environment.contains(name)) return request.environment.at(name);
-  const char* ours = std::getenv(name);
-  return ours != nullptr ? ours : "";
-}
 
 JobRequest completed(JobRequest request) {
   if (request.tag.empty()) request.tag = new_job_tag();
   request.environment["CUDACLEAN_JOB"] = request.tag;
   request.environment["LD_PRELOAD"] =
-      preload_list(value_for_job(request, "LD_PRELOAD"), find_shim());
+      preload_list(request.variable("LD_PRELOAD").value_or(""), find_shim());
   // The shim ends orphaned workers too, and must not be less patient than we were asked to be.
-  if (request.grace && value_for_job(request, "CUDACLEAN_GRACE").empty()) {
+  if (request.grace && !request.variable("CUDACLEAN_GRACE")) {
     request.environment["CUDACLEAN_GRACE"] =
         fmt::format("{}ms", *request.grace / std::chrono::milliseconds(1));
   }
   return request;
 }
 
-void relay_signals_until_news(JobSignals& signals, const Channel& keeper) {
+void relay_signals_until_news(JobSignals& signals, const Channel& keeper,
+                              std::optional<Reservation>& reservation) {
+  constexpr int kUpdateMs = 250;
   pollfd sources[] = {{keeper.get(), POLLIN, 0}, {signals.descriptor(), POLLIN, 0}};
   while (sources[0].revents == 0) {
-    poll(sources, 2, -1);
+    poll(sources, 2, reservation ? kUpdateMs : -1);
     if (const auto signal = signals.read()) keeper.send(*signal);
+    if (reservation && !reservation->update()) reservation.reset();
   }
 }
 
@@ -47,6 +45,12 @@ News hear_from(const Channel& keeper) {
 
 }  // namespace
 
+std::optional<std::string> JobRequest::variable(const char* name) const {
+  if (environment.contains(name)) return environment.at(name);
+  const char* ours = std::getenv(name);
+  return ours != nullptr ? std::optional<std::string>(ours) : std::nullopt;
+}
+
 std::string new_job_tag() {
   std::random_device random;
   return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
@@ -58,6 +62,11 @@ JobResult supervise(const JobRequest& request) {
   result.tag = job.tag;
   std::fflush(nullptr);
   JobSignals signals;
+  // The keeper inherits the reservation's lock, which so lasts while it ends a job that lost us.
+  Room room = job.wait_for ? wait_for_room(job, signals) : Room();
+  result.interrupted_by = room.interrupted_by;
+  if (result.interrupted_by != 0) return result;
+  if (!room.visible_devices.empty()) job.environment["CUDA_VISIBLE_DEVICES"] = room.visible_devices;
 
   auto [to_keeper, to_supervisor] = Channel::make();
   const int keeper = fork();
@@ -67,7 +76,7 @@ JobResult supervise(const JobRequest& request) {
     keep_job(job, signals, std::move(to_supervisor));
   }
   to_supervisor = Channel();
-  relay_signals_until_news(signals, to_keeper);
+  relay_signals_until_news(signals, to_keeper, room.reservation);
 
   const auto end = hear_from<EndNews>(to_keeper);
   result.started = end.start_error == 0;

@@ -20,6 +20,9 @@ struct JobRequest {
   std::optional<std::chrono::nanoseconds> grace;    // kDefaultGrace if not given
   std::optional<std::chrono::nanoseconds> timeout;  // counted from the command's start
   std::optional<uint64_t> wait_for;                 // bytes that must be free on a GPU first
+
+  // As the job will see it.
+  std::optional<std::string> variable(const char* name) const;
 };
 
 // A process of the job that was still there when the command was over, or had to be ended with it.

@@ -14,6 +14,7 @@ class Run : public Command {
                  "Time that the job gets after a signal, and between SIGTERM and SIGKILL "
                  "(default 10s)");
     options.time("--timeout", request_.timeout, "End the job after this long, and exit with 124");
+    options.size("--wait-for", request_.wait_for, "Start only when a GPU has this much free");
     options.command(request_.command);
   }
 
