@@ -42,6 +42,7 @@ class Machine:
     def __init__(self, build: Path, simulated: bool, torch_python: str | None = None) -> None:
         self.build = build.resolve()
         self.shim = self.build / "lib/libcudaclean.so"
+        self.cudaclean = self.build / "bin/cudaclean"
         self.simulated = simulated
         self.torch_python = torch_python
         # A real driver's own use of memory drifts a little.
@@ -100,6 +101,10 @@ class Machine:
             return time.monotonic() - since
         return None
 
+    def stays(self) -> bool:
+        """Whether the memory is still taken after the time that a driver needs to free it."""
+        return self.time_until_back(time.monotonic(), 0.2 if self.simulated else 2) is None
+
     def start(
         self, argv: Sequence[object], shim: bool = True, torch: bool = False, **settings: str
     ) -> Job:
@@ -115,6 +120,14 @@ class Machine:
         if job.wait() != 0:
             raise JobError(f"the inspector failed: {job.messages().strip()}")
         return job.output()
+
+    def ask(self, *words: object, **settings: str) -> tuple[int, Any]:
+        """The status and the JSON of a cudaclean command."""
+        job = self.start([self.cudaclean, *words, "--json"], False, False, **settings)
+        status = job.wait()
+        if not job.output():
+            raise JobError(f"cudaclean {words[0]} gave {status}: {job.messages().strip()}")
+        return status, json.loads(job.output())
 
     def ledger(self, job: Job) -> dict[str, Any]:
         """The inspector's entry for the job's top process, living or ended."""

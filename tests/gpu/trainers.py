@@ -1,6 +1,9 @@
-"""The two jobs with forked workers that the checks end in various ways."""
+"""The jobs with workers that the checks end in various ways."""
 
 from __future__ import annotations
+
+import signal
+from typing import Sequence
 
 from jobs import Job, JobError
 from machine import MIB, Machine, program
@@ -19,6 +22,25 @@ def start_trainer(machine: Machine, client: str, shim: bool, **settings: str) ->
         argv = program("holder", SIZE)
     # Workers must live on: were they ended, the memory would return for that reason.
     job = machine.start(argv, shim, client == "torch", CUDACLEAN_ORPHANS="report", **settings)
+    return _once_ready(machine, job)
+
+
+def start_ranks(machine: Machine, how: str, shim: bool, under: Sequence[object] = ()) -> Job:
+    """Starts a launcher, and returns once its two ranks have their memory."""
+    return _once_ready(machine, machine.start([*under, *program("launcher", SIZE // 2, how)], shim))
+
+
+def abandon_workers(job: Job) -> list[int]:
+    """Kills a trainer, and returns the workers that it leaves."""
+    job.send(signal.SIGKILL)
+    job.wait()
+    workers = job.living()
+    if not workers:
+        raise JobError("the workers did not outlive their trainer")
+    return workers
+
+
+def _once_ready(machine: Machine, job: Job) -> Job:
     job.report()
     if machine.taken() < SIZE - machine.slack:
         raise JobError("NVML does not show the job's memory; is something else using the GPU?")

@@ -38,6 +38,8 @@ def test_every_module_runs_and_the_answers_are_the_simulators(lab):
     assert {check for check, _ in results} == modules
     assert results["kill", "driver SIGKILL"]["status"] == "pass"
     assert results["kill", "torch SIGKILL"]["status"] == "not-run"
+    for check in ("launcher", "run", "holders", "reap", "doctor"):
+        assert {row["status"] for row in results.values() if row["check"] == check} == {"pass"}
     assert results["mappings", "mappings alone"]["data"]["keep_memory"] is True
     for how in ("exit", "SIGINT", "SIGTERM", "SIGHUP"):
         data = results["release", f"driver {how}"]["data"]
@@ -65,6 +67,20 @@ def test_on_a_gpu_that_it_finds_it_ends_only_its_own_processes(lab):
     bystander.line()
     assert accept(lab, "--only", "mappings")["mappings", "mappings alone"]["status"] == "answer"
     assert lab.sim.used_by_pid() == {bystander.pid: 64 << 20}
+
+
+def test_reap_is_kept_to_the_checks_own_processes(lab):
+    code = """
+        import os, time, gpu
+        gpu.start(); gpu.alloc(64 << 20)
+        if os.fork() == 0:
+            time.sleep(600)
+    """
+    stranger = lab.run(lab.script(code), shim=False)
+    assert [holder["verdict"] for holder in lab.inspect()["holders"]] == ["abandoned"]
+    results = accept(lab, "--only", "reap")
+    assert {row["status"] for row in results.values()} == {"pass"}
+    assert lab.sim.used_by_pid() == {stranger.pid: 64 << 20}
 
 
 def test_the_bundle_runs_elsewhere_on_its_own_libraries(lab):

@@ -1,0 +1,37 @@
+"""Under `cudaclean run` the whole tree lets go, even ranks in sessions of their own."""
+
+from __future__ import annotations
+
+import signal
+import time
+from functools import partial
+from typing import Callable, Iterator
+
+from machine import Machine
+from results import Result, memory_fate, verdict
+from trainers import start_ranks
+
+STATUSES = {"exit": (3,), "SIGTERM": (-15, 143), "SIGKILL": (-9,)}
+
+
+def check(machine: Machine, how: str) -> Result:
+    run = [machine.cudaclean, "run", "--grace", "1s", "--"]
+    job = start_ranks(machine, "detached", shim=False, under=run)
+    sent = time.monotonic()
+    if how == "exit":
+        job.proceed()
+    else:
+        job.send(signal.Signals[how])
+    status = job.wait()
+    # Only a run that was killed may return before its job has let go.
+    left = [] if how == "SIGKILL" else job.living()
+    holding = {holder["pid"] for holder in machine.ask("inspect")[1]["holders"]} & set(left)
+    seconds = machine.time_until_back(sent, 20)
+    passed = status in STATUSES[how] and not holding and seconds is not None
+    detail = f"status {status}, {len(holding)} holders left, {memory_fate(seconds)}"
+    return verdict(how, passed, detail, seconds=seconds)
+
+
+def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
+    for how in STATUSES:
+        yield partial(check, machine, how)
