@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Usage: scripts/endings.sh [--tool none|tini|timeout|cudaclean]... [--results FILE] [--no-build]
+# Ends 8 PyTorch jobs by INT, TERM and KILL on the simulated driver, and prints when their memory
+# came back (docs/endings.md). Downloads about 4 GB. Exits with 1 if it stayed under cudaclean.
+#   --tool NAME      only this column
+#   --results FILE   keep the results there as JSON, and measure only what it lacks
+#   --no-build       use the build as it is
+set -euo pipefail
+source "$(dirname "$0")/lib/install.sh"
+source "$ROOT/scripts/lib/build.sh"
+
+rebuild=true
+options=()
+for argument in "$@"; do
+  case $argument in
+    --no-build) rebuild=false ;;
+    -h | --help) usage && exit ;;
+    *) options+=("$argument") ;;
+  esac
+done
+
+if $rebuild; then build_product_and_simulator; fi
+need_torch
+
+export CUDACLEAN_TEST_BUILD=$BUILD PYTHONPATH=$ROOT/tests/scenarios:$ROOT/tests/simulator
+python=$TORCH_VENV/bin/python
+exec "$python" "$ROOT/tests/bench/endings.py" --python "$python" "${options[@]}"
