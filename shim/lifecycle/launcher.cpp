@@ -33,14 +33,6 @@ Fate fate_of(int wait_status) {
   return wait_status == 0 ? Fate::kSucceeded : Fate::kFailed;
 }
 
-// A failure to read /proc proves nothing: we may be out of descriptors.
-bool is_gone(const Relative& process) {
-  if (process.pid == 0) return true;
-  if (syscall(SYS_kill, process.pid, 0) != 0 && errno == ESRCH) return true;
-  const auto stat = read_stat(process.pid);
-  return stat && (stat->ended() || stat->start_ticks != process.start_ticks);
-}
-
 std::optional<ledger::Header> ledger_of(const Relative& process) {
   const Descriptor folder =
       Descriptor::open(settings().ledger_folder.c_str(), O_RDONLY | O_DIRECTORY);
@@ -109,6 +101,21 @@ bool Launcher::still_has_pidfd() const {
          status.st_ino == pidfd_inode_;
 }
 
+// A failure to read /proc proves nothing: we may be out of descriptors.
+bool Launcher::is_gone(const Relative& process) const {
+  if (process.pid == 0) return true;
+  if (syscall(SYS_kill, process.pid, 0) != 0 && errno == ESRCH) return true;
+  // The usual answer opens no descriptor, whose number the program might be counting on. A PID
+  // reused between two looks errs on the side of life.
+  char letter = 0;
+  if (looked_before_ &&
+      readlink(ShortText("/proc/", process.pid, "/exe").c_str(), &letter, 1) > 0) {
+    return false;
+  }
+  const auto stat = read_stat(process.pid);
+  return stat && (stat->ended() || stat->start_ticks != process.start_ticks);
+}
+
 // The zombie first: the pidfd tells only once that has been reaped.
 Fate Launcher::fate_by_kernel() const {
   const auto stat = read_stat(tie_.launcher.pid);
@@ -142,6 +149,7 @@ Launcher::News Launcher::look() {
   const bool top_is_gone = !is_top && is_gone(tie_.top_of_rank);
   // A child changes its parent only when the last of that one's threads has ended.
   if (is_parent_ ? getppid() == tie_.launcher.pid : !is_gone(tie_.launcher)) {
+    looked_before_ = true;
     return top_is_gone ? News::kLetGo : News::kNone;
   }
   fate_ = find_fate();

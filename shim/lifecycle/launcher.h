@@ -28,9 +28,11 @@ class Launcher {
   bool still_has_pidfd() const;
   Fate fate_by_kernel() const;
   Fate find_fate() const;
+  bool is_gone(const Relative& process) const;
 
   Tie tie_;
   bool is_parent_ = false;
+  bool looked_before_ = false;
   Fate fate_ = Fate::kUnknown;
   // The program may close it and reuse its number, so it is known by its inode.
   int pidfd_ = -1;

@@ -120,7 +120,9 @@ void in_child() {
   const Witness* witness = inherit_witness();
   noted.parent = forking_pid;
   if (std::exchange(is_fork_server, false)) return;  // it forks on its launcher's behalf
-  if (noted.nearest.role != Role::kForkedWorker) noted.parents = noted.nearest;
+  const bool still_tied =
+      noted.nearest.role != Role::kForkedWorker && noted.nearest.session == forking_session;
+  noted.parents = still_tied ? noted.nearest : Tie{};
   noted.nearest = {};
   if (forking_pid == 1 || getppid() == 0) return;  // 0: the parent is outside our PID namespace
   noted.nearest.role = Role::kForkedWorker;
