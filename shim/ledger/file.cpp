@@ -28,11 +28,12 @@ int reserve(const Descriptor& file, uint32_t from, uint32_t to) {
   return error;
 }
 
-bool take_lock(const Descriptor& file) {
-  struct flock lock {};
-  lock.l_type = F_WRLCK;
-  lock.l_len = 1;
-  return fcntl(file.get(), F_OFD_SETLK, &lock) == 0;
+// An empty file needs no room, so this works in a full folder too.
+void tell_job_of_lost_ledger(const std::string& folder, const char* job) {
+  const std::string path = folder + "/" + job;
+  if (*job != '\0' && access((path + kKeepSuffix).c_str(), F_OK) == 0) {
+    Descriptor::open((path + kLostSuffix).c_str(), O_WRONLY | O_CREAT | O_EXCL, AT_FDCWD, 0600);
+  }
 }
 
 }  // namespace
@@ -43,6 +44,7 @@ File::File(std::string folder, const Header& initial)
       private_header_(initial) {
   if (create(&initial, sizeof initial, kStep)) return;
   private_header_.flags |= kIncomplete;
+  tell_job_of_lost_ledger(folder_, initial.job);
   warn_once("cannot write a ledger in", problem_,
             "The job runs on without one; set CUDACLEAN_DIR to a folder of your own.");
 }

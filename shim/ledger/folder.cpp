@@ -32,7 +32,7 @@ std::optional<uint64_t> ended_at(const Descriptor& folder, const Entry& entry) {
   }
   const std::string job(header.job, strnlen(header.job, sizeof header.job));
   if (!job.empty() &&
-      is_locked(Descriptor::open((job + ".keep").c_str(), kReadFlags, folder.get()))) {
+      is_locked(Descriptor::open((job + kKeepSuffix).c_str(), kReadFlags, folder.get()))) {
     return std::nullopt;
   }
   const uint64_t seen = header.created_unix_ns + (header.ending.seen_ns - header.created_ns);
@@ -61,6 +61,13 @@ Descriptor open_folder(const std::string& path, std::string& problem) {
   }
   if (made) fchmod(folder.get(), 0700);  // the job's umask may have taken our right to write
   return folder;
+}
+
+bool take_lock(const Descriptor& file) {
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  lock.l_len = 1;
+  return fcntl(file.get(), F_OFD_SETLK, &lock) == 0;
 }
 
 bool is_locked(const Descriptor& file) {

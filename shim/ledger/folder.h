@@ -12,7 +12,8 @@ namespace cudaclean::ledger {
 // Opens the folder, making it if need be. It must belong to us; otherwise `problem` says why not.
 Descriptor open_folder(const std::string& path, std::string& problem);
 
-// Whether a writer's lock is on this ledger.
+// The lock that marks a file's writer as alive.
+bool take_lock(const Descriptor& file);
 bool is_locked(const Descriptor& file);
 
 struct Retention {

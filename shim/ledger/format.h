@@ -12,6 +12,11 @@ namespace cudaclean::ledger {
 inline constexpr uint64_t kMagic = 0x4e41454c43414443;  // "CDACLEAN"
 inline constexpr uint32_t kVersion = 1;
 inline constexpr char kSuffix[] = ".ledger";
+// Files named after a job, beside the ledgers.
+inline constexpr char kKeepSuffix[] =
+    ".keep";  // while it is locked, the job's ledgers are not pruned
+inline constexpr char kLostSuffix[] =
+    ".lost";  // a process of such a job could not write its ledger
 inline constexpr char kDefaultFolderPrefix[] = "/dev/shm/cudaclean-";  // then the user id
 inline constexpr uint32_t kMaxFileBytes = 512U << 20;
 inline constexpr uint32_t kMaxGpus = 32;
@@ -208,7 +213,8 @@ struct Site {
   Ref stack;
   Kind kind;
   uint8_t gpu;
-  uint16_t padding;
+  uint8_t rise_shift;
+  uint8_t padding;
   uint64_t live_bytes;
   uint64_t live_count;
   uint64_t swept_bytes;  // never freed by the program, but by the end of their context
@@ -216,9 +222,10 @@ struct Site {
   uint64_t peak_epoch;     // if this equals Header::peak_epoch, then
   uint64_t bytes_at_peak;  // this is the site's share of the peak; otherwise live_bytes is
   uint64_t high_bytes;     // the most that live_bytes has been
-  uint64_t rises;          // how often high_bytes rose
+
   uint64_t first_ns;
   uint64_t last_rise_ns;
+  uint32_t rises[16];  // how often high_bytes rose in each 2^rise_shift ns since first_ns
 };
 
 // A slot, reused after a free.
@@ -273,7 +280,7 @@ struct History {
 static_assert(sizeof(Identity) == 80 && sizeof(Gpu) == 112 && sizeof(Ending) == 32);
 static_assert(sizeof(Launcher) == 24 && sizeof(Header) == 4920);
 static_assert(sizeof(Text) == 8 && sizeof(Module) == 64 && sizeof(Function) == 16);
-static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 96);
+static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 152);
 static_assert(sizeof(Allocation) == 72 && sizeof(Context) == 40 && sizeof(History) == 8208);
 
 }  // namespace cudaclean::ledger

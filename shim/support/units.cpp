@@ -56,11 +56,15 @@ std::optional<uint64_t> parse_quantity(std::string_view raw, std::span<const Uni
 
 }  // namespace
 
-std::string normalized(std::string_view text) {
+std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   const size_t first = text.find_first_not_of(kSpace);
   if (first == std::string_view::npos) return {};
-  std::string result(text.substr(first, text.find_last_not_of(kSpace) - first + 1));
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::string normalized(std::string_view text) {
+  std::string result(trimmed(text));
   for (char& letter : result) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }

@@ -18,7 +18,8 @@ std::optional<std::chrono::nanoseconds> parse_time(std::string_view text);
 std::string format_size(uint64_t bytes);
 std::string format_time(std::chrono::nanoseconds time);
 
-// `text` in lower case, without the white space around it.
+// `text` without the white space around it; and that in lower case.
+std::string_view trimmed(std::string_view text);
 std::string normalized(std::string_view text);
 
 }  // namespace cudaclean

@@ -21,6 +21,18 @@ void halve_resolution(ledger::History& history) {
   ++history.shift;
 }
 
+void note_rise(ledger::Site& site, uint64_t now_ns) {
+  constexpr size_t kCount = sizeof site.rises / sizeof site.rises[0];
+  site.last_rise_ns = std::max({site.last_rise_ns, site.first_ns, now_ns});
+  const uint64_t age = site.last_rise_ns - site.first_ns;
+  for (; (age >> site.rise_shift) >= kCount; ++site.rise_shift) {
+    for (size_t to = 0; to < kCount; ++to) {
+      site.rises[to] = 2 * to < kCount ? site.rises[2 * to] + site.rises[2 * to + 1] : 0;
+    }
+  }
+  ++site.rises[age >> site.rise_shift];
+}
+
 }  // namespace
 
 void add_to_history(ledger::History& history, uint64_t elapsed_ns, uint64_t live_bytes) {
@@ -45,8 +57,7 @@ void Books::enter(Allocation& allocation, uint64_t now_ns) {
     ++site.live_count;
     if (site.live_bytes > site.high_bytes) {
       site.high_bytes = site.live_bytes;
-      site.last_rise_ns = now_ns;
-      ++site.rises;
+      note_rise(site, now_ns);
     }
   }
 

@@ -135,7 +135,8 @@ Snapshot observe(const Scope& scope) {
   // In this order, a process that NVML lists and the scan lacks has ended, and a holder that has a
   // ledger is never seen without it.
   if (scope.ask_nvml) snapshot.nvml = ask_nvml();
-  snapshot.tasks = scan_tasks(DevicePaths(device_folder()), snapshot.problems);
+  if (scope.scan_holders)
+    snapshot.tasks = scan_tasks(DevicePaths(device_folder()), snapshot.problems);
   detail_ancestors_of_holders(snapshot.tasks);
   for (const std::string& folder : ledger_folders()) {
     read_ledger_folder(folder, scope.job, snapshot.processes, snapshot.problems);

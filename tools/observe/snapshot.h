@@ -36,6 +36,7 @@ struct Snapshot {
 struct Scope {
   std::string job{};  // if set, only that job's ledgers
   bool ask_nvml = true;
+  bool scan_holders = true;
 };
 
 Snapshot observe(const Scope& scope = {});

@@ -1,0 +1,133 @@
+#include "render/check.h"
+
+#include <fmt/core.h>
+
+#include "act/job_ledgers.h"
+#include "act/output_file.h"
+#include "act/supervise.h"
+#include "commands/command.h"
+#include "observe/symbols.h"
+#include "observe/user_file.h"
+#include "render/text.h"
+#include "support/clock.h"
+
+namespace cudaclean {
+namespace {
+
+class Check : public Command {
+  void declare(Options& options) override {
+    options.flag("--strict", rules_.strict,
+                 "Count what frameworks leave in their caches as leaks too");
+    options.size("--max-peak", rules_.max_peak, "Fail if the job holds more than this on one GPU");
+    options.time("--warm-up", rules_.warm_up,
+                 "How long memory may grow, from each process's first allocation");
+    options.texts("--suppressions", "FILE", suppression_files_, "A file of leak:PATTERN lines");
+    options.text("--baseline", "FILE", baseline_file_,
+                 "Accept this run's leaks, and fail on more or on a higher peak");
+    options.size("--slack", slack_, "Allow this much above each figure of the baseline");
+    options.text("--save-baseline", "FILE", new_baseline_file_,
+                 "Accept this run's leaks and peak, and save them");
+    options.text("--junit", "FILE", junit_file_, "Write a JUnit report");
+    options.text("--json-out", "FILE", json_file_, "Write a JSON report");
+    options.flag("--json", json_, "Write JSON, and send the command's output to standard error");
+    options.time("--timeout", request_.timeout, "End the command after this long");
+    options.time("--grace", request_.grace, "Time between SIGTERM and SIGKILL (default 10s)");
+    options.command(request_.command);
+  }
+
+  int run() override {
+    read_rules();
+    for (const std::string& path : {new_baseline_file_, junit_file_, json_file_})
+      expect_writable(path);
+    request_.tag = new_job_tag();
+    const JobLedgers ledgers(request_.tag);
+    request_.environment = {{"CUDACLEAN_DIR", ledgers.folder()}, {"CUDACLEAN_STACKS", "all"}};
+    const uint64_t started = now_ns();
+    const JobResult job = run_job();
+
+    Snapshot snapshot = observe({.job = request_.tag, .ask_nvml = false, .scan_holders = false});
+    Symbols symbols;
+    for (Process& process : snapshot.processes) symbols.resolve_stacks(process);
+    std::vector<Outliver> outlivers;
+    for (const Survivor& survivor : job.survivors) {
+      if (survivor.held_gpu && !survivor.is_command)
+        outlivers.push_back({survivor.pid, survivor.command});
+    }
+    CheckRun run{joined(request_.command), job.status(),
+                 static_cast<double>(now_ns() - started) / 1e9, snapshot.processes,
+                 judge_job(snapshot.processes, outlivers, rules_)};
+    std::vector<std::string>& blind = run.report.blind;
+    if (ledgers.one_is_missing())
+      blind.push_back("a process used CUDA but could not write a ledger in " + ledgers.folder());
+    if (ledgers.were_removed())
+      blind.push_back(ledgers.folder() + " was emptied while the command ran");
+    for (const Problem& problem : snapshot.problems)
+      blind.push_back(problem.file + ": " + problem.message);
+    if (!job.started) blind.clear();
+
+    if (!new_baseline_file_.empty() && blind.empty() && run.command_status == 0) {
+      const std::string text = baseline_json(run.report);
+      write_output_file(new_baseline_file_, text);
+      rules_.baseline = parse_baseline(text, new_baseline_file_);
+      run.report = judge_job(snapshot.processes, outlivers, rules_);
+    }
+    return report(run);
+  }
+
+  void read_rules() {
+    for (const std::string& file : suppression_files_) {
+      for (Suppression& one : parse_suppressions(read_user_file(file), file))
+        rules_.suppressions.push_back(std::move(one));
+    }
+    if (!baseline_file_.empty())
+      rules_.baseline = parse_baseline(read_user_file(baseline_file_), baseline_file_);
+    rules_.slack_bytes = slack_.value_or(0);
+  }
+
+  JobResult run_job() const {
+    const Descriptor output(json_ ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : -1);
+    if (output) dup2(STDERR_FILENO, STDOUT_FILENO);
+    JobResult job = supervise(request_);
+    if (output) dup2(output.get(), STDOUT_FILENO);
+    tell_result(request_, job);
+    return job;
+  }
+
+  int report(const CheckRun& run) const {
+    for (const std::string& cause : run.report.blind) tell(cause);
+    fmt::print("{}", json_ ? check_json(run) : check_text(run));
+    if (!json_file_.empty()) write_output_file(json_file_, check_json(run));
+    if (!junit_file_.empty()) write_output_file(junit_file_, check_junit(run));
+    switch (run.result()) {
+      case CheckRun::Result::kPassed: return kFine;
+      case CheckRun::Result::kFailed: return kFindings;
+      case CheckRun::Result::kCouldNotTell: return kCouldNotTell;
+      case CheckRun::Result::kCommandFailed: break;
+    }
+    return run.command_status;
+  }
+
+  static std::string joined(const std::vector<std::string>& words) {
+    std::string text;
+    for (const std::string& word : words) text.append(text.empty() ? "" : " ").append(word);
+    return text;
+  }
+
+  JobRequest request_;
+  CheckRules rules_;
+  std::vector<std::string> suppression_files_;
+  std::string baseline_file_;
+  std::string new_baseline_file_;
+  std::string junit_file_;
+  std::string json_file_;
+  std::optional<uint64_t> slack_;
+  bool json_ = false;
+};
+
+const bool registered =
+    register_command({50, "check", "Run a command, and fail if it leaks GPU memory",
+                      "cudaclean check --max-peak 8GiB --junit gpu.xml -- python train.py"},
+                     std::make_unique<Check>());
+
+}  // namespace
+}  // namespace cudaclean

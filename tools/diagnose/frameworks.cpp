@@ -1,0 +1,105 @@
+#include "diagnose/frameworks.h"
+
+#include <algorithm>
+
+#include "support/files.h"
+
+namespace cudaclean {
+namespace {
+
+struct Rule {
+  std::string_view owner;
+  bool caches;
+  std::string_view marks;  // a frame's file or binary has one of these in its path
+};
+
+// The first match wins.
+constexpr Rule kRules[] = {
+    {"CUDA", false,
+     "/libcudart /libcuda.so /cuda/bindings/ /cuda/core/ /pycuda/ /cupy_backends/ "
+     "/include/cuda_runtime /include/thrust/ /include/cccl/"},
+    {"PyTorch", true, "/libc10 /libtorch /torch/_C. -packages/torch/"},
+    {"CuPy", true, "-packages/cupy/ -packages/cupyx/"},
+    {"JAX", true, "-packages/jax/ /jaxlib/ /jax_plugins/ /xla_cuda_plugin"},
+    {"TensorFlow", true, "/libtensorflow -packages/tensorflow/ -packages/keras/"},
+    {"Numba", true, "-packages/numba/ /numba_cuda/"},
+    {"NVIDIA's libraries", true,
+     "/libcublas /libcudnn /libcufft /libcurand /libcusolver /libcusparse /libcutensor /libcufile "
+     "/libcupti /libnccl /libnvshmem /libnvinfer /libnvjpeg /libnpp"},
+    {"Python", false, "/libpython /bin/python /lib-dynload/ /libffi /_cffi_backend <frozen"},
+    {"system", false,
+     "/libc.so /libc-2. /libpthread /ld-linux /libstdc++ /libgomp /libcudaclean /usr/include/c++/"},
+};
+
+bool has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool is_installed(const Frame& frame) {
+  return has(frame.python ? frame.file : frame.module, "-packages/");
+}
+
+// The static runtime is part of the user's binary, and is known by its names.
+bool is_static_runtime(const Frame& frame) {
+  const std::string_view name = frame.function;
+  return frame.file.empty() && (name.starts_with("libcudart_static_") ||
+                                name.starts_with("__cudart") || name.starts_with("cudart::") ||
+                                (name.starts_with("cuda") && name.size() > 4 && name[4] >= 'A' &&
+                                 name[4] <= 'Z' && !has(name, "(")));
+}
+
+const Rule* rule_for(const Frame& frame) {
+  static constexpr Rule kPython{"Python", false, ""};
+  static constexpr Rule kSystem{"system", false, ""};
+  if (!frame.python && is_static_runtime(frame)) return &kRules[0];
+  for (const Rule& rule : kRules) {
+    for (std::string_view rest = rule.marks; !rest.empty();) {
+      const std::string_view mark = take_until(rest, ' ');
+      if (has(frame.module, mark) || has(frame.file, mark)) return &rule;
+    }
+  }
+  if (frame.python) {
+    const bool is_standard =
+        (has(frame.file, "/lib/python3") || has(frame.file, "/lib64/python3")) &&
+        !is_installed(frame);
+    return is_standard ? &kPython : nullptr;
+  }
+  return frame.module.empty() || frame.function == "_start" ? &kSystem : nullptr;
+}
+
+}  // namespace
+
+std::string_view owner_of(const Frame& frame) {
+  const Rule* rule = rule_for(frame);
+  return rule != nullptr ? rule->owner : std::string_view();
+}
+
+const Frame* user_frame(const Stack& stack) {
+  // An installed package may be the user's project, or only a library that it calls.
+  const auto merit = [](const Frame& frame) {
+    if (rule_for(frame) != nullptr) return 0;
+    return frame.file.empty() ? 1 : is_installed(frame) ? 2 : 3;
+  };
+  const auto best = std::ranges::max_element(stack, {}, merit);
+  return best != stack.end() && merit(*best) > 0 ? &*best : nullptr;
+}
+
+std::string_view cache_owner(const Stack& stack) {
+  for (const Frame& frame : stack) {
+    const Rule* rule = rule_for(frame);
+    if (rule == nullptr) break;
+    if (rule->caches) return rule->owner;
+  }
+  return {};
+}
+
+bool is_loading_model(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return frame.python &&
+           (frame.file.ends_with("/torch/serialization.py") || has(frame.file, "/safetensors/") ||
+            (has(frame.file, "/torch/nn/modules/") &&
+             (frame.function == "_apply" || frame.function == "__init__")));
+  });
+}
+
+}  // namespace cudaclean
