@@ -74,7 +74,8 @@ need_python() { locked pip_install "$VENV" -r "$PACKAGES/python-$1.txt"; }
 # PyTorch's CUDA build, in $TORCH_VENV.
 need_torch() {
   [[ -x $TORCH_VENV/bin/torchrun ]] || say "Installing PyTorch (about 4 GB to download)"
-  locked pip_install "$TORCH_VENV" -r "$PACKAGES/python-torch.txt"
+  # Compiled now, because every import would do it again where Python may not write bytecode.
+  UV_COMPILE_BYTECODE=1 locked pip_install "$TORCH_VENV" -r "$PACKAGES/python-torch.txt"
 }
 
 # fill_once FOLDER RECIPE COMMAND...: runs COMMAND unless FOLDER was completed from this RECIPE.

@@ -30,7 +30,7 @@ int reserve(const Descriptor& file, uint32_t from, uint32_t to) {
 
 // An empty file needs no room, so this works in a full folder too.
 void tell_job_of_lost_ledger(const std::string& folder, const char* job) {
-  const std::string path = folder + "/" + job;
+  const std::string path = folder + "/" + std::string(job).substr(0, kJobLetters);
   if (*job != '\0' && access((path + kKeepSuffix).c_str(), F_OK) == 0) {
     Descriptor::open((path + kLostSuffix).c_str(), O_WRONLY | O_CREAT | O_EXCL, AT_FDCWD, 0600);
   }

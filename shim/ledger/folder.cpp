@@ -30,7 +30,7 @@ std::optional<uint64_t> ended_at(const Descriptor& folder, const Entry& entry) {
       header.version != kVersion) {
     return entry.last_unix_ns;
   }
-  const std::string job(header.job, strnlen(header.job, sizeof header.job));
+  const std::string job(header.job, strnlen(header.job, kJobLetters));
   if (!job.empty() &&
       is_locked(Descriptor::open((job + kKeepSuffix).c_str(), kReadFlags, folder.get()))) {
     return std::nullopt;

@@ -12,7 +12,9 @@ namespace cudaclean::ledger {
 inline constexpr uint64_t kMagic = 0x4e41454c43414443;  // "CDACLEAN"
 inline constexpr uint32_t kVersion = 1;
 inline constexpr char kSuffix[] = ".ledger";
-// Files named after a job, beside the ledgers.
+// A job's tag has this many letters. A job that runs inside it adds letters of its own.
+inline constexpr uint32_t kJobLetters = 15;
+// Files named after such a tag, beside the ledgers.
 inline constexpr char kKeepSuffix[] =
     ".keep";  // while it is locked, the job's ledgers are not pruned
 inline constexpr char kLostSuffix[] =

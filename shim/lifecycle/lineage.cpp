@@ -1,4 +1,4 @@
-// Runs in every process at load and in forked children, so it allocates nothing, and only ranks
+// Runs in every process at load, and in forked children, where it allocates nothing. Only ranks
 // and multiprocessing workers look at /proc.
 #include "lifecycle/lineage.h"
 
@@ -51,6 +51,34 @@ bool ignores_hangup(int pid) {
   return ignores;
 }
 
+// A wrapper script may outlive the launcher before it starts the rank, so the first process of a
+// rank leaves a note for what follows: its own PID, and the launcher's PID and start time.
+constexpr char kNoteName[] = "CUDACLEAN_LAUNCHER";
+
+void leave_note(const Relative& launcher) {
+  const ShortText note(getpid(), ":", launcher.pid, ":",
+                       static_cast<int64_t>(launcher.start_ticks));
+  setenv(kNoteName, note.c_str(), 1);
+}
+
+std::optional<Relative> launcher_in_note(const ProcStat& top) {
+  const char* value = getenv(kNoteName);
+  std::string_view note = value != nullptr ? value : "";
+  if (leading_number<int>(take_until(note, ':')) != top.pid) return std::nullopt;
+  const int pid = leading_number<int>(take_until(note, ':'));
+  return Relative{pid, leading_number(note)};
+}
+
+std::optional<Relative> launcher_of(const ProcStat& top) {
+  if (const auto noted_launcher = launcher_in_note(top)) return noted_launcher;
+  // Under a shell the variable was set by hand.
+  if (top.parent <= 1 || has_run_id(top.parent) != false || !is_python_program(top.parent))
+    return std::nullopt;
+  const auto parent = read_stat(top.parent);
+  if (!parent) return std::nullopt;
+  return Relative{parent->pid, parent->start_ticks};
+}
+
 Tie tie_of_rank() {
   constexpr int kMostGenerations = 32;
   if (getenv("TORCHELASTIC_RUN_ID") == nullptr) return {};
@@ -59,27 +87,24 @@ Tie tie_of_rank() {
   ProcStat top = *self;
   for (int generation = 0; generation < kMostGenerations && top.parent > 1; ++generation) {
     const auto parent = read_stat(top.parent);
-    const auto inside_rank = has_run_id(top.parent);
-    if (!parent || !inside_rank) break;
-    if (*inside_rank) {
-      top = *parent;
-      continue;
-    }
-    // Under a shell the variable was set by hand.
-    if (!is_python_program(parent->pid)) break;
-    Tie tie;
-    if (top.pid != self->pid) {
-      const bool under_nohup = ignores_hangup(self->pid) && !ignores_hangup(top.pid);
-      if (top.session != self->session || under_nohup) break;
-      tie.top_of_rank = {top.pid, top.start_ticks};
-    }
-    tie.role = Role::kRank;
-    tie.launcher = {parent->pid, parent->start_ticks};
-    tie.session = self->session;
-    tie.surely_torchrun = getenv("TORCHELASTIC_RESTART_COUNT") != nullptr;
-    return tie;
+    if (!parent || has_run_id(top.parent) != true) break;
+    top = *parent;
   }
-  return {};
+  const auto launcher = launcher_of(top);
+  if (!launcher) return {};
+  Tie tie;
+  if (top.pid == self->pid) {
+    leave_note(*launcher);
+  } else {
+    const bool under_nohup = ignores_hangup(self->pid) && !ignores_hangup(top.pid);
+    if (top.session != self->session || under_nohup) return {};
+    tie.top_of_rank = {top.pid, top.start_ticks};
+  }
+  tie.role = Role::kRank;
+  tie.launcher = *launcher;
+  tie.session = self->session;
+  tie.surely_torchrun = getenv("TORCHELASTIC_RESTART_COUNT") != nullptr;
+  return tie;
 }
 
 // A spawned worker's launcher keeps its end of this pipe for as long as the worker lives.

@@ -107,3 +107,13 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(lab):
 def test_the_pytorch_cases(lab, check):
     results = accept(lab, "--simulated", "--only", check, CUDACLEAN_TEST_TORCH_PYTHON=TORCH_PYTHON)
     assert {row["status"] for row in results.values()} <= {"pass", "answer"}
+
+
+def test_check_must_agree_with_the_sanitizer(lab):
+    stand_in = lab.folder / "compute-sanitizer"
+    stand_in.write_text("#!/bin/sh\necho '========= LEAK SUMMARY: 4,194,304 bytes leaked'\n")
+    stand_in.chmod(0o755)
+    path = f"{lab.folder}:{lab.env()['PATH']}"
+    results = accept(lab, "--simulated", "--only", "leak_gate", status=1, PATH=path)
+    assert results["leak_gate", "leak of 4 MiB"]["status"] == "pass"
+    assert results["leak_gate", "leak of 0 MiB"]["status"] == "fail"

@@ -114,3 +114,20 @@ def test_bad_settings_get_one_warning(lab):
     assert job.end() == 0
     (message,) = job.messages().splitlines()
     assert all(name in message for name in bad)
+
+
+@pytest.mark.parametrize("run", ['"$@"; true', 'exec "$@"'])
+def test_a_launcher_may_die_while_the_ranks_wrapper_is_still_busy(lab, run):
+    wrapper = ["bash", "-c", f"echo $$; until [ -e cue ]; do sleep 0.01; done; {run}", "bash"]
+    rank = lab.script("import gpu, time; gpu.start(); gpu.alloc(1 << 20); time.sleep(600)")
+    launcher = f"""
+        import os, subprocess
+        env = dict(os.environ, TORCHELASTIC_RUN_ID="none", TORCHELASTIC_RESTART_COUNT="0")
+        subprocess.run({wrapper + rank}, env=env, start_new_session=True)
+    """
+    job = lab.start(lab.script(launcher))
+    top = int(job.line())
+    job.end(signal.SIGKILL)
+    (lab.folder / "cue").touch()
+    wait_until(lambda: not alive(top))
+    assert [process["signal"] for process in lab.inspect("--all")["processes"]] == [signal.SIGTERM]

@@ -7,13 +7,18 @@
 
 #include "act/find_shim.h"
 #include "act/job_keeper.h"
+#include "ledger/format.h"
 #include "act/wait_for_room.h"
 
 namespace cudaclean {
 namespace {
 
 JobRequest completed(JobRequest request) {
-  if (request.tag.empty()) request.tag = new_job_tag();
+  if (request.tag.empty()) {
+    // Under `cudaclean check`, this job's processes are still that job's too.
+    request.tag = request.variable("CUDACLEAN_JOB").value_or("").substr(0, ledger::kJobLetters) +
+                  new_job_tag();
+  }
   request.environment["CUDACLEAN_JOB"] = request.tag;
   request.environment["LD_PRELOAD"] =
       preload_list(request.variable("LD_PRELOAD").value_or(""), find_shim());
@@ -53,7 +58,7 @@ std::optional<std::string> JobRequest::variable(const char* name) const {
 
 std::string new_job_tag() {
   std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
+  return fmt::format("{:08x}{:08x}", random(), random()).substr(0, ledger::kJobLetters);
 }
 
 JobResult supervise(const JobRequest& request) {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <stdexcept>
 
 #include "act/probe.h"
@@ -26,10 +25,9 @@ class Doctor : public Command {
     const auto timeout =
         std::chrono::ceil<std::chrono::milliseconds>(timeout_.value_or(kDefaultTimeout));
     if (timeout.count() == 0) throw std::runtime_error("--timeout must be more than 0");
-    setenv("CUDACLEAN_NVML_TIMEOUT", fmt::format("{}ms", timeout.count()).c_str(),
-           timeout_ ? 1 : 0);
+
     // The snapshot comes first, so that our own probes are not among the holders.
-    Snapshot snapshot = observe();
+    Snapshot snapshot = observe({.nvml_timeout = timeout});
     const Checkup checkup = examine(snapshot, judge_holders(snapshot), try_gpus(timeout));
     advise_no_second_visit(snapshot);
     tell_problems(snapshot.problems);

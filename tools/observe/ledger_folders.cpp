@@ -20,7 +20,8 @@ const char* chosen_folder() {
 
 bool belongs_to_job(const ReadAt& read_at, const std::string& job) {
   char tag[sizeof(ledger::Header::job) + 1] = {};
-  return read_at(offsetof(ledger::Header, job), {tag, sizeof tag - 1}) && job == tag;
+  return read_at(offsetof(ledger::Header, job), {tag, sizeof tag - 1}) &&
+         std::string_view(tag).starts_with(job);
 }
 
 // Nothing if the file is gone, or is another job's.

@@ -134,7 +134,7 @@ Snapshot observe(const Scope& scope) {
   snapshot.pid_namespace = self.pid_namespace;
   // In this order, a process that NVML lists and the scan lacks has ended, and a holder that has a
   // ledger is never seen without it.
-  if (scope.ask_nvml) snapshot.nvml = ask_nvml();
+  if (scope.ask_nvml) snapshot.nvml = ask_nvml(scope.nvml_timeout.value_or(nvml_timeout()));
   if (scope.scan_holders)
     snapshot.tasks = scan_tasks(DevicePaths(device_folder()), snapshot.problems);
   detail_ancestors_of_holders(snapshot.tasks);

@@ -37,6 +37,7 @@ struct Scope {
   std::string job{};  // if set, only that job's ledgers
   bool ask_nvml = true;
   bool scan_holders = true;
+  std::optional<std::chrono::nanoseconds> nvml_timeout{};
 };
 
 Snapshot observe(const Scope& scope = {});

@@ -1,0 +1,66 @@
+"""`cudaclean check` beside compute-sanitizer, and on healthy CuPy and JAX jobs."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import re
+import shutil
+import time
+from functools import partial
+from typing import Any, Callable, Iterator, Sequence
+
+from machine import MIB, Machine, program
+from results import Result, mib, not_run, verdict
+
+
+def timed(machine: Machine, argv: Sequence[object], **settings: str) -> tuple[float, int, str]:
+    started = time.monotonic()
+    job = machine.start(argv, False, False, **settings)
+    status = job.wait()
+    return time.monotonic() - started, status, job.output()
+
+
+def checked(machine: Machine, argv: Sequence[object], **settings: str) -> tuple[float, int, Any]:
+    command = [machine.cudaclean, "check", "--json", "--", *argv]
+    seconds, status, output = timed(machine, command, **settings)
+    return seconds, status, json.loads(output)
+
+
+def compare(machine: Machine, size: int) -> Result:
+    name = f"leak of {mib(size)}"
+    argv = program("leaky", size)
+    plain = timed(machine, argv)[0]
+    seconds, status, report = checked(machine, argv)
+    found = sum(finding["bytes"] for finding in report["findings"])
+    passed = (status, found) == (int(size > 0), size)
+    detail = f"check found {mib(found)} in {seconds / plain:.2f}x the plain time"
+    sanitizer = shutil.which("compute-sanitizer")
+    if sanitizer is None:
+        return verdict(name, passed, f"{detail}; compute-sanitizer is not installed")
+    their_seconds, _, output = timed(machine, [sanitizer, "--leak-check", "full", *argv])
+    summary = re.search(r"LEAK SUMMARY: ([\d,]+) bytes", output)
+    if summary is None:
+        return verdict(name, False, f"{detail}; compute-sanitizer gave no summary")
+    theirs = int(summary[1].replace(",", ""))
+    detail += f"; compute-sanitizer {mib(theirs)} in {their_seconds / plain:.2f}x"
+    ratios = {"check": seconds / plain, "sanitizer": their_seconds / plain}
+    return verdict(name, passed and theirs == found, detail, **ratios)
+
+
+def healthy(machine: Machine, module: str) -> Result:
+    if machine.simulated:
+        return not_run(module, "the simulator runs no kernels")
+    if importlib.util.find_spec(module.partition(".")[0]) is None:
+        return not_run(module, "not installed")
+    _, status, report = checked(machine, program("array_steps", module))
+    findings = "; ".join(finding["message"] for finding in report["findings"]) or "no finding"
+    detail = f"{findings}, {mib(report['cached_bytes'])} in its cache"
+    return verdict(module, status == 0 and report["cached_bytes"] > 0, detail)
+
+
+def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
+    for size in (0, 4 * MIB):
+        yield partial(compare, machine, size)
+    for module in ("cupy", "jax.numpy"):
+        yield partial(healthy, machine, module)
