@@ -51,6 +51,20 @@ Described::Module describe_module(const LoadedObject& object) {
   return module;
 }
 
+// The interpreter's native frames are dropped. They change as it optimises the code, and would
+// split one line's allocations among several stacks.
+void add_python_frames(std::span<void* const> native, Described& stack) {
+  look_for_interpreter();
+  const Interpreter* python = known_interpreter();
+  if (python == nullptr) return;
+  stack.python = copy_python_frames(*python);
+  if (stack.python.empty()) return;
+  const auto interpreter = std::ranges::find_if(native, [&](void* address) {
+    return python->binary.contains(reinterpret_cast<uintptr_t>(address));
+  });
+  stack.native.resize(static_cast<size_t>(interpreter - native.begin()));
+}
+
 template <class Value>
 std::string_view bytes_of(std::span<const Value> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
@@ -61,6 +75,12 @@ std::string_view bytes_of(std::span<const Value> values) {
 Capture::Capture() : hash_(mix(1, unloads.load(std::memory_order_relaxed))) {
   if (settings().native_stacks) native_ = capture_native(addresses_);
   for (void* address : native_) hash_ = mix(hash_, reinterpret_cast<uintptr_t>(address));
+  if (!settings().python_stacks) return;
+  // Otherwise describe() looks: an interpreter that was loaded late makes the native stack new.
+  if (native_.empty()) look_for_interpreter();
+  if (const Interpreter* python = known_interpreter()) {
+    hash_ = mix(hash_, hash_python_frames(*python));
+  }
 }
 
 Described Capture::describe() const {
@@ -83,6 +103,7 @@ Described Capture::describe() const {
     stack.native.push_back({static_cast<int>(object - objects.begin()),
                             static_cast<uint32_t>(address - object->bias())});
   }
+  if (settings().python_stacks) add_python_frames(native_, stack);
   return stack;
 }
 
@@ -110,6 +131,13 @@ ledger::Ref Table::intern(const Record& record, std::string_view tail) {
   return ref;
 }
 
+ledger::Ref Table::intern_text(std::string_view text) {
+  const size_t known = writer_.text_count();
+  const ledger::Ref ref = writer_.intern(text);
+  if (writer_.text_count() != known) bytes_ += text.size();
+  return ref;
+}
+
 ledger::Ref Table::add(uint64_t hash, const Described& stack) {
   std::vector<ledger::Ref> modules;
   modules.reserve(stack.modules.size());
@@ -119,12 +147,19 @@ ledger::Ref Table::add(uint64_t hash, const Described& stack) {
     modules.push_back(intern(record));
   }
   std::vector<ledger::Frame> frames;
-  frames.reserve(stack.native.size());
+  frames.reserve(stack.native.size() + stack.python.size());
   for (const Described::NativeFrame& frame : stack.native) {
     frames.push_back(
         {frame.module < 0 ? 0 : modules[static_cast<size_t>(frame.module)], frame.position});
   }
+  for (const PythonFrame& frame : stack.python) {
+    ledger::Function function{};
+    function.name = intern_text(frame.function);
+    function.file = intern_text(frame.file);
+    frames.push_back({intern(function), frame.line});
+  }
   ledger::Stack record{};
+  record.python_frames = static_cast<uint16_t>(stack.python.size());
   record.native_frames = static_cast<uint16_t>(stack.native.size());
   record.interpreter_at = record.native_frames;
   const ledger::Ref ref = intern(record, bytes_of<ledger::Frame>(frames));

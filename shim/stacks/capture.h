@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ledger/writer.h"
+#include "stacks/python.h"
 
 namespace cudaclean::stacks {
 
@@ -22,7 +23,8 @@ struct Described {
     uint32_t position = 0;
   };
   std::vector<Module> modules;
-  std::vector<NativeFrame> native;
+  std::vector<NativeFrame> native;  // with Python frames, only those inside the innermost of them
+  std::vector<PythonFrame> python;
 };
 
 // The calling thread's stack. Cheap: it holds raw addresses, and a hash to recognise them by.
@@ -30,7 +32,7 @@ class Capture : Pinned {
  public:
   Capture();
   uint64_t hash() const { return hash_; }
-  // Slow, and takes the loader's lock: call it with no lock of ours held.
+  // Slow, and takes the loader's lock: call it with no lock of ours held, on the same thread.
   Described describe() const;
 
  private:
@@ -53,6 +55,8 @@ class Table {
  private:
   template <class Record>
   ledger::Ref intern(const Record& record, std::string_view tail = {});
+
+  ledger::Ref intern_text(std::string_view text);
 
   ledger::Writer& writer_;
   std::unordered_map<uint64_t, ledger::Ref> by_hash_;

@@ -1,0 +1,25 @@
+// The calling thread's Python frames, read without the GIL: while the thread is in our hands they
+// cannot change, and they keep their code objects alive.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "stacks/interpreter.h"
+
+namespace cudaclean::stacks {
+
+struct PythonFrame {
+  std::string function;
+  std::string file;
+  uint32_t line = 0;
+};
+
+// Equal for two stacks only if they read the same. Copies nothing and looks up no line.
+uint64_t hash_python_frames(const Interpreter& python);
+
+// Innermost first.
+std::vector<PythonFrame> copy_python_frames(const Interpreter& python);
+
+}  // namespace cudaclean::stacks
