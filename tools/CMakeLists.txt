@@ -10,6 +10,29 @@ target_include_directories(cudaclean_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(cudaclean_tools PUBLIC cudaclean_common fmt::fmt nlohmann_json::nlohmann_json
   PkgConfig::libdw nvidia::cuda_headers nvidia::nvml_headers Threads::Threads ${CMAKE_DL_LIBS})
 
+include(${PROJECT_SOURCE_DIR}/scripts/cmake/ChartLibrary.cmake)
+
+# Joins the report's page into one text, and compiles that into `target`.
+function(cudaclean_embed_page target)
+  cudaclean_find_d3(d3)
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/render/page)
+  set(scripts ${folder}/common.js ${folder}/timeline.js ${folder}/flame.js ${folder}/page.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+    ${d3} ${folder}/page.html ${folder}/page.css ${scripts})
+  file(READ ${d3} D3)
+  file(READ ${folder}/page.css STYLE)
+  set(SCRIPT "")
+  foreach(script IN LISTS scripts)
+    file(READ ${script} text)
+    string(APPEND SCRIPT "${text}")
+  endforeach()
+  file(READ ${folder}/page.html PAGE)
+  string(CONFIGURE "${PAGE}" PAGE @ONLY)
+  configure_file(${folder}/page.cpp.in page.cpp @ONLY)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
+endfunction()
+cudaclean_embed_page(cudaclean_tools)
+
 file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(cudaclean ${commands})
 target_link_libraries(cudaclean PRIVATE cudaclean_tools CLI11::CLI11)

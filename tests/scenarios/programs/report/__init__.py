@@ -1,0 +1,1 @@
+"""A browser, and the jobs that the tests of the report look at."""

@@ -1,0 +1,104 @@
+#include "render/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "act/output_file.h"
+#include "commands/command.h"
+#include "diagnose/check.h"
+#include "diagnose/view.h"
+#include "observe/symbols.h"
+#include "render/inspect.h"
+#include "render/text.h"
+
+namespace cudaclean {
+namespace {
+
+// A killed process never had its chance to free, so like an outliver it is judged by growth alone.
+void add_leaks_and_growth(const Process& process, std::vector<Finding>& findings) {
+  std::vector<Outliver> cut_short;
+  if (process.state == State::kKilled) cut_short.push_back({process.pid, ""});
+  for (const Finding& finding : judge_job({&process, 1}, cut_short, {}).findings) {
+    if (finding.kind == "leak" || finding.kind == "growth") findings.push_back(finding);
+  }
+}
+
+class ReportCommand : public Command {
+  void declare(Options& options) override {
+    options.text("-o,--output", "FILE", output_, "Write the page to this file");
+    options.pids("--pid", pids_, "Only this process; may be repeated (default: every ledger)");
+    options.flag("--json", json_, "Write the page's data to standard output");
+  }
+
+  int run() override {
+    if (output_.empty() && !json_) {
+      throw std::runtime_error("name a file for the page: cudaclean report -o report.html");
+    }
+    if (!output_.empty()) expect_writable(output_);
+
+    Snapshot snapshot = observe();
+    const Diagnosis diagnosis = diagnose(snapshot);
+    tell_problems(snapshot.problems);
+    const std::vector<const Process*> chosen = choose(snapshot, diagnosis);
+
+    Report report{snapshot, {}, {}};
+    for (const Finding& finding : diagnosis.findings) {
+      if (concerns(finding, chosen, diagnosis)) report.findings.push_back(finding);
+    }
+    Symbols symbols;
+    for (Process& process : snapshot.processes) {
+      if (std::ranges::count(chosen, &process) == 0) continue;
+      symbols.resolve_stacks(process);
+      report.processes.push_back(&process);
+      if (!process.lives()) add_leaks_and_growth(process, report.findings);
+    }
+
+    if (!output_.empty()) write_output_file(output_, report_html(report));
+    if (json_) fmt::print("{}\n", report_json(report));
+    if (chosen.empty()) {
+      tell("there are no ledgers to report on. To get one: cudaclean run -- python train.py");
+    }
+    return kFine;
+  }
+
+  std::vector<const Process*> choose(const Snapshot& snapshot, const Diagnosis& diagnosis) const {
+    Selection selection;
+    selection.all = pids_.empty();
+    if (selection.all) return select_processes(snapshot, diagnosis, selection);
+    std::vector<const Process*> chosen;
+    for (const int pid : pids_) {
+      selection.pid = pid;
+      const std::vector<const Process*> found = select_processes(snapshot, diagnosis, selection);
+      if (found.empty()) {
+        throw std::runtime_error(
+            fmt::format("pid {} has no ledger. To list them: cudaclean-inspect --all", pid));
+      }
+      chosen.push_back(found.back());
+    }
+    return chosen;
+  }
+
+  bool concerns(const Finding& finding, const std::vector<const Process*>& chosen,
+                const Diagnosis& diagnosis) const {
+    if (pids_.empty()) return true;
+    if (finding.process != nullptr) return std::ranges::count(chosen, finding.process) > 0;
+    return std::ranges::any_of(diagnosis.holders, [&](const Holder& holder) {
+      return holder.pid() == finding.pid && (std::ranges::count(chosen, holder.ledger) > 0 ||
+                                             std::ranges::count(chosen, holder.inherited_from) > 0);
+    });
+  }
+
+  std::string output_;
+  std::vector<int> pids_;
+  bool json_ = false;
+};
+
+const bool registered =
+    register_command({60, "report", "Write a page with memory over time and a flame graph",
+                      "cudaclean report -o report.html"},
+                     std::make_unique<ReportCommand>());
+
+}  // namespace
+}  // namespace cudaclean

@@ -1,0 +1,74 @@
+// Fills the page, and draws it again when a control changes.
+
+const PROBLEMS_SHOWN = 5;
+
+function drawWarnings() {
+  const warnings = report.problems.slice(0, PROBLEMS_SHOWN)
+    .map(({ file, message }) => (file ? `${file}: ${message}` : message));
+  const more = report.problems.length - warnings.length;
+  if (more > 0) warnings.push(`${counted(more, "more problem", "more problems")}: see cudaclean-inspect.`);
+  const incomplete = report.processes.filter(({ complete }) => !complete);
+  if (incomplete.length > 0) {
+    warnings.unshift(`${counted(incomplete.length, "ledger is", "ledgers are")} incomplete, so figures `
+      + "may be too low and findings missing. Make room in the ledger folder, or set CUDACLEAN_DIR.");
+  }
+  d3.select("#warnings").selectAll("p").data(warnings).join("p").attr("class", "warning").text(String);
+}
+
+function drawFindings(findings) {
+  const entries = d3.select("#findings").text(findings.length > 0 ? "" : "None.")
+    .selectAll("details").data(findings).join("details");
+  const lines = entries.append("summary");
+  lines.append("span").attr("class", "kind").text(({ kind }) => kind);
+  lines.append("span").text(({ message }) => message);
+  lines.append("span").attr("class", "dim").text(({ pid }) => ` · pid ${pid}`);
+  const noStack = [{ detail: "This finding has no stack.", owner: "unknown" }];
+  entries.append("ol").selectAll("li")
+    .data(({ stack }) => (stack.length > 0 ? folded(stack.map((number) => report.frames[number])).reverse() : noStack))
+    .join("li").classed("dim", ({ owner }) => owner).text(({ detail }) => detail);
+}
+
+function drawTable(processes) {
+  d3.select("#processes").selectAll("tr").data(processes).join("tr").selectAll("td")
+    .data((process) => [
+      process.pid,
+      process.state + (process.complete ? "" : ", incomplete"),
+      formatTime(process.lifetime_us),
+      formatSize(process.peak_bytes),
+      formatSize(Math.max(process.live_bytes, d3.sum(process.sites, (site) => site.end_bytes))),
+      process.command,
+    ])
+    .join("td").classed("number", (_, column) => column >= 2 && column <= 4).text(String);
+}
+
+function start() {
+  const all = d3.sort(report.processes, (process) => -process.peak_bytes);
+  const chooser = d3.select("#process");
+  const chosenOne = () => all[chooser.property("selectedIndex") - 1];
+  const chosen = () => (chosenOne() ? [chosenOne()] : all);
+  const isChecked = (id) => document.getElementById(id).checked;
+  const flame = () => drawFlame(chosen(), isChecked("at-peak") ? "peak_bytes" : "end_bytes", isChecked("fold"));
+  const everything = () => {
+    drawFindings(report.findings.filter(({ pid }) => !chosenOne() || pid === chosenOne().pid));
+    drawTable(chosen());
+    flame();
+    drawTimelines(chosen());
+  };
+
+  d3.select("#summary").text([
+    counted(all.length, "process", "processes"),
+    `${all.filter(({ lives }) => lives).length} running`,
+    counted(report.findings.length, "finding", "findings"),
+    new Date(report.made_unix_us / 1000).toLocaleString(),
+  ].join(" · "));
+  d3.selectAll(".needs-ledgers").property("hidden", all.length === 0);
+  d3.select("#empty").property("hidden", all.length > 0);
+  chooser.on("change", everything)
+    .selectAll("option").data(["All processes", ...all.map(nameOf)]).join("option").text(String);
+  d3.selectAll("#at-peak, #at-end, #fold").on("change", flame);
+  addEventListener("resize", () => drawTimelines(chosen()));
+  drawWarnings();
+  everything();
+}
+
+start();

@@ -1,0 +1,155 @@
+#include "render/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "diagnose/frameworks.h"
+#include "render/json.h"
+#include "render/report_page.h"
+#include "render/stack_text.h"
+#include "render/text.h"
+
+namespace cudaclean {
+namespace {
+
+std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+std::string short_name(const Frame& frame) {
+  if (frame.function.empty() || frame.changed) {
+    return fmt::format("{}+{:#x}", file_name(frame.module), frame.address);
+  }
+  if (frame.file.empty()) return frame.function;
+  return fmt::format("{} {}:{}", frame.function, file_name(frame.file), frame.line);
+}
+
+// The processes of a job share most of their frames, so each is written once.
+class FrameTable {
+ public:
+  // Outermost first.
+  Json numbers_of(const Stack& stack) {
+    Json numbers = Json::array();
+    for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+      const auto [entry, is_new] = numbers_.try_emplace(describe(*frame), frames_.size());
+      if (is_new) {
+        frames_.push_back({{"name", printable(short_name(*frame))},
+                           {"detail", printable(entry->first)},
+                           {"owner", owner_of(*frame)}});
+      }
+      numbers.push_back(entry->second);
+    }
+    return numbers;
+  }
+
+  const Json& frames() const { return frames_; }
+
+ private:
+  std::map<std::string, size_t> numbers_;
+  Json frames_ = Json::array();
+};
+
+uint64_t lifetime_ns(const Snapshot& snapshot, const Process& process) {
+  const ledger::Header& header = process.header;
+  const uint64_t last_ns = process.lives() ? snapshot.now_ns : header.ending.seen_ns;
+  uint64_t lifetime = last_ns - std::min(last_ns, header.created_ns);
+  for (const ProcessGpu& gpu : process.gpus) {
+    lifetime = std::max(lifetime, gpu.history.size() * gpu.bucket_ns);
+  }
+  return lifetime;
+}
+
+// Pairs of microseconds and bytes, one for each change. A bucket counts with its highest value.
+Json steps_of(const ProcessGpu& gpu) {
+  Json steps = Json::array();
+  uint64_t level = 0;
+  uint64_t time_ns = 0;
+  const auto move_to = [&](uint64_t bytes) {
+    if (bytes != level) steps.push_back({time_ns / 1000, bytes});
+    level = bytes;
+  };
+  for (const ledger::Bucket& bucket : gpu.history) {
+    move_to(bucket.high_bytes);
+    time_ns += gpu.bucket_ns;
+  }
+  if (!gpu.history.empty()) move_to(gpu.history.back().last_bytes);
+  return steps;
+}
+
+Json gpus_of(const Process& process) {
+  Json gpus = Json::array();
+  for (const ProcessGpu& gpu : process.gpus) {
+    if (gpu.peak_bytes == 0) continue;
+    gpus.push_back({{"uuid", gpu.uuid},
+                    {"name", printable(gpu.name)},
+                    {"total_bytes", gpu.total_bytes},
+                    {"steps", steps_of(gpu)}});
+  }
+  return gpus;
+}
+
+Json sites_of(const Process& process, FrameTable& table) {
+  Json sites = Json::array();
+  for (const auto& [ref, site] : process.sites) {
+    if (account_of(site.kind) != ledger::Account::kDevice) continue;
+    const uint64_t end_bytes = site.live_bytes + site.swept_bytes;
+    if (site.bytes_at_peak == 0 && end_bytes == 0) continue;
+    sites.push_back({{"stack", table.numbers_of(process.stack(site.stack))},
+                     {"peak_bytes", site.bytes_at_peak},
+                     {"end_bytes", end_bytes}});
+  }
+  return sites;
+}
+
+}  // namespace
+
+std::string report_json(const Report& report) {
+  const Snapshot& snapshot = report.snapshot;
+  FrameTable table;
+  Json processes = Json::array();
+  for (const Process* process : report.processes) {
+    processes.push_back({{"pid", process->pid},
+                         {"command", printable(process->command())},
+                         {"state", name_of(process->state)},
+                         {"lives", process->lives()},
+                         {"complete", process->complete()},
+                         {"start_unix_us", process->header.created_unix_ns / 1000},
+                         {"lifetime_us", lifetime_ns(snapshot, *process) / 1000},
+                         {"peak_bytes", process->total().peak_bytes},
+                         {"live_bytes", process->total().live_bytes},
+                         {"gpus", gpus_of(*process)},
+                         {"sites", sites_of(*process, table)}});
+  }
+  Json findings = Json::array();
+  for (const Finding& finding : report.findings) {
+    findings.push_back(
+        {{"kind", finding.kind},
+         {"pid", finding.pid},
+         {"message", printable(finding.message)},
+         {"stack", finding.stack != 0 ? table.numbers_of(finding.process->stack(finding.stack))
+                                      : Json::array()}});
+  }
+  return to_text({{"schema", kJsonSchema},
+                  {"made_unix_us", snapshot.now_unix_ns / 1000},
+                  {"processes", std::move(processes)},
+                  {"findings", std::move(findings)},
+                  {"frames", table.frames()},
+                  {"problems", json_of(snapshot.problems)}});
+}
+
+std::string report_html(const Report& report) {
+  const std::string_view page = empty_report_page();
+  const size_t place = page.find(kPlaceOfData);
+  std::string html(page.substr(0, place));
+  // Only a '<' can end a script element or open a comment in it, and JSON has one only in strings.
+  for (const char character : report_json(report)) {
+    if (character == '<') {
+      html += "\\u003c";
+    } else {
+      html += character;
+    }
+  }
+  return html.append(page.substr(place + kPlaceOfData.size()));
+}
+
+}  // namespace cudaclean

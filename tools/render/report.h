@@ -1,0 +1,21 @@
+// The page of `cudaclean report`, and the data behind it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnose/diagnosis.h"
+
+namespace cudaclean {
+
+// The stacks of the processes and of the findings must be resolved.
+struct Report {
+  const Snapshot& snapshot;
+  std::vector<const Process*> processes;
+  std::vector<Finding> findings;
+};
+
+std::string report_json(const Report& report);
+std::string report_html(const Report& report);
+
+}  // namespace cudaclean
