@@ -21,6 +21,8 @@ need_apt build test
 need_python test
 need_wheels cudart
 need_conda driver cuda-compat-impl=595.45.04
+for version in 3.{8..14}; do need_conda "python$version" "python=$version"; done
+export CUDACLEAN_TEST_PYTHONS=$CACHE/conda
 export CUDACLEAN_TEST_BUILD=$BUILD
 export CUDACLEAN_TEST_CUDART=$CACHE/wheels/cudart/nvidia/cu13
 export CUDACLEAN_TEST_REAL_DRIVER=$CACHE/conda/driver/cuda-compat

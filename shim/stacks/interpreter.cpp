@@ -61,7 +61,7 @@ void adopt(void* scope) {
   // Not the address of the landmark: a program that takes it may hold only a stub.
   const auto binary = LoadedObject::containing(plain_dlsym(scope, "_PyEval_EvalFrameDefault"));
   if (has("_Py_DecRefShared")) return refuse(number, "a free-threaded build");
-  if (has("_Py_NegativeRefcount") || has("_Py_ForgetReference")) {
+  if (has("_Py_NegativeRefcount") || has("PyModule_Create2TraceRefs")) {
     return refuse(number, "a debug build");
   }
   const bool whole = layout != nullptr && binary && find(python.runtime, scope, "_PyRuntime") &&
