@@ -87,7 +87,7 @@ def test_the_timeline_keeps_an_instants_peak_on_each_gpu(lab, browser, show):
     browser.evaluate("d3.select('#process').property('selectedIndex', 1).dispatch('change')")
     (heading,) = browser.texts(HEADINGS)
     assert lab.sim.uuid(0)[:12] in heading
-    browser.drag(".overlay", 0.9, 0.99)
+    browser.drag(".overlay", 0.98, 0.995)
     assert "peak 12.0 MiB" in browser.texts(HEADINGS)[0]
     browser.click("#whole-time")
     assert browser.texts(HEADINGS) == [heading]
@@ -140,6 +140,7 @@ def test_hundreds_of_processes(lab, browser, show):
     assert lab.run(lab.script(source), CUDACLEAN_STACKS="python").returncode == 0
     show()
     assert len(browser.texts("#processes tr")) == 200
+    assert browser.texts(".kind") == ["leak"] * 200
     assert browser.texts(".legend span")[7:] == ["193 other processes"]
     assert frame(browser, "200 processes") == "200.0 MiB"
 
@@ -158,6 +159,7 @@ def test_incomplete_and_damaged_ledgers_are_named(lab, browser, show):
 def test_no_ledgers(browser, show):
     assert "no ledgers" in show().stderr
     assert browser.texts("h2") == ["No ledgers were found", "Findings"]
+    assert "Copyright" in browser.evaluate("document.scripts[1].text.trim().split('\\n')[0]")
 
 
 def test_json_and_bad_usage(lab):

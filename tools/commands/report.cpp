@@ -19,7 +19,9 @@ namespace {
 // A killed process never had its chance to free, so like an outliver it is judged by growth alone.
 void add_leaks_and_growth(const Process& process, std::vector<Finding>& findings) {
   std::vector<Outliver> cut_short;
-  if (process.state == State::kKilled) cut_short.push_back({process.pid, ""});
+  // _exit() reads as killed too, but is how the workers of multiprocessing end on purpose.
+  const bool chose_to_end = process.header.ending.how == ledger::End::kImmediate;
+  if (process.state == State::kKilled && !chose_to_end) cut_short.push_back({process.pid, ""});
   for (const Finding& finding : judge_job({&process, 1}, cut_short, {}).findings) {
     if (finding.kind == "leak" || finding.kind == "growth") findings.push_back(finding);
   }

@@ -2,12 +2,18 @@
 
 const LAYER_COLOURS = ["#4c7fd1", "#f0a04b", "#4fb39a", "#d9667a", "#9479cf", "#74bfe0", "#b5bd55"];
 const OTHERS_COLOUR = "#a3abba";
+const colourOfProcess = d3.scaleOrdinal(d3.range(report.processes.length), LAYER_COLOURS);
 
 // The largest processes get a layer each, and the rest share one.
 function layersOf(uses) {
   const largest = d3.sort(uses, (use) => -(d3.max(use.gpu.steps, ([, bytes]) => bytes) ?? 0));
-  const layers = largest.slice(0, LAYER_COLOURS.length).map((use, index) => (
-    { name: nameOf(use.process), colour: LAYER_COLOURS[index], uses: [use] }));
+  const unused = [...LAYER_COLOURS];
+  const layers = largest.slice(0, LAYER_COLOURS.length).map((use) => {
+    // A process keeps its colour from chart to chart, unless a larger one has it here.
+    const usual = colourOfProcess(report.processes.indexOf(use.process));
+    const [colour] = unused.splice(Math.max(0, unused.indexOf(usual)), 1);
+    return { name: nameOf(use.process), colour, uses: [use] };
+  });
   const rest = largest.slice(LAYER_COLOURS.length);
   if (rest.length > 0) {
     const name = counted(rest.length, "other process", "other processes");
@@ -60,7 +66,7 @@ function drawAxes(svg, x, y) {
   svg.append("g").attr("class", "axis").attr("transform", `translate(0,${y(0)})`)
     .call(d3.axisBottom(times).ticks(5).tickFormat((time) => `${times.tickFormat(5)(time)} ${unit}`));
   const most = y.domain()[1];
-  const step = 2 ** Math.max(0, Math.ceil(Math.log2(most / 5)));
+  const step = 2 ** Math.max(0, Math.ceil(Math.log2(most / 6)));
   svg.append("g").attr("class", "axis").attr("transform", `translate(${left},0)`)
     .call(d3.axisLeft(y).tickValues(d3.range(0, most, step)).tickFormat(formatSize).tickSize(left - right));
 }
