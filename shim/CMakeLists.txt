@@ -18,10 +18,12 @@ foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
 endforeach()
 set_property(SOURCE support/log.cpp APPEND PROPERTY COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 
-file(GLOB shim_sources CONFIGURE_DEPENDS driver/*.cpp hooks/*.cpp lifecycle/*.cpp stacks/*.cpp)
+file(GLOB shim_sources CONFIGURE_DEPENDS driver/*.cpp explain/*.cpp
+  hooks/*.cpp lifecycle/*.cpp stacks/*.cpp)
 add_library(cudaclean_shim SHARED ${shim_sources}
   support/loaded_objects.cpp support/next_symbol.cpp support/settings.cpp
-  tracking/context_calls.cpp tracking/memory_calls.cpp tracking/placement.cpp tracking/tracker.cpp)
+  tracking/context_calls.cpp tracking/limit.cpp tracking/memory_calls.cpp
+  tracking/placement.cpp tracking/tracker.cpp)
 target_link_libraries(cudaclean_shim PRIVATE cudaclean_books Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(cudaclean_shim PRIVATE -Wno-deprecated-declarations)
 set_target_properties(cudaclean_shim PROPERTIES

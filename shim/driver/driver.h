@@ -49,6 +49,11 @@ struct Api {
   CUDACLEAN_ENTRY(cuMemGetAddressRange_v2);
   CUDACLEAN_ENTRY(cuMemGetAllocationPropertiesFromHandle);
 
+  // The limit, and the message on running out of memory.
+  CUDACLEAN_ENTRY(cuMemFreeAsync);
+  CUDACLEAN_ENTRY(cuMemGetInfo_v2);
+  CUDACLEAN_ENTRY(cuThreadExchangeStreamCaptureMode);
+
   // The release.
   CUDACLEAN_ENTRY(cuCtxSetCurrent);
   CUDACLEAN_ENTRY(cuCtxSynchronize);

@@ -1,5 +1,6 @@
 // Turns each call's arguments into what tracking needs. A handler gets the driver's function and
-// the program's arguments, passes them on unchanged, and reads out-values only after a success.
+// the program's arguments, passes them on, and reads out-values only after a success. Only
+// CUDACLEAN_LIMIT ever changes an argument or a result.
 #pragma once
 
 #include <tuple>
@@ -21,12 +22,20 @@ CUresult if_success(CUresult result, Then then) {
   return result;
 }
 
-// An allocation whose address or handle arrives in `out`.
+// An allocation whose address or handle arrives in `out`. `call` gets the size to ask for.
 template <class Out, class Call>
 CUresult allocate_into(Out* out, const Request& wanted, Call call) {
-  return allocate(wanted, [&](Request& request) {
-    return if_success(call(), [&] { request.address = out != nullptr ? number_of(*out) : 0; });
+  return allocate(wanted, out, [&](Request& request) {
+    return if_success(call(request.bytes),
+                      [&] { request.address = out != nullptr ? number_of(*out) : 0; });
   });
+}
+
+inline CUresult explain_if_no_room(CUresult result, CUdevice device) {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    explain::out_of_memory(ledger::Refusal::kContext, Kind::kDevice, gpu_index(device), 0);
+  }
+  return result;
 }
 
 inline constexpr auto initialise = [](auto real, unsigned flags) {
@@ -43,7 +52,7 @@ inline constexpr auto look_up = [](auto real, const char* name, void** found, au
 
 inline constexpr auto create_context = [](auto real, CUcontext* out, auto... rest) {
   const CUdevice device = std::get<sizeof...(rest) - 1>(std::tuple(rest...));
-  return if_success(real(out, rest...), [&] {
+  return if_success(explain_if_no_room(real(out, rest...), device), [&] {
     context_created(*out, device);
     lifecycle::close_device_files_on_exec();
   });
@@ -60,12 +69,14 @@ inline constexpr auto end_context = [](auto real, CUcontext context) {
 };
 
 inline constexpr auto retain_primary = [](auto real, CUcontext* out, CUdevice device) {
-  const std::lock_guard in_order(primary_mutex(device));
-  return if_success(real(out, device), [&] {
+  std::unique_lock in_order(primary_mutex(device));
+  const CUresult result = if_success(real(out, device), [&] {
     const bool is_new = Locked()->contexts.primary_of(gpu_index(device)) == nullptr;
     primary_retained(*out, device);
     if (is_new) lifecycle::close_device_files_on_exec();
   });
+  in_order.unlock();
+  return explain_if_no_room(result, device);
 };
 
 template <auto ended>
@@ -75,16 +86,34 @@ inline constexpr auto end_primary = [](auto real, CUdevice device) {
   return if_success(real(device), [&] { ended(device, serial); });
 };
 
+// How much memory there is
+
+inline constexpr auto total_memory = [](auto real, size_t* total, CUdevice device) {
+  return if_success(real(total, device), [&] {
+    if (has_limit()) lower_to(total, settings().limit_bytes);
+  });
+};
+
+inline constexpr auto memory_info = [](auto real, auto* free, auto* total) {
+  return if_success(real(free, total), [&] {
+    if (!has_limit()) return;
+    lower_to(total, settings().limit_bytes);
+    lower_to(free, room_under_limit(destination_of({Kind::kDevice}).gpu));
+  });
+};
+
 // Memory that one call makes and one call frees
 
 template <Kind kind>
 inline constexpr auto linear = [](auto real, auto* out, auto bytes, auto... flags) {
-  return allocate_into(out, {kind, bytes}, [&] { return real(out, bytes, flags...); });
+  return allocate_into(out, {kind, bytes}, [&](uint64_t size) {
+    return real(out, static_cast<decltype(bytes)>(size), flags...);
+  });
 };
 
 inline constexpr auto pitched = [](auto real, auto* out, auto* pitch, auto width, auto height,
                                    unsigned element) {
-  return allocate({Kind::kPitched, uint64_t{width} * height}, [&](Request& request) {
+  return allocate({Kind::kPitched, uint64_t{width} * height}, out, [&](Request& request) {
     return if_success(real(out, pitch, width, height, element), [&] {
       request.address = *out;
       request.bytes = uint64_t{*pitch} * height;
@@ -95,12 +124,13 @@ inline constexpr auto pitched = [](auto real, auto* out, auto* pitch, auto width
 template <Kind kind>
 inline constexpr auto array = [](auto real, auto* out, const auto* shape, auto... levels) {
   return allocate_into(out, {kind, array_bytes(shape, levels...)},
-                       [&] { return real(out, shape, levels...); });
+                       [&](uint64_t) { return real(out, shape, levels...); });
 };
 
 inline constexpr auto register_host = [](auto real, void* address, size_t bytes, unsigned flags) {
-  return allocate({Kind::kRegistered, bytes, number_of(address)},
-                  [&](Request&) { return real(address, bytes, flags); });
+  return if_success(real(address, bytes, flags), [&] {
+    record({Kind::kRegistered, bytes, number_of(address)});
+  });
 };
 
 template <Space space>
@@ -119,7 +149,7 @@ inline CUstream resolved_stream(CUstream stream, bool per_thread) {
 template <bool per_thread>
 inline constexpr auto ordered = [](auto real, CUdeviceptr* out, size_t bytes, CUstream stream) {
   return allocate_into(out, {Kind::kStreamOrdered, bytes, 0, resolved_stream(stream, per_thread)},
-                       [&] { return real(out, bytes, stream); });
+                       [&](uint64_t size) { return real(out, size, stream); });
 };
 
 template <bool per_thread>
@@ -127,7 +157,7 @@ inline constexpr auto from_pool = [](auto real, CUdeviceptr* out, size_t bytes, 
                                      CUstream stream) {
   return allocate_into(out,
                        {Kind::kStreamOrdered, bytes, 0, resolved_stream(stream, per_thread), pool},
-                       [&] { return real(out, bytes, pool, stream); });
+                       [&](uint64_t size) { return real(out, size, pool, stream); });
 };
 
 inline constexpr auto create_pool = [](auto real, CUmemoryPool* out, const CUmemPoolProps* props) {
@@ -168,7 +198,7 @@ using Handle = CUmemGenericAllocationHandle;
 inline constexpr auto create_handle = [](auto real, Handle* out, size_t bytes,
                                          const CUmemAllocationProp* props, auto flags) {
   return allocate_into(out, virtual_request(props, bytes),
-                       [&] { return real(out, bytes, props, flags); });
+                       [&](uint64_t size) { return real(out, size, props, flags); });
 };
 
 inline constexpr auto import_handle = [](auto real, Handle* out, auto... rest) {

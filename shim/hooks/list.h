@@ -20,6 +20,9 @@
   X(cuDevicePrimaryCtxRelease_v2,   kGives,   end_primary<primary_released>)       \
   X(cuDevicePrimaryCtxReset,        kGives,   end_primary<primary_reset>)          \
   X(cuDevicePrimaryCtxReset_v2,     kGives,   end_primary<primary_reset>)          \
+  X(cuDeviceTotalMem_v2,            kTakes,   total_memory)                        \
+  X(cuMemGetInfo,                   kTakes,   memory_info)                         \
+  X(cuMemGetInfo_v2,                kTakes,   memory_info)                         \
   X(cuMemAlloc,                     kTakes,   linear<Kind::kDevice>)               \
   X(cuMemAlloc_v2,                  kTakes,   linear<Kind::kDevice>)               \
   X(cuMemAllocManaged,              kTakes,   linear<Kind::kManaged>)              \

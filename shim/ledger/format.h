@@ -24,6 +24,7 @@ inline constexpr uint32_t kMaxFileBytes = 512U << 20;
 inline constexpr uint32_t kMaxGpus = 32;
 inline constexpr uint8_t kNoGpu = 0xff;
 inline constexpr uint32_t kHistoryBuckets = 512;
+inline constexpr uint32_t kLatestFailures = 8;
 
 // A record's offset in the file; 0 for none.
 using Ref = uint32_t;
@@ -128,6 +129,31 @@ enum Flag : uint32_t {
   kCudaAfterFork = 1U << 2,  // the process is a forked child that tried to use CUDA
 };
 
+enum class Refusal : uint8_t {
+  kAllocation,  // by the driver
+  kLimit,       // by CUDACLEAN_LIMIT
+  kContext,     // by the driver, to make a context
+};
+
+// A call that gave CUDA_ERROR_OUT_OF_MEMORY.
+struct Failure {
+  uint64_t time_ns;
+  uint64_t bytes;       // 0 for a context
+  uint64_t live_bytes;  // what the process had on that GPU
+  Ref stack;
+  int32_t thread;
+  Refusal refusal;
+  Kind kind;
+  uint8_t gpu;
+  uint8_t padding[5];
+};
+
+struct Failures {
+  uint64_t count;  // stored last
+  Failure first;
+  Failure latest[kLatestFailures];  // number N, from 0, is at N % kLatestFailures
+};
+
 struct Header {
   uint64_t magic;
   uint32_t version;
@@ -150,6 +176,7 @@ struct Header {
   uint64_t peak_ns;
   Total totals[3];  // by Account
   Gpu gpus[kMaxGpus];
+  Failures out_of_memory;
 };
 
 enum class Type : uint32_t {
@@ -280,7 +307,7 @@ struct History {
 };
 
 static_assert(sizeof(Identity) == 80 && sizeof(Gpu) == 112 && sizeof(Ending) == 32);
-static_assert(sizeof(Launcher) == 24 && sizeof(Header) == 4920);
+static_assert(sizeof(Launcher) == 24 && sizeof(Failure) == 40 && sizeof(Header) == 5288);
 static_assert(sizeof(Text) == 8 && sizeof(Module) == 64 && sizeof(Function) == 16);
 static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 152);
 static_assert(sizeof(Allocation) == 72 && sizeof(Context) == 40 && sizeof(History) == 8208);

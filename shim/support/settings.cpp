@@ -61,6 +61,14 @@ class Reader {
     return {};
   }
 
+  // Zero for "off", which is the default.
+  uint64_t size_or_off(const char* name) {
+    const std::string value = normalized(text(name));
+    if (const auto size = parse_size(value); size && *size > 0) return *size;
+    if (!value.empty() && value != "off") complain(name, "a size above 0, such as 4GiB", "off");
+    return 0;
+  }
+
   // One line, however many values are bad.
   void warn() const {
     if (!complaints_.empty()) log::warn("%s", complaints_.c_str());
@@ -94,7 +102,8 @@ log::Level read_level(Reader& read) {
 void load_settings() {
   if (loaded != nullptr) return;
   Reader read;
-  log::configure(read_level(read), Reader::path("CUDACLEAN_LOG_FILE", ""));
+  const log::Level level = read_level(read);
+  log::configure(level, Reader::path("CUDACLEAN_LOG_FILE", ""));
 
   Settings all;
   all.ledger_folder =
@@ -110,6 +119,9 @@ void load_settings() {
   const std::string stacks = read.choice("CUDACLEAN_STACKS", {"all", "python", "native", "off"});
   all.native_stacks = stacks == "all" || stacks == "native";
   all.python_stacks = stacks == "all" || stacks == "python";
+  all.limit_bytes = read.size_or_off("CUDACLEAN_LIMIT");
+  all.explain_deadline = read.time("CUDACLEAN_EXPLAIN_DEADLINE", all.explain_deadline);
+  all.shows_warnings = level <= log::Level::kWarn;
   read.warn();
   loaded = new Settings(std::move(all));
 }

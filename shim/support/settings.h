@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <string>
 
 namespace cudaclean {
@@ -18,6 +19,9 @@ struct Settings {
   std::chrono::nanoseconds exit_deadline{0};  // 0 for none
   bool native_stacks = true;
   bool python_stacks = true;
+  uint64_t limit_bytes = 0;  // 0 for none
+  std::chrono::nanoseconds explain_deadline = std::chrono::seconds(2);
+  bool shows_warnings = true;
 };
 
 // Reads the environment, sets up the log and warns of bad values. Called when CUDA comes up, so

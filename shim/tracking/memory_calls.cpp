@@ -25,7 +25,8 @@ bool place(const Locked& tracker, const Request& request, Allocation& allocation
   return true;
 }
 
-void enter(const Locked& tracker, const Allocation& allocation) {
+void enter(const Locked& tracker, const Allocation& allocation, Claim* claim) {
+  if (claim != nullptr) claim->end(tracker);
   const uint64_t now = allocation.origin.time_ns;
   if (is_virtual(allocation.kind)) return tracker->virtual_memory.add(allocation, now);
   Context* context = tracker->contexts.find(allocation.context);
@@ -35,7 +36,7 @@ void enter(const Locked& tracker, const Allocation& allocation) {
 
 }  // namespace
 
-void record(const Request& request) noexcept {
+void record(const Request& request, Claim* claim) noexcept {
   quietly([&] {
     const bool ordered = request.stream != nullptr;
     if (request.address == 0 && !is_virtual(request.kind)) return;  // an allocation of no bytes
@@ -50,12 +51,51 @@ void record(const Request& request) noexcept {
       allocation.context = ordered ? context_of(request.stream) : current_context();
     }
     if (const Locked tracker; place(tracker, request, allocation))
-      return enter(tracker, allocation);
+      return enter(tracker, allocation, claim);
     adopt_context(allocation.context, allocation.origin);
     const Locked tracker;
     place(tracker, request, allocation);
-    enter(tracker, allocation);
+    enter(tracker, allocation, claim);
   });
+}
+
+Pool destination_of(const Request& request) noexcept {
+  Allocation allocation{.kind = request.kind, .gpu = request.gpu};
+  quietly([&] {
+    if (is_virtual(request.kind)) return;
+    allocation.context = request.stream != nullptr ? context_of(request.stream) : current_context();
+    if (place(Locked(), request, allocation)) return;
+    adopt_context(allocation.context, capture_origin());
+    place(Locked(), request, allocation);
+  });
+  const bool on_device = account_of(allocation.kind) == ledger::Account::kDevice;
+  return {allocation.kind, on_device ? allocation.gpu : ledger::kNoGpu};
+}
+
+uint8_t limited_gpu(const Request& request) noexcept {
+  const KeepErrno keep_errno;
+  if (request.stream != nullptr && is_capturing(request.stream)) return ledger::kNoGpu;
+  return destination_of(request).gpu;
+}
+
+void take_back(const Request& request) noexcept {
+  const KeepErrno keep_errno;
+  const driver::Api& cuda = driver::api();
+  const uint64_t address = request.address;
+  switch (request.kind) {
+    case Kind::kStreamOrdered: cuda.cuMemFreeAsync(address, request.stream); break;
+    case Kind::kVirtual: cuda.cuMemRelease(address); break;
+    case Kind::kArray: cuda.cuArrayDestroy(reinterpret_cast<CUarray>(address)); break;
+    case Kind::kMipmappedArray:
+      cuda.cuMipmappedArrayDestroy(reinterpret_cast<CUmipmappedArray>(address));
+      break;
+    default: cuda.cuMemFree_v2(address);
+  }
+}
+
+void note_failure(const Request& request, ledger::Refusal refusal) noexcept {
+  const auto [kind, gpu] = destination_of(request);
+  if (gpu != ledger::kNoGpu) explain::out_of_memory(refusal, kind, gpu, request.bytes);
 }
 
 uint64_t share_id(const CUipcMemHandle& handle) {

@@ -1,7 +1,9 @@
 // What the calls that allocate and free memory mean.
 #pragma once
 
+#include "explain/out_of_memory.h"
 #include "support/clock.h"
+#include "tracking/limit.h"
 #include "tracking/placement.h"
 
 namespace cudaclean::tracking {
@@ -16,14 +18,65 @@ struct Request {
   uint64_t share = 0;
 };
 
-void record(const Request& request) noexcept;
+// The claim ends in the same step, so that no other thread sees the bytes twice, or not at all.
+void record(const Request& request, Claim* claim = nullptr) noexcept;
 
-// `call` makes the driver's call and, if that succeeds, completes the request.
+// Where a request's memory would lie. No GPU for host memory, or if the call cannot succeed.
+Pool destination_of(const Request& request) noexcept;
+
+// The GPU whose limit a request counts towards, if any.
+uint8_t limited_gpu(const Request& request) noexcept;
+
+// Frees what the driver has just given, and we have not recorded.
+void take_back(const Request& request) noexcept;
+
+void note_failure(const Request& request, ledger::Refusal refusal) noexcept;
+
 template <class Call>
-CUresult allocate(Request request, Call call) {
+CUresult allocate_freely(Request request, Call call) {
   const CUresult result = call(request);
   if (result == CUDA_SUCCESS) record(request);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) note_failure(request, ledger::Refusal::kAllocation);
   return result;
+}
+
+// A request past the limit still goes to the driver, which alone can judge its other arguments.
+template <class Out, class Call>
+[[gnu::noinline]] CUresult allocate_under_limit(const Request& wanted, Out* out, Call call) {
+  const uint8_t gpu = limited_gpu(wanted);
+  if (gpu == ledger::kNoGpu) return allocate_freely(wanted, call);
+  Request request = wanted;
+  CUresult result = CUDA_SUCCESS;
+  bool fits = false;
+  {
+    Claim claim;
+    fits = claim.raise_to(gpu, wanted.bytes);
+    if (!fits) request.bytes = too_large_for(gpu, wanted.bytes);
+    result = call(request);
+    if (result == CUDA_SUCCESS) {
+      fits = fits && claim.raise_to(gpu, request.bytes);  // a pitch is known only now
+      if (fits) {
+        record(request, &claim);
+        return result;
+      }
+      take_back(request);
+      if (out != nullptr) *out = {};
+      result = CUDA_ERROR_OUT_OF_MEMORY;
+    }
+  }
+  if (result != CUDA_ERROR_OUT_OF_MEMORY) return result;
+  const bool has_real_size = wanted.kind == Kind::kPitched && request.address != 0;
+  note_failure(has_real_size ? request : wanted,
+               fits ? ledger::Refusal::kAllocation : ledger::Refusal::kLimit);
+  return result;
+}
+
+// `call` asks the driver for the request's bytes and, if that succeeds, completes the request.
+template <class Out, class Call>
+CUresult allocate(const Request& request, Out* out, Call call) {
+  if (has_limit()) [[unlikely]]
+    return allocate_under_limit(request, out, call);
+  return allocate_freely(request, call);
 }
 
 // After the driver has shut down a free fails, but the program did not leak what it tried to free.
@@ -36,12 +89,23 @@ inline bool counts_as_freed(CUresult result) {
 template <class Take, class Call, class Undo>
 CUresult give_back(Take take, Call call, Undo undo) {
   std::invoke_result_t<Take, const Locked&, uint64_t> taken{};
+  Claim still_held;  // the limit has no new room until the driver has answered
   quietly([&] {
     const uint64_t now = now_ns();
-    taken = take(Locked(), now);
+    const Locked tracker;
+    if (has_limit()) [[unlikely]] {
+      still_held.keep_what_is_struck(tracker, [&] { taken = take(tracker, now); });
+    } else {
+      taken = take(tracker, now);
+    }
   });
   const CUresult result = call();
-  if (!counts_as_freed(result)) quietly([&] { undo(Locked(), taken, now_ns()); });
+  if (counts_as_freed(result)) return result;
+  quietly([&] {
+    const Locked tracker;
+    still_held.end(tracker);
+    undo(tracker, taken, now_ns());
+  });
   return result;
 }
 

@@ -27,6 +27,8 @@ struct Tracker : Pinned {
   Contexts contexts{writer, books, allocations};
   VirtualMemory virtual_memory{books};
   std::unordered_map<uint64_t, Pool> pools;
+  // Under a limit: by GPU, the bytes of allocations and frees that the driver has yet to answer.
+  std::array<uint64_t, ledger::kMaxGpus> in_flight{};
 };
 
 // Makes this process's tracker and its ledger. They are never destroyed: calls come until the

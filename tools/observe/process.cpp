@@ -32,6 +32,15 @@ bool Process::has_active_context() const {
   return std::ranges::count(contexts, ledger::ContextState::kActive, &ledger::Context::state) > 0;
 }
 
+std::vector<ledger::Failure> Process::latest_failures() const {
+  const ledger::Failures& all = header.out_of_memory;
+  std::vector<ledger::Failure> latest;
+  for (uint64_t back = std::min<uint64_t>(all.count, ledger::kLatestFailures); back > 0; --back) {
+    latest.push_back(all.latest[(all.count - back) % ledger::kLatestFailures]);
+  }
+  return latest;
+}
+
 const std::string& Process::text(Ref ref) const { return find_or_empty(texts, ref); }
 
 const std::string& Process::gpu_uuid(uint8_t ordinal) const {
@@ -53,6 +62,10 @@ const char* name_of(ledger::Kind kind) {
                          "mipmapped-array", "virtual", "pinned", "registered", "host-pool",
                          "host-virtual", "imported-ipc", "imported-pool", "imported-virtual"},
               kind);
+}
+
+const char* name_of(ledger::Refusal refusal) {
+  return pick(std::array{"allocation", "limit", "context"}, refusal);
 }
 
 const char* name_of(ledger::Release release) {

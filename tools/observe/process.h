@@ -83,6 +83,9 @@ struct Process {
   uint64_t swept_bytes() const;
   bool has_active_context() const;
 
+  // The latest calls that ran out of memory, oldest first.
+  std::vector<ledger::Failure> latest_failures() const;
+
   // These give an empty value for what the ledger does not have.
   const std::string& text(Ref ref) const;
   const std::string& gpu_uuid(uint8_t ordinal) const;
@@ -92,6 +95,7 @@ struct Process {
 
 const char* name_of(State state);
 const char* name_of(ledger::Kind kind);
+const char* name_of(ledger::Refusal refusal);
 const char* name_of(ledger::Release release);
 const char* name_of(ledger::ContextState state);
 

@@ -29,6 +29,30 @@ Json json_of(const Process& process, const ledger::Context& context, bool with_s
   return entry;
 }
 
+Json json_of(const Process& process, const ledger::Failure& failure, bool with_stack) {
+  const bool is_context = failure.refusal == ledger::Refusal::kContext;
+  Json entry{{"cause", name_of(failure.refusal)},
+             {"bytes", is_context ? Json() : Json(failure.bytes)},
+             {"kind", is_context ? Json() : Json(name_of(failure.kind))},
+             {"gpu", or_null(process.gpu_uuid(failure.gpu))},
+             {"live_bytes", failure.live_bytes},
+             {"thread", failure.thread},
+             {"time", unix_seconds(process, failure.time_ns)}};
+  if (with_stack) entry["stack"] = json_of(process.stack(failure.stack));
+  return entry;
+}
+
+Json failures_of(const Process& process, bool with_stacks) {
+  const ledger::Failures& all = process.header.out_of_memory;
+  Json entry{{"count", all.count},
+             {"first", all.count > 0 ? json_of(process, all.first, with_stacks) : Json()},
+             {"latest", Json::array()}};
+  for (const ledger::Failure& failure : process.latest_failures()) {
+    entry["latest"].push_back(json_of(process, failure, with_stacks));
+  }
+  return entry;
+}
+
 Json summary_of(const Inspection& inspection, const Process& process) {
   const ledger::Ending& ending = process.header.ending;
   const bool has_status = ending.how == End::kExit || ending.how == End::kImmediate;
@@ -53,6 +77,7 @@ Json summary_of(const Inspection& inspection, const Process& process) {
              {"started", unix_seconds(process, process.header.created_ns)},
              {"last_seen", unix_seconds(process, ending.seen_ns)},
              {"ledger", process.path},
+             {"out_of_memory", failures_of(process, inspection.selection.pid.has_value())},
              {"gpus", Json::array()},
              {"contexts", Json::array()}};
   for (const ProcessGpu& gpu : process.gpus) {

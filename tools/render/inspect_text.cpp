@@ -134,6 +134,30 @@ std::string render_threads(const Process& process) {
   return table.render();
 }
 
+std::string render_failures(const Snapshot& snapshot, const Process& process) {
+  const uint64_t count = process.header.out_of_memory.count;
+  const std::vector<ledger::Failure> latest = process.latest_failures();
+  std::string text =
+      styled(Style::kBold, "Out of memory") + "\n  " + counted(count, "call") + " failed" +
+      (count > latest.size() ? fmt::format("; the latest {}:\n", latest.size()) : ":\n");
+  for (size_t index = 0; index < latest.size(); ++index) {
+    const ledger::Failure& failure = latest[index];
+    const std::string asked =
+        failure.refusal == ledger::Refusal::kContext
+            ? "a context"
+            : fmt::format("{} ({})", format_size(failure.bytes), name_of(failure.kind));
+    text += fmt::format("  {}{}, {} ago, with {} unfreed{}\n", asked, on_gpu(failure.gpu),
+                        format_time(snapshot.since(process, failure.time_ns)),
+                        format_size(failure.live_bytes),
+                        failure.refusal == ledger::Refusal::kLimit ? ": past CUDACLEAN_LIMIT" : "");
+    // A run of retries shares one stack.
+    if (index + 1 == latest.size() || latest[index + 1].stack != failure.stack) {
+      text += render_stack(process.stack(failure.stack), 6);
+    }
+  }
+  return text;
+}
+
 std::string render_details(const Snapshot& snapshot, const Process& process) {
   std::string text = styled(Style::kBold, describe(snapshot, process)) + "\n";
   text += fmt::format("  device memory {}, pinned host memory {}, imported {}\n",
@@ -156,6 +180,7 @@ std::string render_details(const Snapshot& snapshot, const Process& process) {
   }
   if (!process.allocations.empty())
     text += "\n" + styled(Style::kBold, "By thread") + "\n" + render_threads(process);
+  if (process.header.out_of_memory.count > 0) text += "\n" + render_failures(snapshot, process);
   return text + "\n";
 }
 
