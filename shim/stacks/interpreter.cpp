@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "stacks/code_reuse.h"
 #include "support/host_state.h"
 #include "support/log.h"
 #include "support/next_symbol.h"
@@ -72,6 +73,7 @@ void adopt(void* scope) {
   if (!whole) return refuse(number, "not a build that cudaclean knows");
   python.layout = *layout;
   python.binary = binary->range();
+  count_freed_code(*reinterpret_cast<Deallocator*>(python.code_type + layout->type_deallocator));
   found.store(new Interpreter(python), std::memory_order_release);
 }
 

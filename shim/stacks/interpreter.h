@@ -11,7 +11,7 @@ struct Interpreter {
   PythonLayout layout;
   AddressRange binary;
   const void* runtime;
-  const void* code_type;
+  char* code_type;
   const void* (*own_thread_state)();
   int (*is_finalizing)();
   int (*line_at)(const void* code, int offset);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "stacks/code_reuse.h"
 #include "stacks/python_objects.h"
 
 namespace cudaclean::stacks {
@@ -89,51 +90,18 @@ uint64_t blend(uint64_t first, uint64_t second) {
   return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
 }
 
-// The products do not depend on each other, so the processor works on several at once.
-uint64_t hash_bytes(std::string_view bytes) {
-  const auto word = [&](size_t at) { return field<uint64_t>(bytes.data() + at, 0); };
-  const size_t size = bytes.size();
-  uint64_t hash = size;
-  if (size < 16) {
-    uint64_t words[2] = {};
-    std::ranges::copy(bytes, reinterpret_cast<char*>(words));
-    return hash + blend(words[0], words[1]);
-  }
-  uint64_t salt = 0;
-  for (size_t at = 0; at + 16 < size; at += 16) {
-    salt += 0xc2b2ae3d27d4eb4f;
-    hash += blend(word(at) ^ salt, word(at + 8));
-  }
-  return hash + blend(word(size - 16), word(size - 8));
-}
-
-uint64_t hash_text(const PythonLayout& layout, const char* text) {
-  if (text == nullptr) return 0;
-  const auto pythons_own = field<uint64_t>(text, layout.text_hash);
-  if (pythons_own != UINT64_MAX) return pythons_own;
-  const PythonText content(layout, text);
-  return hash_bytes(content.characters) + content.width;
-}
-
-// By content, since a freed code object's address, and those of its parts, are soon reused.
-uint64_t hash_frame(const PythonLayout& layout, const Cursor& frame) {
-  const char* code = frame.code();
-  const auto offset = static_cast<uint32_t>(std::max(frame.offset(), 0));
-  const auto first_line = field<uint32_t>(code, layout.code_first_line);
-  // Only the start of the table can bear on an early instruction.
-  const std::string_view lines =
-      bytes_in(layout, field(code, layout.code_lines)).substr(0, 256 + size_t{offset} * 16);
-  return blend(blend(hash_text(layout, field(code, layout.code_name)),
-                     hash_text(layout, field(code, layout.code_file))),
-               blend(hash_bytes(lines), uint64_t{first_line} << 32 | offset));
+uint64_t hash_frame(const Cursor& frame) {
+  const uint64_t generation = generation_of(frame.code()).load(std::memory_order_relaxed);
+  return blend(reinterpret_cast<uintptr_t>(frame.code()),
+               generation << 32 | static_cast<uint32_t>(frame.offset()));
 }
 
 }  // namespace
 
-uint64_t hash_python_frames(const Interpreter& python) {
+[[gnu::flatten]] uint64_t hash_python_frames(const Interpreter& python) {
   uint64_t hash = 1;
   walk(
-      python, [&](const Cursor& frame) { hash = blend(hash, hash_frame(python.layout, frame)); },
+      python, [&](const Cursor& frame) { hash = blend(hash, hash_frame(frame)); },
       [&] { hash = blend(hash, 0); });
   return hash;
 }
@@ -142,7 +110,7 @@ std::vector<PythonFrame> copy_python_frames(const Interpreter& python) {
   std::vector<PythonFrame> frames;
   const auto copy = [&](const Cursor& frame) {
     const auto text = [&](int offset) {
-      return PythonText(python.layout, field(frame.code(), offset)).utf8();
+      return utf8_of(python.layout, field(frame.code(), offset));
     };
     const int line = python.line_at(frame.code(), frame.offset());
     frames.push_back({text(python.layout.code_name), text(python.layout.code_file),

@@ -19,16 +19,12 @@ struct PythonLayout {
   int owner_generator;    // a value of frame_owner
   int first_owner_inner;  // from this value up, a frame is the interpreter's own
   int object_type;
+  int type_deallocator;
   int code_name;
   int code_file;
-  int code_first_line;
-  int code_lines;
   int code_instructions;
   int code_first_traceable;
-  int bytes_size;
-  int bytes_data;
   int text_length;
-  int text_hash;
   int text_state;
   int state_kind_bit;  // these three are bit numbers
   int state_compact_bit;

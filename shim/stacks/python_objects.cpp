@@ -1,7 +1,5 @@
 #include "stacks/python_objects.h"
 
-#include <algorithm>
-
 namespace cudaclean::stacks {
 namespace {
 
@@ -23,30 +21,20 @@ void append_utf8(std::string& text, uint32_t code) {
 
 }  // namespace
 
-std::string_view bytes_in(const PythonLayout& layout, const char* object) {
+std::string utf8_of(const PythonLayout& layout, const char* object) {
   if (object == nullptr) return {};
-  return {object + layout.bytes_data, field<size_t>(object, layout.bytes_size)};
-}
-
-PythonText::PythonText(const PythonLayout& layout, const char* object) {
-  if (object == nullptr) return;
   const auto state = field<uint32_t>(object, layout.text_state);
   const uint32_t kind = state >> layout.state_kind_bit & 7;
-  if (kind != 1 && kind != 2 && kind != 4) return;
+  if (kind != 1 && kind != 2 && kind != 4) return {};
   const bool compact = (state >> layout.state_compact_bit & 1) != 0;
   const bool ascii = (state >> layout.state_ascii_bit & 1) != 0;
   const char* data = compact ? object + (ascii ? layout.ascii_data : layout.compact_data)
                              : field(object, layout.text_data_pointer);
-  if (data == nullptr) return;
-  width = kind;
-  characters = {data, std::min(field<size_t>(object, layout.text_length), kMostTextBytes) * width};
-}
-
-std::string PythonText::utf8() const {
+  const size_t length = data != nullptr ? field<size_t>(object, layout.text_length) : 0;
   std::string text;
-  for (size_t at = 0; at < characters.size() && text.size() < kMostTextBytes; at += width) {
+  for (size_t at = 0; at < length && text.size() < kMostTextBytes; ++at) {
     uint32_t code = 0;
-    std::memcpy(&code, &characters[at], width);
+    std::memcpy(&code, data + at * kind, kind);
     append_utf8(text, code);
   }
   return text;

@@ -1,10 +1,9 @@
-// Reads CPython's strings and bytes in place, with none of its functions.
+// Reads CPython's objects in place, with none of its functions.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 #include <string>
-#include <string_view>
 
 #include "stacks/python_layout.h"
 
@@ -17,16 +16,8 @@ Value field(const void* object, int offset) {
   return value;
 }
 
-std::string_view bytes_in(const PythonLayout& layout, const char* object);
-
-// The start of a str, as much as is worth keeping.
-struct PythonText {
-  PythonText(const PythonLayout& layout, const char* object);
-  // Bytes that Python escaped in a file's name are given back, so this may be invalid UTF-8.
-  std::string utf8() const;
-
-  std::string_view characters;
-  size_t width = 1;  // bytes for each
-};
+// The start of a str, as much as is worth keeping. Bytes that Python escaped in a file's name are
+// given back, so this may be invalid UTF-8.
+std::string utf8_of(const PythonLayout& layout, const char* object);
 
 }  // namespace cudaclean::stacks

@@ -83,7 +83,7 @@ next(steps)
 next(steps)
 steps.throw(KeyError())
 asyncio.run(awaits())
-sorted([1, 2], key=lambda _: allocate())
+sorted([1, 2], key=lambda number: allocate() or number)
 for _ in range(80):  # often enough for the interpreter to specialise the code
     weights = Model().weights
 thread = threading.Thread(target=in_thread)
