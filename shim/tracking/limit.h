@@ -35,7 +35,7 @@ class Claim : Pinned {
     std::array<uint64_t, ledger::kMaxGpus> before{};
     for (size_t gpu = 0; gpu < before.size(); ++gpu) before[gpu] = header.gpus[gpu].live_bytes;
     strike();
-    for (uint8_t gpu = 0; gpu < header.gpu_count; ++gpu) {
+    for (uint8_t gpu = 0; gpu < ledger::kMaxGpus; ++gpu) {
       add(tracker, gpu, before[gpu] - header.gpus[gpu].live_bytes);
     }
   }

@@ -52,7 +52,7 @@ std::string render_largest(std::vector<Share> shares, size_t most) {
 uint64_t bytes_of(const Snapshot& snapshot, int pid, const Process* process, const NvmlGpu& gpu) {
   const auto listed = std::ranges::find(gpu.clients, pid, &NvmlClient::pid);
   if (snapshot.nvml_pids_are_ours && listed != gpu.clients.end() && listed->bytes)
-    return *listed->bytes;
+    return listed->bytes.value_or(0);
   if (process == nullptr) return 0;
   const auto found = std::ranges::find(process->gpus, gpu.uuid, &ProcessGpu::uuid);
   return found != process->gpus.end() ? found->live_bytes : 0;
