@@ -51,6 +51,27 @@ Described::Module describe_module(const LoadedObject& object) {
   return module;
 }
 
+size_t frames_before(const Interpreter& python, std::span<void* const> native) {
+  const auto interpreter = std::ranges::find_if(native, [&](void* address) {
+    return python.binary.contains(reinterpret_cast<uintptr_t>(address));
+  });
+  return static_cast<size_t>(interpreter - native.begin());
+}
+
+// Unwinding is the larger part of a capture, so it goes only as deep as this thread has had to.
+std::span<void*> capture_up_to(const Interpreter& python, std::span<void*> room) {
+  thread_local size_t depth = 0;
+  if (depth != 0) {
+    const auto frames = capture_native(room.first(depth));
+    if (frames_before(python, frames) < frames.size()) return frames;
+  }
+  const auto frames = capture_native(room);
+  if (const size_t before = frames_before(python, frames); before < frames.size()) {
+    depth = static_cast<size_t>(&frames[before] - room.data()) + 1;
+  }
+  return frames;
+}
+
 // The interpreter's native frames are dropped. They change as it optimises the code, and would
 // split one line's allocations among several stacks.
 void add_python_frames(std::span<void* const> native, Described& stack) {
@@ -59,10 +80,7 @@ void add_python_frames(std::span<void* const> native, Described& stack) {
   if (python == nullptr) return;
   stack.python = copy_python_frames(*python);
   if (stack.python.empty()) return;
-  const auto interpreter = std::ranges::find_if(native, [&](void* address) {
-    return python->binary.contains(reinterpret_cast<uintptr_t>(address));
-  });
-  stack.native.resize(static_cast<size_t>(interpreter - native.begin()));
+  stack.native.resize(frames_before(*python, native));
 }
 
 template <class Value>
@@ -73,14 +91,16 @@ std::string_view bytes_of(std::span<const Value> values) {
 }  // namespace
 
 Capture::Capture() : hash_(mix(1, unloads.load(std::memory_order_relaxed))) {
-  if (settings().native_stacks) native_ = capture_native(addresses_);
-  for (void* address : native_) hash_ = mix(hash_, reinterpret_cast<uintptr_t>(address));
-  if (!settings().python_stacks) return;
+  const auto& wanted = settings();
   // Otherwise describe() looks: an interpreter that was loaded late makes the native stack new.
-  if (native_.empty()) look_for_interpreter();
-  if (const Interpreter* python = known_interpreter()) {
-    hash_ = mix(hash_, hash_python_frames(*python));
+  if (wanted.python_stacks && !wanted.native_stacks) look_for_interpreter();
+  const Interpreter* python = known_interpreter();
+  const uint64_t python_hash = python != nullptr ? hash_python_frames(*python) : 0;
+  if (wanted.native_stacks) {
+    native_ = python_hash != 0 ? capture_up_to(*python, addresses_) : capture_native(addresses_);
   }
+  hash_ = mix(hash_, python_hash);
+  for (void* address : native_) hash_ = mix(hash_, reinterpret_cast<uintptr_t>(address));
 }
 
 Described Capture::describe() const {

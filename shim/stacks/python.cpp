@@ -99,7 +99,7 @@ uint64_t hash_frame(const Cursor& frame) {
 }  // namespace
 
 [[gnu::flatten]] uint64_t hash_python_frames(const Interpreter& python) {
-  uint64_t hash = 1;
+  uint64_t hash = 0;
   walk(
       python, [&](const Cursor& frame) { hash = blend(hash, hash_frame(frame)); },
       [&] { hash = blend(hash, 0); });

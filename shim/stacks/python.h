@@ -16,7 +16,8 @@ struct PythonFrame {
   uint32_t line = 0;
 };
 
-// Equal for two stacks only if they read the same. Copies nothing and looks up no line.
+// Equal for two stacks only if they read the same, and 0 for none. Copies nothing and looks up no
+// line.
 uint64_t hash_python_frames(const Interpreter& python);
 
 // Innermost first.
