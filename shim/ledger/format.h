@@ -15,16 +15,15 @@ inline constexpr char kSuffix[] = ".ledger";
 // A job's tag has this many letters. A job that runs inside it adds letters of its own.
 inline constexpr uint32_t kJobLetters = 15;
 // Files named after such a tag, beside the ledgers.
-inline constexpr char kKeepSuffix[] =
-    ".keep";  // while it is locked, the job's ledgers are not pruned
-inline constexpr char kLostSuffix[] =
-    ".lost";  // a process of such a job could not write its ledger
+inline constexpr char kKeepSuffix[] = ".keep";  // while locked, the job's ledgers are not pruned
+inline constexpr char kLostSuffix[] = ".lost";  // one of its ledgers could not be written
 inline constexpr char kDefaultFolderPrefix[] = "/dev/shm/cudaclean-";  // then the user id
 inline constexpr uint32_t kMaxFileBytes = 512U << 20;
 inline constexpr uint32_t kMaxGpus = 32;
 inline constexpr uint8_t kNoGpu = 0xff;
 inline constexpr uint32_t kHistoryBuckets = 512;
 inline constexpr uint32_t kLatestFailures = 8;
+inline constexpr uint32_t kMostMarks = 256;
 
 // A record's offset in the file; 0 for none.
 using Ref = uint32_t;
@@ -188,6 +187,7 @@ enum class Type : uint32_t {
   kContext,
   kHistory,
   kFunction,
+  kMark,
 };
 
 // Starts every record. Readers skip types that they do not know.
@@ -292,6 +292,15 @@ struct Context {
   uint8_t padding;
 };
 
+// A moment that the program named. Past kMostMarks, the oldest is written over.
+struct Mark {
+  static constexpr Type kType = Type::kMark;
+  Head head;
+  uint64_t time_ns;  // stored last
+  uint64_t live_bytes;
+  char name[64];
+};
+
 struct Bucket {
   uint64_t high_bytes;
   uint64_t last_bytes;
@@ -309,6 +318,7 @@ struct History {
 static_assert(sizeof(Identity) == 80 && sizeof(Gpu) == 112 && sizeof(Ending) == 32);
 static_assert(sizeof(Launcher) == 24 && sizeof(Failure) == 40 && sizeof(Header) == 5288);
 static_assert(sizeof(Text) == 8 && sizeof(Module) == 64 && sizeof(Function) == 16);
+static_assert(sizeof(Mark) == 88);
 static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 152);
 static_assert(sizeof(Allocation) == 72 && sizeof(Context) == 40 && sizeof(History) == 8208);
 

@@ -66,6 +66,7 @@ void Books::enter(Allocation& allocation, uint64_t now_ns) {
   ledger::Total& total = header.totals[static_cast<size_t>(account)];
   total.live_bytes += allocation.bytes;
   ++total.live_count;
+  recent_peak_ = std::max(recent_peak_, live_bytes());
   if (total.live_bytes > total.peak_bytes) {
     total.peak_bytes = total.live_bytes;
     if (account == Account::kDevice) {
@@ -123,6 +124,21 @@ void Books::strike(const Allocation& allocation, Cause cause, uint64_t now_ns) {
 void Books::set_share(Allocation& allocation, uint64_t share) {
   allocation.share = share;
   if (allocation.record != 0) writer_.at<ledger::Allocation>(allocation.record).share = share;
+}
+
+void Books::mark(std::string_view name, uint64_t now_ns) {
+  Ref& slot = marks_[mark_count_++ % marks_.size()];
+  if (slot == 0) slot = writer_.append(ledger::Mark{});
+  if (slot == 0) return;
+  auto& record = writer_.at<ledger::Mark>(slot);
+  ledger::publish(record.time_ns, uint64_t{0});
+  record.name[name.copy(record.name, sizeof record.name - 1)] = '\0';
+  record.live_bytes = live_bytes();
+  ledger::publish(record.time_ns, now_ns);
+}
+
+uint64_t Books::live_bytes() const {
+  return writer_.header().totals[static_cast<size_t>(Account::kDevice)].live_bytes;
 }
 
 Ref Books::site_for(const Allocation& allocation) {

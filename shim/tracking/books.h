@@ -1,6 +1,7 @@
 // Keeps a ledger's sums and records in step with what is live.
 #pragma once
 
+#include <array>
 #include <unordered_map>
 #include <vector>
 
@@ -40,6 +41,13 @@ class Books {
 
   // Orders allocations and contexts by when we learned of them.
   uint64_t next_serial() { return ++serial_; }
+  uint64_t last_serial() const { return serial_; }
+
+  // The most device memory since the last reset.
+  uint64_t recent_peak() const { return recent_peak_; }
+  void reset_recent_peak() { recent_peak_ = live_bytes(); }
+
+  void mark(std::string_view name, uint64_t now_ns);
 
   void enter(Allocation& allocation, uint64_t now_ns);
 
@@ -49,6 +57,7 @@ class Books {
   void set_share(Allocation& allocation, uint64_t share);
 
  private:
+  uint64_t live_bytes() const;
   Ref site_for(const Allocation& allocation);
   Ref take_slot();
   void note_share_of_peak(ledger::Site& site) const;
@@ -58,6 +67,9 @@ class Books {
   uint64_t serial_ = 0;
   std::unordered_map<uint64_t, Ref> sites_;
   std::vector<Ref> free_slots_;
+  uint64_t recent_peak_ = 0;
+  uint64_t mark_count_ = 0;
+  std::array<Ref, ledger::kMostMarks> marks_{};
 };
 
 // Adds a reading taken `elapsed_ns` after the ledger's creation.

@@ -33,6 +33,13 @@ void VirtualMemory::add_mapping(const Mapping& mapping, uint64_t now_ns) {
   mappings_[mapping.address] = mapping;
 }
 
+std::set<const VirtualMemory::Physical*> VirtualMemory::all() const {
+  std::set<const Physical*> found;
+  for (const auto& [handle, entry] : handles_) found.insert(entry.physical.get());
+  for (const auto& [address, mapping] : mappings_) found.insert(mapping.physical.get());
+  return found;
+}
+
 void VirtualMemory::retain(uint64_t handle, uint64_t mapped_address, uint64_t now_ns) {
   auto found = mappings_.upper_bound(mapped_address);
   if (found == mappings_.begin()) return;

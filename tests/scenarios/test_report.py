@@ -177,3 +177,10 @@ def test_json_and_bad_usage(lab):
         result = lab.cudaclean("report", *words)
         assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
     assert page.read_text() == "old"
+
+
+def test_marks_are_drawn_as_text(lab, browser, show):
+    code = "import ctypes, gpu; gpu.start(); gpu.alloc(1); ctypes.CDLL(None).cudaclean_mark(b'<i>')"
+    assert lab.run(lab.script(code)).returncode == 0
+    show()
+    assert browser.texts("#timelines .mark text") == ["<i>"]

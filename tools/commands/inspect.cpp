@@ -19,6 +19,8 @@ class Inspect : public Command {
     options.flag("--watch", watch_, "Show it again and again, until interrupted");
     options.time("--interval", interval_, "Time between views (default 1s)");
     options.time("--stuck-after", stuck_after_, "When an exit counts as stuck (default 10s)");
+    options.flag("--ledgers-only", ledgers_only_,
+                 "Do not look for holders or ask NVML, which is quicker");
     options.flag("--json", json_, "Write JSON");
   }
 
@@ -32,7 +34,7 @@ class Inspect : public Command {
   }
 
   int show() {
-    Snapshot snapshot = observe();
+    Snapshot snapshot = observe({.ask_nvml = !ledgers_only_, .scan_holders = !ledgers_only_});
     const Diagnosis diagnosis =
         diagnose(snapshot, {stuck_after_.value_or(Thresholds().stuck_after)});
     const Inspection inspection{snapshot, diagnosis, selection_,
@@ -64,6 +66,7 @@ class Inspect : public Command {
 
   Selection selection_;
   bool json_ = false;
+  bool ledgers_only_ = false;
   bool watch_ = false;
   std::optional<std::chrono::nanoseconds> interval_;
   std::optional<std::chrono::nanoseconds> stuck_after_;

@@ -115,6 +115,12 @@ void take_record(Process& process, std::vector<Ref>& slots, Ref ref, Type type,
         process.contexts.push_back(context);
       }
       break;
+    case Type::kMark:
+      if (auto mark = copy_of<Mark>(bytes); mark.time_ns != 0) {
+        terminate(mark.name);
+        process.marks.push_back(mark);
+      }
+      break;
     case Type::kAllocation:
       if (const auto allocation = copy_of<Allocation>(bytes); allocation.serial != 0) {
         process.allocations.push_back(allocation);
@@ -166,6 +172,7 @@ void add_up(Process& process) {
     if (site.peak_epoch != header.peak_epoch) site.bytes_at_peak = site.live_bytes;
   }
   std::ranges::sort(process.allocations, {}, &Allocation::serial);
+  std::ranges::sort(process.marks, {}, &Mark::time_ns);
   if (!process.complete()) return;
   for (Total& total : header.totals) total.live_bytes = total.live_count = 0;
   for (ProcessGpu& gpu : process.gpus) gpu.live_bytes = 0;

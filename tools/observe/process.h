@@ -61,6 +61,7 @@ struct Process {
   std::vector<ProcessGpu> gpus;  // by ordinal
   std::vector<ledger::Context> contexts;
   std::vector<ledger::Allocation> allocations;  // oldest first
+  std::vector<ledger::Mark> marks;              // oldest first
   std::unordered_map<Ref, ledger::Site> sites;
   std::unordered_map<Ref, RawStack> raw_stacks;
   std::unordered_map<Ref, ledger::Module> modules;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "diagnose/frameworks.h"
 #include "diagnose/gpu_use.h"
 #include "render/inspect.h"
 #include "render/json.h"
@@ -79,6 +80,7 @@ Json summary_of(const Inspection& inspection, const Process& process) {
              {"ledger", process.path},
              {"out_of_memory", failures_of(process, inspection.selection.pid.has_value())},
              {"gpus", Json::array()},
+             {"marks", Json::array()},
              {"contexts", Json::array()}};
   for (const ProcessGpu& gpu : process.gpus) {
     entry["gpus"].push_back({{"gpu", gpu.uuid},
@@ -86,10 +88,25 @@ Json summary_of(const Inspection& inspection, const Process& process) {
                              {"live_bytes", gpu.live_bytes},
                              {"peak_bytes", gpu.peak_bytes}});
   }
+  for (const ledger::Mark& mark : process.marks) {
+    entry["marks"].push_back({{"name", std::string(mark.name)},
+                              {"time", unix_seconds(process, mark.time_ns)},
+                              {"live_bytes", mark.live_bytes}});
+  }
   for (const ledger::Context& context : process.contexts) {
     entry["contexts"].push_back(json_of(process, context, inspection.selection.pid.has_value()));
   }
   return entry;
+}
+
+// The members that all allocations of one stack share.
+std::string members_for(const Stack& stack) {
+  const Frame* own = user_frame(stack);
+  const std::string text =
+      to_text({{"cache", or_null(std::string(cache_owner(stack)))},
+               {"own_frame", own != nullptr ? json_of(Stack{*own})[0] : Json()},
+               {"stack", json_of(stack)}});
+  return text.substr(1, text.size() - 2);
 }
 
 void write_allocations(const Process& process, std::FILE* out) {
@@ -99,16 +116,17 @@ void write_allocations(const Process& process, std::FILE* out) {
   for (const ledger::Allocation& allocation : process.allocations) {
     const Ref ref = process.stack_of(allocation);
     std::string& stack = stacks[ref];
-    if (stack.empty()) stack = to_text(json_of(process.stack(ref)));
+    if (stack.empty()) stack = members_for(process.stack(ref));
     std::string& name = names[allocation.thread_name];
     if (name.empty()) name = to_text(process.text(allocation.thread_name));
     const std::string& gpu = process.gpu_uuid(allocation.gpu);
     fmt::print(out,
                R"({}{{"address":"{:#x}","bytes":{},"kind":"{}","gpu":{},"context":"{:#x}",)"
-               R"("thread":{},"thread_name":{},"time":{:.6f},"stack":{}}})",
+               R"("thread":{},"thread_name":{},"time":{:.6f},"serial":{},{}}})",
                std::exchange(separator, ","), allocation.address, allocation.bytes,
                name_of(allocation.kind), gpu.empty() ? "null" : '"' + gpu + '"', allocation.context,
-               allocation.thread, name, unix_seconds(process, allocation.time_ns), stack);
+               allocation.thread, name, unix_seconds(process, allocation.time_ns),
+               allocation.serial, stack);
   }
 }
 

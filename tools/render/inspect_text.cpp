@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "diagnose/gpu_use.h"
 #include "render/inspect.h"
@@ -170,6 +171,13 @@ std::string render_details(const Snapshot& snapshot, const Process& process) {
   }
   if (process.header.ending.release != ledger::Release::kNotTried) {
     text += fmt::format("  release by cudaclean: {}\n", name_of(process.header.ending.release));
+  }
+  constexpr size_t kMarksShown = 5;
+  for (const ledger::Mark& mark :
+       std::span(process.marks).last(std::min(kMarksShown, process.marks.size()))) {
+    text += fmt::format("  mark \"{}\", {} ago: {}\n", printable(mark.name),
+                        format_time(snapshot.since(process, mark.time_ns)),
+                        format_size(mark.live_bytes));
   }
   if (const std::string sites = render_sites(process); !sites.empty()) {
     text +=

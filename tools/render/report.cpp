@@ -88,6 +88,15 @@ Json gpus_of(const Process& process) {
   return gpus;
 }
 
+// Pairs of microseconds and names.
+Json marks_of(const Process& process) {
+  Json marks = Json::array();
+  for (const ledger::Mark& mark : process.marks) {
+    marks.push_back({(mark.time_ns - process.header.created_ns) / 1000, printable(mark.name)});
+  }
+  return marks;
+}
+
 Json sites_of(const Process& process, FrameTable& table) {
   Json sites = Json::array();
   for (const auto& [ref, site] : process.sites) {
@@ -118,6 +127,7 @@ std::string report_json(const Report& report) {
                          {"peak_bytes", process->total().peak_bytes},
                          {"live_bytes", process->total().live_bytes},
                          {"gpus", gpus_of(*process)},
+                         {"marks", marks_of(*process)},
                          {"sites", sites_of(*process, table)}});
   }
   Json findings = Json::array();

@@ -71,6 +71,21 @@ function drawAxes(svg, x, y) {
     .call(d3.axisLeft(y).tickValues(d3.range(0, most, step)).tickFormat(formatSize).tickSize(left - right));
 }
 
+// Of marks that are too close to read, the first is drawn.
+function drawMarks(svg, x, y, uses, origin) {
+  const [left, right] = x.range();
+  const marks = uses.flatMap(({ process }) =>
+    process.marks.map(([time, name]) => ({ at: x(process.start_unix_us - origin + time), name })));
+  let free = left;
+  for (const { at, name } of d3.sort(marks, (mark) => mark.at)) {
+    if (at < free || at > right) continue;
+    free = at + 14;
+    const mark = svg.append("g").attr("class", "mark").attr("transform", `translate(${at},0)`);
+    mark.append("line").attr("y1", y.range()[1]).attr("y2", y(0));
+    mark.append("text").attr("transform", "rotate(90)").attr("x", y.range()[1]).attr("y", -3).text(name);
+  }
+}
+
 function drawTimeline(figure, uses, origin, period, onZoom) {
   const { gpu } = uses[0];
   const heading = figure.append("h3").text(`${gpu.name} `).attr("title", gpu.uuid);
@@ -93,6 +108,8 @@ function drawTimeline(figure, uses, origin, period, onZoom) {
   svg.append("g").selectAll("path")
     .data(d3.stack().keys(d3.range(layers.length))([...columns, columns.at(-1)]))
     .join("path").attr("class", "layer").attr("d", area).attr("fill", ({ key }) => layers[key].colour);
+
+  drawMarks(svg, x, y, uses, origin);
 
   const brush = d3.brushX().extent([[left, top], [right, bottom]])
     .on("end", ({ selection }) => selection && onZoom(selection.map(x.invert)));

@@ -1,0 +1,62 @@
+// What the Python package asks of the shim in its own process (tools/python/cudaclean/_shim.py).
+// Before CUDA is up, and in a forked child, each call does nothing.
+#include "support/clock.h"
+#include "tracking/tracker.h"
+
+#define CUDACLEAN_PUBLIC extern "C" [[gnu::visibility("default")]]
+
+namespace cudaclean::tracking {
+namespace {
+
+struct Status {
+  uint64_t serial;
+  uint64_t live_bytes;
+  uint64_t host_bytes;
+  uint64_t recent_peak_bytes;
+};
+
+template <class Work>
+void with_tracker(Work work) {
+  if (own_tracker() == nullptr || InsideHook::now()) return;
+  const InsideHook inside;
+  quietly([&] { work(Locked()); });
+}
+
+}  // namespace
+
+CUDACLEAN_PUBLIC void cudaclean_status(Status* status) {
+  with_tracker([&](const Locked& tracker) {
+    const auto live = [&](ledger::Account account) {
+      return tracker->writer.header().totals[static_cast<size_t>(account)].live_bytes;
+    };
+    *status = {tracker->books.last_serial(), live(ledger::Account::kDevice),
+               live(ledger::Account::kHost), tracker->books.recent_peak()};
+  });
+}
+
+CUDACLEAN_PUBLIC uint64_t cudaclean_bytes_since(uint64_t serial) {
+  uint64_t bytes = 0;
+  with_tracker([&](const Locked& tracker) {
+    if (serial >= tracker->books.last_serial()) return;
+    const auto add = [&](const Allocation& allocation) {
+      if (allocation.serial > serial && account_of(allocation.kind) != ledger::Account::kImported) {
+        bytes += allocation.bytes;
+      }
+    };
+    for (const auto& space : tracker->allocations.all()) {
+      for (const auto& [address, allocation] : space) add(allocation);
+    }
+    for (const auto* physical : tracker->virtual_memory.all()) add(physical->allocation);
+  });
+  return bytes;
+}
+
+CUDACLEAN_PUBLIC void cudaclean_reset_peak() {
+  with_tracker([](const Locked& tracker) { tracker->books.reset_recent_peak(); });
+}
+
+CUDACLEAN_PUBLIC void cudaclean_mark(const char* name) {
+  with_tracker([&](const Locked& tracker) { tracker->books.mark(name, now_ns()); });
+}
+
+}  // namespace cudaclean::tracking

@@ -1,0 +1,106 @@
+"""Judges each test by what is left once its fixtures are torn down."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from . import _frameworks, _shim
+from ._leaks import Leak, Stretch, begin, find_leak
+from ._snapshot import Mark, format_size
+
+
+def _limit(item: pytest.Item, name: str, unmarked: float, bare: float | None) -> float:
+    marker = item.get_closest_marker(name)
+    if marker is None:
+        return unmarked
+    size = marker.args[0] if marker.args else marker.kwargs.get("size", bare)
+    if isinstance(size, (int, float)):
+        return size
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])i?)?b?\s*", str(size).lower())
+    if match is None:
+        raise ValueError(f'{name}({size!r}): give a size such as "512MiB"')
+    return float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " "))
+
+
+@dataclass
+class Run:
+    reports: list[pytest.TestReport]
+    leak: Leak | None = None
+    has_grown: bool = False
+    problem: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return all(report.passed for report in self.reports)
+
+
+class Gate:
+    def __init__(self, rerun: bool) -> None:
+        self._rerun = rerun
+        self._excused: list[Stretch] = []
+        self._peak = 0
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
+        """What a wider-scoped fixture makes belongs to no one test."""
+        if fixturedef.scope == "function":
+            yield
+            return
+        start, nested = Mark.now(), len(self._excused)
+        yield
+        self._excused[nested:] = [(start, Mark.now())]
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Iterator[None]:
+        before = _shim.status().live_bytes
+        _shim.reset_peak()
+        yield
+        self._peak = _shim.status().recent_peak_bytes - before
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        run = self._run(item, nextitem)
+        # A first-use cost is paid once; a leak comes again.
+        if run.leak is not None and run.problem is None and self._rerun:
+            again = self._run(item, nextitem)
+            if again.passed and not (again.leak and again.has_grown):
+                run.leak = None
+        if problem := run.problem or run.leak:
+            (call,) = (report for report in run.reports if report.when == "call")
+            call.outcome, call.longrepr = "failed", f"cudaclean: {problem}"
+        for report in run.reports:
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    def _run(self, item: pytest.Item, nextitem: pytest.Item | None) -> Run:
+        self._excused = []
+        start = begin()
+        run = Run(runtestprotocol(item, log=False, nextitem=nextitem))
+        if not run.passed or not any(report.when == "call" for report in run.reports):
+            _frameworks.reclaim()  # so that what its traceback held is not freed in the next test
+            return run
+        try:
+            most = _limit(item, "gpu_max_peak", unmarked=math.inf, bare=None)
+            allowed = _limit(item, "gpu_allow_leak", unmarked=0, bare=math.inf)
+            leak = find_leak(start, self._excused) if allowed != math.inf else None
+        except (ValueError, OSError) as error:
+            run.problem = str(error)
+            return run
+        if self._peak > most:
+            peak, limit = format_size(self._peak), format_size(most)
+            run.problem = f"the test added {peak} at its peak, over its limit of {limit}"
+        if leak is not None and leak.bytes > allowed:
+            end = Mark.now()
+            run.leak = leak
+            run.has_grown = (
+                end.live_bytes > start.live_bytes or end.tensor_bytes > start.tensor_bytes
+            )
+        return run

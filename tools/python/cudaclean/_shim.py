@@ -1,0 +1,82 @@
+"""The shim in this process (shim/hooks/api.cpp), and the inspector's view of it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import os
+import subprocess
+from typing import Any
+
+from ._install import program_path
+
+
+class Status(ctypes.Structure):
+    """All 0 before CUDA is initialised, and with no shim."""
+
+    serial: int  # rises with each allocation
+    live_bytes: int
+    host_bytes: int
+    recent_peak_bytes: int  # since reset_peak()
+    _fields_ = [
+        (name, ctypes.c_uint64)
+        for name in ("serial", "live_bytes", "host_bytes", "recent_peak_bytes")
+    ]
+
+
+@functools.lru_cache(maxsize=None)
+def _library() -> ctypes.CDLL | None:
+    library = ctypes.CDLL(None)
+    if not hasattr(library, "cudaclean_status"):
+        return None
+    library.cudaclean_bytes_since.argtypes = [ctypes.c_uint64]
+    library.cudaclean_bytes_since.restype = ctypes.c_uint64
+    return library
+
+
+def is_loaded() -> bool:
+    return _library() is not None
+
+
+def status() -> Status:
+    result = Status()
+    if library := _library():
+        library.cudaclean_status(ctypes.byref(result))
+    return result
+
+
+def bytes_since(serial: int) -> int:
+    """Device and pinned memory that was allocated after that serial and is still live."""
+    library = _library()
+    return int(library.cudaclean_bytes_since(serial)) if library else 0
+
+
+def reset_peak() -> None:
+    if library := _library():
+        library.cudaclean_reset_peak()
+
+
+def mark(name: str) -> None:
+    if library := _library():
+        library.cudaclean_mark(name.encode(errors="replace"))
+
+
+def inspect(*words: str) -> str:
+    argv = [program_path(), "inspect", *words]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode != 0:
+        raise OSError(f"cudaclean inspect failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode()
+
+
+def own_ledger() -> dict[str, Any] | None:
+    """The inspector's entry for this process."""
+    if status().serial == 0:
+        return None
+    seen = json.loads(inspect("--json", "--ledgers-only", "--pid", str(os.getpid())))
+    return next((one for one in seen["processes"] if one["state"] in ("running", "exiting")), None)
+
+
+def holders() -> list[dict[str, Any]]:
+    return list(json.loads(inspect("--json"))["holders"])
