@@ -9,6 +9,7 @@
 #include "ledger/folder.h"
 #include "observe/ledger_reader.h"
 #include "observe/regular_file.h"
+#include "observe/tasks.h"
 
 namespace cudaclean {
 namespace {
@@ -49,6 +50,57 @@ std::optional<Process> read_file(const Descriptor& folder, uid_t folder_owner, c
   process.file_group = status.st_gid;
   process.inode = status.st_ino;
   return process;
+}
+
+// An absolute link under /proc/PID/root would lead into our own files, so none is followed.
+Descriptor open_below(const Descriptor& folder, const char* name) {
+  return Descriptor::open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, folder.get());
+}
+
+// Once the main thread has left, only the others show the root.
+Descriptor root_of(int pid) {
+  const Descriptor threads =
+      Descriptor::open(ShortText("/proc/", pid, "/task").c_str(), O_RDONLY | O_DIRECTORY);
+  Descriptor root;
+  for_each_entry(threads, [&](const char* id) {
+    if (!root)
+      root = Descriptor::open(ShortText(id, "/root").c_str(), O_PATH | O_DIRECTORY, threads.get());
+  });
+  return root;
+}
+
+bool is_our_shm(const Descriptor& folder) {
+  struct stat theirs {};
+  struct stat ours {};
+  return fstat(folder.get(), &theirs) == 0 && stat("/dev/shm", &ours) == 0 &&
+         theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+// Every container's /dev/shm counts its inodes from 1, so a number alone names no file. The ledger
+// must also be in this task's own view and name this task: no container speaks for another.
+std::optional<Process> ledger_in(const Descriptor& folder, const std::string& path,
+                                 const Task& task, const std::string& job,
+                                 std::vector<Problem>& problems) {
+  std::optional<Process> found;
+  struct stat status {};
+  if (fstat(folder.get(), &status) != 0 || status.st_uid != task.uid) return found;
+  for_each_entry(folder, [&](const char* name) {
+    if (found || !std::string_view(name).ends_with(ledger::kSuffix) ||
+        fstatat(folder.get(), name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !task.mapped_ledgers.contains(status.st_ino))
+      return;
+    const std::string file = path + "/" + name;
+    try {
+      found = read_file(folder, task.uid, name, job);
+    } catch (const DamagedLedger& error) {
+      problems.push_back({file, std::string("skipped this ledger: ") + error.what()});
+    }
+    if (!found) return;
+    found->path = file;
+    const ledger::Identity& owner = found->header.owner;
+    if (owner.pid_namespace != task.pid_namespace || owner.pid != task.namespace_pid) found.reset();
+  });
+  return found;
 }
 
 }  // namespace
@@ -93,6 +145,23 @@ void read_ledger_folder(const std::string& path, const std::string& job,
       problems.push_back({file, std::string("skipped this ledger: ") + error.what()});
     }
   });
+}
+
+std::optional<Process> read_contained_ledger(const Task& task, const std::string& job,
+                                             std::vector<Problem>& problems) {
+  std::optional<Process> found;
+  if (chosen_folder() != nullptr) return found;
+  const Descriptor shm = open_below(open_below(root_of(task.stat.pid), "dev"), "shm");
+  if (!shm || is_our_shm(shm)) return found;
+  // The folder's name has the user's number inside the container, which need not be ours for it.
+  for_each_entry(shm, [&](const char* name) {
+    const std::string path = std::string("/dev/shm/") + name;
+    if (found || !path.starts_with(ledger::kDefaultFolderPrefix)) return;
+    found =
+        ledger_in(open_below(shm, name), "/proc/" + std::to_string(task.stat.pid) + "/root" + path,
+                  task, job, problems);
+  });
+  return found;
 }
 
 }  // namespace cudaclean

@@ -8,6 +8,8 @@
 
 namespace cudaclean {
 
+struct Task;
+
 // Something that we could not read, or were not allowed to.
 struct Problem {
   std::string file;  // empty if it is about no one file
@@ -24,5 +26,10 @@ std::vector<std::string> ledger_folders();
 // Adds the folder's ledgers to `processes`: all of them, or those of one job.
 void read_ledger_folder(const std::string& folder, const std::string& job,
                         std::vector<Process>& processes, std::vector<Problem>& problems);
+
+// The ledger that this process writes in a /dev/shm other than ours, as in a container. Nothing if
+// CUDACLEAN_DIR is set. The task needs its details.
+std::optional<Process> read_contained_ledger(const Task& task, const std::string& job,
+                                             std::vector<Problem>& problems);
 
 }  // namespace cudaclean

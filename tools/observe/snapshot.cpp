@@ -24,6 +24,8 @@ Task* find_writer(Snapshot& snapshot, const Process& process) {
       return nullptr;
     return is_writer(found->second) ? &found->second : nullptr;
   }
+  // A later container may have an ended one's namespace number, PID and inode number, all three.
+  if (process.has(ledger::kLockMarksLife) && !process.locked) return nullptr;
   for (auto& [pid, task] : snapshot.tasks) {
     if (task.mapped_ledgers.contains(process.inode) && is_writer(task)) return &task;
   }
@@ -44,6 +46,16 @@ void place(Snapshot& snapshot, Process& process) {
                                               snapshot.boot_id != owner.boot_id);
   process.state =
       state_of(process, process.has(ledger::kLockMarksLife) ? process.locked : writer != nullptr);
+}
+
+void add_contained_ledgers(Snapshot& snapshot, const std::string& job) {
+  for (const auto& [pid, task] : snapshot.tasks) {
+    if (!task.holds() || task.mapped_ledgers.empty() || snapshot.ledger_of(task) != nullptr)
+      continue;
+    if (auto process = read_contained_ledger(task, job, snapshot.problems)) {
+      place(snapshot, snapshot.processes.emplace_back(std::move(*process)));
+    }
+  }
 }
 
 void detail_ancestors_of_holders(Tasks& tasks) {
@@ -141,9 +153,10 @@ Snapshot observe(const Scope& scope) {
   for (const std::string& folder : ledger_folders()) {
     read_ledger_folder(folder, scope.job, snapshot.processes, snapshot.problems);
   }
+  for (Process& process : snapshot.processes) place(snapshot, process);
+  add_contained_ledgers(snapshot, scope.job);
   std::ranges::sort(snapshot.processes, {},
                     [](const Process& process) { return process.header.created_unix_ns; });
-  for (Process& process : snapshot.processes) place(snapshot, process);
   join_nvml(snapshot);
   const bool any_holder =
       std::ranges::any_of(snapshot.tasks, [](const auto& entry) { return entry.second.holds(); });
