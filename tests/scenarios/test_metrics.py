@@ -1,0 +1,153 @@
+"""`cudaclean metrics` and its alert rules, also under a real Prometheus."""
+
+import contextlib
+import http.client
+import json
+import re
+import signal
+import socket
+import subprocess
+
+from lab import CUDACLEAN, MIB, PATIENCE, wait_until
+from programs.cluster import CLUSTER_FILES, HERE, free_port, servers
+
+RULES = CLUSTER_FILES / "prometheus-alerts.yml"
+TRAINER = """
+    import gpu, os, time
+    gpu.start(); gpu.alloc(64 << 20)
+    if os.fork() == 0:
+        gpu.say("forked")
+    time.sleep(600)
+"""
+
+
+def abandon(lab):
+    job = lab.start(lab.script(TRAINER), shim=False)
+    job.line()
+    job.end(signal.SIGKILL)
+
+
+def samples(page):
+    pairs = (line.split() for line in page.splitlines() if not line.startswith("#"))
+    return {name.replace("cudaclean_", ""): int(value) for name, value in pairs}
+
+
+def on_gpu(lab, name, gpu=0):
+    return f'gpu_{name}{{gpu="{gpu}",uuid="{lab.sim.uuid(gpu)}"}}'
+
+
+def serve(lab, address="0", *words, **settings):
+    job = lab.start([CUDACLEAN, "metrics", "--listen", address, *words], shim=False, **settings)
+    wait_until(lambda: "\n" in job.messages())
+    return job, int(re.search(r"http://127\.0\.0\.1:(\d+)/metrics", job.messages())[1])
+
+
+def get(port, path="/metrics"):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, PATIENCE)) as client:
+        client.request("GET", path)
+        return client.getresponse().read().decode()
+
+
+def promtool(*words, page=None):
+    argv = [servers() / "bin/promtool", *words]
+    return subprocess.run(argv, input=page, text=True, check=False).returncode
+
+
+def test_holders_change_the_values_and_not_the_series(lab):
+    idle = samples(lab.cudaclean("metrics").stdout)
+    abandon(lab)
+    page = lab.cudaclean("metrics").stdout
+    seen = samples(page)
+    assert seen.keys() == idle.keys()
+    assert [seen[on_gpu(lab, "abandoned_bytes", gpu)] for gpu in (0, 1)] == [64 * MIB, 0]
+    assert seen['holders{verdict="abandoned"}'] == seen['findings{kind="inherited-holder"}'] == 1
+    assert [value for name, value in seen.items() if name.startswith("up")] == [1, 1, 1]
+    assert promtool("check", "metrics", page=page) == 0
+
+
+def test_a_textfile_is_written(lab):
+    abandon(lab)
+    file = lab.folder / "gpu.prom"
+    assert lab.cudaclean("metrics", "--textfile", file).stdout == ""
+    assert samples(file.read_text())[on_gpu(lab, "abandoned_bytes")] == 64 * MIB
+    assert lab.cudaclean("metrics", "--textfile", lab.folder / "no/file").returncode == 2
+
+
+def test_what_cannot_be_seen_is_down_and_has_no_figures(lab):
+    lab.sim.set_condition(1, health="lost")
+    lab.ledgers.mkdir()
+    (lab.ledgers / "junk.ledger").write_text("junk" * 4096)
+    seen = samples(lab.cudaclean("metrics").stdout)
+    assert [value for name, value in seen.items() if 'gpu="1"' in name] == [0]
+    assert (seen[on_gpu(lab, "up")], seen['up{source="ledgers"}']) == (1, 0)
+
+
+def test_a_hung_nvml_is_reported_at_every_scrape(lab):
+    _, port = serve(lab, CUDASIM_FAULTS="nvmlInit=hang", CUDACLEAN_NVML_TIMEOUT="300ms")
+    for _ in range(2):
+        seen = samples(get(port))
+        assert (seen['up{source="nvml"}'], seen['up{source="processes"}']) == (0, 1)
+        assert not any(name.startswith("gpu_") for name in seen)
+
+
+def test_slow_and_junk_clients_stop_no_scrape(lab):
+    server, port = serve(lab, ":0")
+    with contextlib.ExitStack() as stack:
+
+        def send(data):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", port), PATIENCE))
+            client.sendall(data)
+            return client
+
+        for _ in range(100):
+            send(b"GET /met")
+        send(b"GET /metrics HTTP/1.1\r\n\r\n").close()
+        for status, request in {
+            b"400": b"\0\xff junk\n\n",
+            b"404": b"GET /other HTTP/1.1\r\n\r\n",
+            b"405": b"POST /metrics HTTP/1.1\r\n\r\n",
+            b"431": b"a" * 8192,
+        }.items():
+            assert send(request).recv(4096).split()[1] == status
+        assert samples(get(port))['up{source="nvml"}'] == 1
+    assert server.end(signal.SIGTERM) == 0
+
+
+def test_a_bad_or_taken_address_is_refused(lab):
+    _, taken = serve(lab, "localhost:0")
+    for address in (taken, "65536", "-1", "127.0.0.1", "127.0.0.1:", "::1:0", "port"):
+        assert lab.cudaclean("metrics", f"--listen={address}").returncode == 2, address
+
+
+def test_the_rules_pass_promtool():
+    assert promtool("check", "rules", RULES) == 0
+    assert promtool("test", "rules", HERE / "alerts_test.yml") == 0
+
+
+def test_prometheus_scrapes_an_abandoned_holder_and_the_alert_fires(lab):
+    _, exporter = serve(lab)
+    # The waiting times are promtool's to test.
+    (lab.folder / "rules.yml").write_text(re.sub(r"for: \d+m", "for: 0s", RULES.read_text()))
+    config = {
+        "global": {"scrape_interval": "2s", "evaluation_interval": "250ms"},
+        "rule_files": ["rules.yml"],
+        "scrape_configs": [
+            {"job_name": "gpus", "static_configs": [{"targets": [f"127.0.0.1:{exporter}"]}]}
+        ],
+    }
+    (lab.folder / "prometheus.yml").write_text(json.dumps(config))
+    port = free_port()
+    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    argv = [servers() / "bin/prometheus", *options, f"--web.listen-address=127.0.0.1:{port}"]
+    prometheus = lab.start(argv, shim=False)
+    abandon(lab)
+    wait_until(lambda: "Server is ready" in prometheus.messages())
+
+    def alerts():
+        return json.loads(get(port, "/api/v1/alerts"))["data"]["alerts"]
+
+    (alert,) = wait_until(alerts)
+    assert (alert["labels"]["alertname"], alert["state"]) == ("GpuMemoryAbandoned", "firing")
+    assert (alert["labels"]["uuid"], float(alert["value"])) == (lab.sim.uuid(0), 64 * MIB)
+    assert lab.cudaclean("reap", "--yes").returncode == 0
+    wait_until(lambda: not alerts())

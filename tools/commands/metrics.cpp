@@ -1,0 +1,59 @@
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "act/metrics_collector.h"
+#include "act/metrics_server.h"
+#include "act/output_file.h"
+#include "commands/command.h"
+#include "render/metrics.h"
+#include "render/text.h"
+
+namespace cudaclean {
+namespace {
+
+class Metrics : public Command {
+  void declare(Options& options) override {
+    options.text("--listen", "ADDR", address_,
+                 "Serve /metrics at PORT (on loopback) or at IP:PORT, until ended");
+    options.text("--textfile", "F", file_,
+                 "Write this file for node_exporter; with --listen, again at each scrape");
+  }
+
+  int run() override {
+    expect_writable(file_);
+    MetricsCollector collector;
+    if (!file_.empty()) write_output_file(file_, collector.collect());
+    if (!address_.empty()) serve(collector);
+    if (file_.empty()) fmt::print("{}", collector.collect());
+    return kFine;
+  }
+
+  [[noreturn]] void serve(MetricsCollector& collector) const {
+    const Descriptor listener = listen_on(address_);
+    // As a container's PID 1, a signal without a handler would be ignored.
+    for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, [](int) { _exit(kFine); });
+    std::signal(SIGPIPE, SIG_IGN);
+    tell(fmt::format("serving http://{}/metrics", address_of(listener)));
+    serve_metrics(listener, [&] {
+      std::string page;
+      try {
+        page = collector.collect();
+        if (!file_.empty()) write_output_file(file_, page);
+      } catch (const std::exception& error) {
+        tell(error.what());
+      }
+      return page.empty() ? render_blind_metrics() : page;
+    });
+  }
+
+  std::string address_;
+  std::string file_;
+};
+
+const bool registered = register_command(
+    {70, "metrics", "Print or serve metrics for Prometheus", "cudaclean metrics --listen 9477"},
+    std::make_unique<Metrics>());
+
+}  // namespace
+}  // namespace cudaclean
