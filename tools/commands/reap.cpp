@@ -1,28 +1,81 @@
 #include "render/reap.h"
 
 #include <fmt/core.h>
+#include <pwd.h>
+
+#include <algorithm>
+#include <stdexcept>
 
 #include "commands/command.h"
 #include "render/inspect.h"
 #include "render/text.h"
+#include "support/files.h"
 
 namespace cudaclean {
 namespace {
+
+uid_t user_id(const std::string& user) {
+  if (user.empty()) return geteuid();
+  if (const auto id = leading_number<uid_t>(user); std::to_string(id) == user) return id;
+  if (const passwd* entry = getpwnam(user.c_str())) return entry->pw_uid;
+  throw std::runtime_error(fmt::format("--user: there is no user \"{}\"", user));
+}
+
+// Adds what the job still holds to the result. False if memory is known not to be back, or if the
+// driver hangs after we ended something.
+bool job_has_let_go(const ReapPlan& plan, const ReapRequest& request, ReapResult& result) {
+  if (plan.targets.empty() && plan.spared.empty()) return true;
+  const Snapshot after = observe();
+  const ReapPlan left = plan_reap(after, judge_holders(after), request);
+  for (const auto* holders : {&left.targets, &left.spared}) {
+    for (const Holder& holder : *holders) {
+      if (std::ranges::count(result.still_holding, holder.pid()) == 0)
+        result.still_holding.push_back(holder.pid());
+    }
+  }
+  const std::vector<int> charged = still_charged(after, plan);
+  for (const int pid : charged) {
+    tell(
+        fmt::format("pid {} has ended, but its memory is not back: a process outside the job keeps "
+                    "it. To find that one: cudaclean inspect",
+                    pid));
+  }
+  const bool hung = after.nvml.status == Nvml::Status::kHung;
+  if (hung) tell("cannot confirm that the memory is back: NVML does not answer");
+  return charged.empty() && !hung;
+}
 
 class Reap : public Command {
   void declare(Options& options) override {
     options.flag("-y,--yes", yes_, "End them; without this, only show them");
     options.pids("--pid", request_.pids, "Only this holder, even if its verdict is \"unsure\"");
     options.text("--gpu", "G", request_.gpu, "Only holders of this GPU: an index or a UUID");
+    options.text("--slurm-job", "ID", job_,
+                 "Only what this finished Slurm job left, whatever its verdict");
+    options.text("--user", "USER", user_, "That job's user: a name or a number (default: you)");
     options.time("--grace", grace_, "Time between SIGTERM and SIGKILL (default 10s)");
     options.flag("--json", json_, "Write JSON");
   }
 
+  void take_job() {
+    if (job_ == kNoJob) {
+      if (!user_.empty()) throw std::runtime_error("--user goes with --slurm-job");
+      return;
+    }
+    if (std::to_string(leading_number(job_)) != job_)
+      throw std::runtime_error(fmt::format("--slurm-job: \"{}\" is not a job's number", job_));
+    if (!request_.pids.empty()) throw std::runtime_error("give --slurm-job or --pid, not both");
+    request_.slurm_job = {job_, user_id(user_)};
+  }
+
   int run() override {
+    take_job();
     const Snapshot snapshot = observe();
     const ReapPlan plan = plan_reap(snapshot, judge_holders(snapshot), request_);
     tell_problems(snapshot.problems);
     for (const std::string& refusal : plan.refusals) tell(refusal);
+    for (const Holder& holder : plan.spared)
+      tell(fmt::format("will not end pid {}: {}", holder.pid(), holder.evidence.back()));
     const bool refused = !plan.refusals.empty() || snapshot.tasks.empty();
     if (!json_ && !refused) fmt::print("{}", render_plan(snapshot, plan));
     std::fflush(stdout);
@@ -32,6 +85,8 @@ class Reap : public Command {
       result = plan.targets.empty() ? ReapResult()
                                     : reap(snapshot, plan, grace_.value_or(kDefaultGrace));
     }
+    const bool memory_is_back =
+        !result || !request_.slurm_job || job_has_let_go(plan, request_, *result);
     if (json_) {
       fmt::print("{}", reap_json(snapshot, plan, result ? &*result : nullptr));
     } else if (!refused && !plan.targets.empty()) {
@@ -39,10 +94,15 @@ class Reap : public Command {
                               : "This was a dry run. To end them, add --yes.\n");
     }
     if (refused) return kCouldNotTell;
-    return result && !result->still_holding.empty() ? kFindings : kFine;
+    return !memory_is_back || (result && !result->still_holding.empty()) ? kFindings : kFine;
   }
 
+  // No argument has a zero byte. An empty ID, as from an unset variable, must not mean "any job".
+  static constexpr std::string_view kNoJob{"\0", 1};
+
   ReapRequest request_;
+  std::string job_{kNoJob};
+  std::string user_;
   std::optional<std::chrono::nanoseconds> grace_;
   bool yes_ = false;
   bool json_ = false;

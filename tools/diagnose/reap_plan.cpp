@@ -6,8 +6,43 @@
 #include <set>
 
 #include "diagnose/gpu_use.h"
+#include "support/files.h"
 
 namespace cudaclean {
+namespace {
+
+// The step that a process runs in, such as "77.batch", by the title of the slurmstepd above it.
+std::string_view slurm_step_of(const Snapshot& snapshot, const Task& task) {
+  const Task* ancestor = snapshot.task(task.stat.parent);
+  for (int depth = 0; depth < 64 && ancestor != nullptr; ++depth) {
+    if (std::string_view title = ancestor->command; title.starts_with("slurmstepd")) {
+      take_until(title, '[');
+      return take_until(title, ']');
+    }
+    ancestor = snapshot.task(ancestor->stat.parent);
+  }
+  return {};
+}
+
+// Without a cgroup, a task's job is only a variable, which anyone can set or inherit. So the user
+// must match too, and no other job's step may be running it.
+void plan_for_job(const Snapshot& snapshot, Holder holder, const SlurmJob& job, ReapPlan& plan) {
+  if (holder.task->slurm_job != job.id || holder.task->uid != job.user) return;
+  const std::string_view step = slurm_step_of(snapshot, *holder.task);
+  if (!step.empty() && !step.starts_with(job.id + ".")) return;
+  if (!step.empty() && !step.ends_with(".extern")) {
+    plan.refusals.push_back(fmt::format(
+        "will not end pid {}: Slurm still runs it, in step {}. Use scancel", holder.pid(), step));
+  } else if (holder.verdict == Verdict::kProtected) {
+    plan.spared.push_back(std::move(holder));
+  } else {
+    holder.verdict = Verdict::kAbandoned;
+    holder.evidence.push_back(fmt::format("it was left behind by Slurm job {}", job.id));
+    plan.targets.push_back(std::move(holder));
+  }
+}
+
+}  // namespace
 
 ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
                    const ReapRequest& request) {
@@ -16,6 +51,12 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
   const auto in_scope = [&](const Holder& holder) { return !gpu || holds_gpu(holder, *gpu); };
 
   ReapPlan plan;
+  if (request.slurm_job) {
+    for (const Holder& holder : holders) {
+      if (in_scope(holder)) plan_for_job(snapshot, holder, *request.slurm_job, plan);
+    }
+    return plan;
+  }
   if (request.pids.empty()) {
     for (const Holder& holder : holders) {
       if (!in_scope(holder)) continue;
@@ -42,6 +83,18 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
     if (!why.empty()) plan.refusals.push_back(fmt::format("will not end pid {}: {}", pid, why));
   }
   return plan;
+}
+
+std::vector<int> still_charged(const Snapshot& after, const ReapPlan& plan) {
+  std::vector<int> pids;
+  for (const Holder& target : plan.targets) {
+    if (!target.task->listed_by_nvml || after.task(target.pid()) != nullptr) continue;
+    const bool charged = std::ranges::any_of(after.nvml.gpus, [&](const NvmlGpu& gpu) {
+      return std::ranges::count(gpu.clients, target.pid(), &NvmlClient::pid) > 0;
+    });
+    if (charged) pids.push_back(target.pid());
+  }
+  return pids;
 }
 
 }  // namespace cudaclean

@@ -1,6 +1,7 @@
 // Which holders `reap` may end.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,18 +9,30 @@
 
 namespace cudaclean {
 
+// A Slurm job that the caller says is over.
+struct SlurmJob {
+  std::string id;
+  uid_t user = 0;
+};
+
 struct ReapRequest {
   std::vector<int> pids;  // if any: only these, and "unsure" ones too
   std::string gpu;
+  std::optional<SlurmJob>
+      slurm_job{};  // if set: all of its holders but the protected, and no others
 };
 
 struct ReapPlan {
   std::vector<Holder> targets;
   std::vector<Holder> unsure;         // left alone
-  std::vector<std::string> refusals;  // of PIDs that were asked for
+  std::vector<std::string> refusals;  // of PIDs, or of a job, that were asked for
+  std::vector<Holder> spared;         // the Slurm job's protected holders
 };
 
 ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
                    const ReapRequest& request);
+
+// The targets that have ended, and that NVML still charges with memory: something else keeps it.
+std::vector<int> still_charged(const Snapshot& after, const ReapPlan& plan);
 
 }  // namespace cudaclean
