@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "commands/command.h"
+#include "commands/syntax.h"
 #include "render/text.h"
 #include "support/units.h"
 
@@ -80,7 +81,7 @@ void print_overview(std::FILE* out) {
       "Usage: cudaclean COMMAND [OPTIONS]\n\nCommands:\n",
       out);
   for (const Registered& entry : commands()) {
-    std::fprintf(out, "  %-12s%s\n", entry.info.name, entry.info.summary);
+    std::fprintf(out, "  %-16s%s\n", entry.info.name, entry.info.summary);
   }
   std::fputs("\nEach command has its own --help.\n\nExample:\n  cudaclean inspect\n", out);
 }
@@ -149,6 +150,26 @@ void Options::command(std::vector<std::string>& words) {
   app_.prefix_command();
   app_.description(app_.get_description() + "\nThe command to run comes last, after --.");
   wanted_command = &words;
+}
+
+std::vector<CommandSyntax> declared_syntax() {
+  std::vector<CommandSyntax> all;
+  for (Registered& entry : commands()) {
+    CLI::App app;
+    app.set_version_flag("--version", "");
+    Options options(app);
+    entry.command->declare(options);
+    CommandSyntax syntax{entry.info.name, entry.info.summary, {}, app.get_prefix_command()};
+    for (const CLI::Option* option : app.get_options()) {
+      const bool is_flag = option->get_expected_max() == 0;
+      OptionSyntax one{{}, is_flag ? "" : option->get_type_name(), option->get_description()};
+      for (const std::string& name : option->get_snames()) one.names.push_back("-" + name);
+      for (const std::string& name : option->get_lnames()) one.names.push_back("--" + name);
+      syntax.options.push_back(std::move(one));
+    }
+    all.push_back(std::move(syntax));
+  }
+  return all;
 }
 
 bool register_command(const CommandInfo& info, std::unique_ptr<Command> command) {
