@@ -1,17 +1,23 @@
 #!/usr/bin/env bash
-# Usage: scripts/test.sh [--torch] [pytest arguments]
+# Usage: scripts/test.sh [--torch] [--packages] [--aarch64] [--bare] [pytest arguments]
 # Installs what is missing, builds, and runs the unit tests and the scenarios. Needs no GPU.
-#   --torch   also run the tests that need PyTorch's CUDA build (a download of about 4 GB)
+#   --torch      also run the tests that need PyTorch's CUDA build (a download of about 4 GB)
+#   --packages   also build the release, and test each way to install
+#   --aarch64    also cross-build the shim, and test it under qemu-user
+#   --bare       as --packages, and install from source with only a compiler at hand
 # Example: scripts/test.sh -k fork -x
 set -euo pipefail
 source "$(dirname "$0")/lib/install.sh"
 source "$ROOT/scripts/lib/build.sh"
 
-torch=false
+torch=false packages=false aarch64=false bare=false
 pytest_arguments=()
 for argument in "$@"; do
   case $argument in
     --torch) torch=true ;;
+    --packages) packages=true ;;
+    --aarch64) aarch64=true ;;
+    --bare) packages=true bare=true ;;
     -h | --help) usage && exit ;;
     *) pytest_arguments+=("$argument") ;;
   esac
@@ -31,8 +37,21 @@ if $torch; then
   export CUDACLEAN_TEST_TORCH_PYTHON=$TORCH_VENV/bin/python
 fi
 
+export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$ROOT} # lets a build of a copy use these compilations
 configure -DBUILD_TESTING=ON -DCUDACLEAN_WERROR=ON
 build all
+if $packages; then
+  need_apt packages
+  rm -rf "$BUILD/dist"
+  "$ROOT/scripts/package.sh" "$BUILD/dist"
+fi
+if $aarch64; then "$ROOT/scripts/cross-build.sh"; fi
+
+wanted=""
+$packages || wanted+=" and not packages"
+$aarch64 || wanted+=" and not aarch64"
+$bare || wanted+=" and not bare"
+pytest_arguments=(-m "${wanted# and }" "${pytest_arguments[@]}")
 
 say "Unit tests"
 ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --parallel "$(nproc)"

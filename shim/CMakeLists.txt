@@ -1,5 +1,3 @@
-find_package(spdlog REQUIRED)
-
 # What the tools share with the shim: the ledger's format, and parsers.
 add_library(cudaclean_common STATIC
   ledger/folder.cpp support/device_paths.cpp support/file_writing.cpp
@@ -11,11 +9,10 @@ add_library(cudaclean_books STATIC ledger/file.cpp ledger/writer.cpp support/log
   tracking/allocations.cpp tracking/array_size.cpp tracking/books.cpp tracking/contexts.cpp
   tracking/virtual_memory.cpp)
 target_link_libraries(cudaclean_books PUBLIC cudaclean_common nvidia::cuda_headers)
-# Only spdlog's headers: its target would also link the fmt library.
-foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS)
-  set_property(SOURCE support/log.cpp APPEND PROPERTY ${property}
-    $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_${property}>)
-endforeach()
+# For this file alone: the pinned headers have an unwind.h that would hide the compiler's.
+set_source_files_properties(support/log.cpp PROPERTIES
+  INCLUDE_DIRECTORIES $<TARGET_PROPERTY:libraries::spdlog,INTERFACE_INCLUDE_DIRECTORIES>
+  COMPILE_DEFINITIONS $<TARGET_PROPERTY:libraries::spdlog,INTERFACE_COMPILE_DEFINITIONS>)
 set_property(SOURCE support/log.cpp APPEND PROPERTY COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 
 file(GLOB shim_sources CONFIGURE_DEPENDS driver/*.cpp explain/*.cpp

@@ -1,14 +1,8 @@
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
-
 file(GLOB sources CONFIGURE_DEPENDS observe/*.cpp diagnose/*.cpp act/*.cpp render/*.cpp)
 add_library(cudaclean_tools STATIC ${sources})
 target_include_directories(cudaclean_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(cudaclean_tools PUBLIC cudaclean_common fmt::fmt nlohmann_json::nlohmann_json
-  PkgConfig::libdw nvidia::cuda_headers nvidia::nvml_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(cudaclean_tools PUBLIC cudaclean_common libraries::tools
+  nvidia::cuda_headers nvidia::nvml_headers Threads::Threads ${CMAKE_DL_LIBS})
 
 include(${PROJECT_SOURCE_DIR}/scripts/cmake/ChartLibrary.cmake)
 
@@ -35,7 +29,7 @@ cudaclean_embed_page(cudaclean_tools)
 
 file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(cudaclean ${commands})
-target_link_libraries(cudaclean PRIVATE cudaclean_tools CLI11::CLI11)
+target_link_libraries(cudaclean PRIVATE cudaclean_tools libraries::cli11)
 set_property(SOURCE commands/main.cpp PROPERTY COMPILE_DEFINITIONS CUDACLEAN_VERSION="${PROJECT_VERSION}")
 # The tools wait for the kernel, not for their own code, and -O3 doubles the time to build them.
 foreach(target cudaclean_tools cudaclean)

@@ -1,5 +1,9 @@
-find_package(rapidcheck REQUIRED)
-target_link_libraries(random_calls PRIVATE rapidcheck)
+if(CMAKE_CROSSCOMPILING) # there is no RapidCheck for the other machine
+  set_target_properties(random_calls PROPERTIES EXCLUDE_FROM_ALL ON)
+else()
+  find_package(rapidcheck REQUIRED)
+  target_link_libraries(random_calls PRIVATE rapidcheck)
+endif()
 target_include_directories(random_calls PRIVATE ${PROJECT_SOURCE_DIR}/shim)
 target_compile_options(random_calls PRIVATE -g0 -Wno-deprecated-declarations)
 

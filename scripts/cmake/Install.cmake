@@ -1,0 +1,66 @@
+# What is installed, and the packages. The component `core` is in every installation; `system` adds
+# to it outside a wheel, and `wheel` inside.
+
+install(TARGETS cudaclean_shim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT core)
+install(CODE "set(libraries \"${CMAKE_INSTALL_LIBDIR}\")
+  include(\"${CMAKE_CURRENT_LIST_DIR}/refresh_loader.cmake\")" COMPONENT system)
+if(NOT CUDACLEAN_TOOLS)
+  return()
+endif()
+
+install(TARGETS cudaclean RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT core)
+install(PROGRAMS $<TARGET_FILE_DIR:cudaclean>/cudaclean-inspect
+  DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT system)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT system)
+
+if(CUDACLEAN_PINNED)
+  set(private ${CMAKE_INSTALL_LIBDIR}/cudaclean)
+  # By the names that are loaded, and as files: a wheel cannot hold links.
+  foreach(name libunwind.so.8 libdw.so.1 libelf.so.1 libbz2.so.1.0 liblzma.so.5 libz.so.1 libzstd.so.1)
+    file(REAL_PATH ${CUDACLEAN_PINNED}/lib/${name} library)
+    install(FILES ${library} DESTINATION ${private} RENAME ${name} COMPONENT core)
+  endforeach()
+  install(DIRECTORY ${CUDACLEAN_PINNED}/licenses DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
+  file(RELATIVE_PATH from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/cudaclean)
+  set_target_properties(cudaclean PROPERTIES INSTALL_RPATH "$ORIGIN/${from_program}")
+  # An RPATH, unlike a RUNPATH, holds against the LD_LIBRARY_PATH of a job.
+  target_link_options(cudaclean PRIVATE LINKER:--disable-new-dtags)
+else()
+  set_target_properties(cudaclean PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+
+function(cudaclean_install_completion shell folder)
+  set(script ${PROJECT_BINARY_DIR}/completion.${shell})
+  add_custom_command(OUTPUT ${script} COMMAND cudaclean completion ${shell} > ${script} DEPENDS cudaclean)
+  add_custom_target(completion_${shell} ALL DEPENDS ${script})
+  foreach(name IN LISTS ARGN)
+    install(FILES ${script} DESTINATION ${CMAKE_INSTALL_DATADIR}/${folder} RENAME ${name} COMPONENT system)
+    if(SKBUILD)
+      install(FILES ${script} DESTINATION ${SKBUILD_DATA_DIR}/share/${folder} RENAME ${name}
+        COMPONENT wheel EXCLUDE_FROM_ALL)
+    endif()
+  endforeach()
+endfunction()
+
+if(NOT CMAKE_CROSSCOMPILING)
+  cudaclean_install_completion(bash bash-completion/completions cudaclean cudaclean-inspect)
+  cudaclean_install_completion(fish fish/vendor_completions.d cudaclean.fish cudaclean-inspect.fish)
+  cudaclean_install_completion(zsh zsh/site-functions _cudaclean)
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Gets GPU memory back however a job ends, and shows who holds it")
+set(CPACK_PACKAGE_DESCRIPTION "A library to preload into CUDA jobs, and the commands that go with it.")
+set(CPACK_PACKAGE_CONTACT "The cudaclean developers")
+set(CPACK_PACKAGE_FILE_NAME cudaclean-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/debian_layout.cmake)
+set(CUDACLEAN_OLDEST_GLIBC "" CACHE STRING "The glibc of the compiler's sysroot, for the .deb")
+if(CUDACLEAN_PINNED AND CUDACLEAN_OLDEST_GLIBC)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${CUDACLEAN_OLDEST_GLIBC})")
+else()
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libunwind8)
+endif()
+include(CPack)

@@ -1,0 +1,257 @@
+"""Each way to install, in a clean environment outside the checkout, on the simulated driver."""
+
+import json
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+from lab import BUILD, MIB, PROGRAMS, ROOT, alive, program
+
+pytestmark = pytest.mark.packages
+RELEASE = BUILD / "dist"
+LONG = 1200  # seconds, for what compiles or downloads
+TRAINER = """
+    import gpu, os, signal
+    gpu.start()
+    gpu.alloc(gpu.MIB)
+    for _ in range(2):
+        if os.fork() == 0:
+            gpu.say(os.getpid())
+            signal.pause()
+    input()
+"""
+LEAKY = """
+    import gpu, sys
+    gpu.start()
+    for _ in range(int(sys.argv[1])):
+        gpu.alloc(gpu.MIB)
+    gpu.free(gpu.alloc(gpu.MIB))
+    assert "/cudaclean/libunwind" in open("/proc/self/maps").read() or sys.argv[2] == "False"
+"""
+SUITE = """
+    import gpu
+    gpu.start()
+    def test_tidy():
+        gpu.free(gpu.alloc(gpu.MIB))
+    def test_leaky():
+        gpu.alloc(gpu.MIB)
+"""
+
+
+def released(pattern):
+    (path,) = RELEASE.glob(pattern)
+    return path
+
+
+def conda(name):
+    return Path(os.environ["CUDACLEAN_TEST_PYTHONS"]) / name
+
+
+def clean(**settings):
+    return {"shim": False, "PYTHONPATH": None, "PATH": "/usr/bin:/bin:/usr/sbin:/sbin", **settings}
+
+
+def must(lab, *argv, **settings):
+    result = lab.run(argv, timeout=LONG, **clean(**settings))
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def new_environment(lab, version):
+    must(lab, conda(f"python{version}") / "bin/python", "-m", "venv", "venv")
+    return lab.folder / "venv"
+
+
+def does_its_jobs(lab, prefix, python, own_libunwind):
+    shutil.copy(PROGRAMS / "gpu.py", lab.folder)
+    cudaclean = prefix / "bin/cudaclean"
+    shim = must(lab, cudaclean, "library-path").strip()
+    assert Path(shim).resolve().is_relative_to(prefix)
+
+    def left_after_kill(preload):
+        before = lab.sim.used()
+        argv = [python, lab.script(TRAINER, "train.py")[1]]
+        job = lab.start(argv, **clean(LD_PRELOAD=preload, CUDACLEAN_ORPHANS="report"))
+        workers = [int(job.line()) for _ in range(2)]
+        seen = json.loads(must(lab, prefix / "bin/cudaclean-inspect", "--json"))
+        assert job.pid in [holder["pid"] for holder in seen["holders"]]
+        assert job.end(signal.SIGKILL) == -signal.SIGKILL and all(map(alive, workers))
+        return lab.sim.used() - before
+
+    assert left_after_kill(None) == MIB
+    assert left_after_kill(shim) == 0
+
+    check = [cudaclean, "check", "--", python, lab.script(LEAKY, "leaky.py")[1]]
+    must(lab, *check, 0, own_libunwind)
+    result = lab.run([*check, 20, own_libunwind], **clean())
+    assert result.returncode == 1 and "leaky.py:4" in result.stdout + result.stderr
+    result = lab.run([cudaclean, "check", "--strict", "--", program("linked_client")], **clean())
+    assert result.returncode == 1 and "linked_client.c:8" in result.stdout + result.stderr
+
+    assert (prefix / "share/bash-completion/completions/cudaclean").read_text() == must(
+        lab, cudaclean, "completion", "bash"
+    )
+
+
+def works_from_python(lab, venv, own_libunwind):
+    python = venv / "bin/python"
+    does_its_jobs(lab, venv, python, own_libunwind)
+    path = must(lab, python, "-c", "import cudaclean; print(cudaclean.library_path())")
+    assert path == must(lab, python, "-m", "cudaclean", "library-path")
+    assert (Path(path).parents[1] / "py.typed").exists()
+
+    must(lab, python, "-m", "pip", "install", "pytest")
+    lab.script(SUITE, "test_suite.py")
+    assert "2 passed" in must(lab, venv / "bin/pytest", "test_suite.py")
+    result = lab.run([venv / "bin/pytest", "--cudaclean", "test_suite.py"], **clean())
+    assert result.returncode == 1
+    assert "1 failed, 1 passed" in result.stdout and "test_suite.py:6" in result.stdout
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.14"])
+def test_the_wheel(lab, version):
+    venv = new_environment(lab, version)
+    must(lab, venv / "bin/pip", "install", "--no-index", released("*.whl"))
+    works_from_python(lab, venv, own_libunwind=True)
+
+
+def test_the_wheel_is_one_for_all_and_has_the_licences():
+    wheel = released("*.whl")
+    assert wheel.name.endswith(f"-py3-none-manylinux_2_28_{platform.machine()}.whl")
+    listing = (ROOT / "scripts/packages/conda-libraries.txt").read_text()
+    licensed = re.findall(r"/licenses/([\w.-]+)/", "\n".join(zipfile.ZipFile(wheel).namelist()))
+    assert set(licensed) == set(re.findall(r"^\w+-.*", listing.replace("=", "-"), re.MULTILINE))
+
+
+def unpack_tarball(lab, name):
+    prefix = lab.folder / name
+    prefix.mkdir()
+    must(lab, "tar", "-xf", released("*.tar.gz"), "--strip-components=1", "-C", prefix)
+    return prefix
+
+
+def test_the_tarball_works_wherever_it_is_put(lab):
+    prefix = unpack_tarball(lab, "my tools")
+    does_its_jobs(lab, prefix, conda("python3.14") / "bin/python", own_libunwind=False)
+
+
+def test_the_release_runs_on_glibc_2_28_alone(lab):
+    prefix = unpack_tarball(lab, "tools")
+    shim, cudaclean = prefix / "lib/libcudaclean.so", prefix / "bin/cudaclean"
+    (libraries,) = conda("compiler").glob("*/sysroot/lib64")
+    (loader,) = libraries.glob("ld-2.28.so")
+    old = [loader, "--inhibit-cache", "--library-path", libraries]
+    for binary in [cudaclean, *prefix.glob("lib/**/*.so*")]:
+        loaded = re.findall(r"=> (\S+)", must(lab, *old, "--list", binary))
+        allowed = (str(libraries),) if binary == shim else (str(libraries), str(prefix))
+        assert loaded and all(path.startswith(allowed) for path in loaded), loaded
+        assert not re.search(r"PATH.*[\[:]/", must(lab, "readelf", "-d", binary))
+    answer = must(lab, *old, cudaclean, "inspect", "--json", LD_PRELOAD=shim, LD_BIND_NOW=1)
+    assert json.loads(answer)["holders"] == []
+
+
+def in_own_mounts(script, *words):
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    unshare = ["unshare", *as_root, "--mount", "--propagation", "private"]
+    return [*unshare, "bash", "-euc", script, "bash", *words]
+
+
+@pytest.mark.parametrize("how", ["cmake", "deb"])
+def test_a_system_wide_install_makes_the_bare_name_work(lab, how):
+    script = """
+        mkdir layers; mount -t tmpfs none layers
+        for folder in usr etc var; do
+          mkdir layers/$folder{,.work}
+          mount -t overlay none -o lowerdir=/$folder,upperdir=layers/$folder,workdir=layers/$folder.work /$folder
+        done
+        client=$1; shift
+        LD_PRELOAD=libcudaclean.so "$client" 2>&1 | grep -q 'cannot be preloaded'
+        "$@" >&2
+        LD_PRELOAD=libcudaclean.so "$client" >&2
+        export PATH=/usr/local/bin:$PATH
+        cudaclean run -- "$client" >&2
+        source /usr/share/bash-completion/bash_completion
+        set +eu
+        __load_completion cudaclean && complete -p cudaclean
+        zsh -fc 'autoload compinit; compinit -uD; echo $_comps[cudaclean-inspect]'
+        HOME=$PWD fish -c 'complete -C "cudaclean doc"' | cut -f1
+        cudaclean-inspect --all --json
+    """  # noqa: E501
+    cmake = [shutil.which("cmake"), "--install", BUILD]
+    install = cmake if how == "cmake" else ["dpkg", "-i", released("*.deb")]
+    output = must(lab, *in_own_mounts(script, program("linked_client"), *install))
+    *shells, seen = output.split("\n", 3)
+    assert shells == ["complete -F _cudaclean cudaclean", "_cudaclean", "doctor"]
+    assert [entry["live_bytes"] for entry in json.loads(seen)["processes"]] == [3 * MIB] * 2
+
+
+def repository(lab):
+    """The URL of a repository with the files of the checkout, committed or not."""
+    listing = ["git", "-C", ROOT, "ls-files", "-z", "-co", "--exclude-standard"]
+    copy = lab.folder / "repository"
+    for name in subprocess.check_output(listing, text=True).split("\0"):
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for words in ["init"], ["add", "."], ["commit", "-m", "Everything"]:
+        must(lab, *git, *words)
+    return f"git+file://{copy}"
+
+
+def remove(lab, *names):
+    for name in names:
+        shutil.rmtree(lab.folder / name)
+
+
+def test_pip_installs_from_git(lab):
+    venv = new_environment(lab, "3.14")
+    (lab.folder / "tmp").mkdir()
+    # Compiled as the tests' own build is, so that ccache has most of it.
+    cached = {
+        "CXX": "c++",
+        "CCACHE_BASEDIR": lab.folder,
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CMAKE_ARGS": "-DCUDACLEAN_WERROR=ON",
+        "CMAKE_BUILD_PARALLEL_LEVEL": 2,
+        "SKBUILD_BUILD_DIR": "build",
+    }
+    must(lab, venv / "bin/pip", "install", repository(lab), TMPDIR=lab.folder / "tmp", **cached)
+    remove(lab, "tmp", "repository")
+    works_from_python(lab, venv, own_libunwind=False)
+
+
+@pytest.mark.bare
+def test_pip_installs_from_git_with_only_a_compiler(lab):
+    hide = """
+        for path in /usr/include/{fmt,spdlog,CLI,nlohmann,elfutils} /usr/local/cuda/ \
+            /usr/{share,lib,lib/*-linux-gnu}/{cmake,pkgconfig} /usr/bin/{cmake,ninja,make,pkgconf}; do
+          if [[ -d $path ]]; then mount -t tmpfs none "$path"; fi
+          if [[ -f $path ]]; then mount --bind /dev/null "$path"; fi
+        done
+        exec "$@"
+    """  # noqa: E501
+    venv = new_environment(lab, "3.8")
+    (lab.folder / "tmp").mkdir()
+    argv = in_own_mounts(hide, venv / "bin/pip", "install", repository(lab))
+    must(lab, *argv, TMPDIR=lab.folder / "tmp", RATTLER_CACHE_DIR=lab.folder / "tmp/rattler")
+    remove(lab, "tmp", "repository")
+    works_from_python(lab, venv, own_libunwind=True)
+
+
+@pytest.mark.parametrize("libraries", ["system", "auto"])
+def test_a_build_that_cannot_get_a_library_says_what_to_install(lab, libraries):
+    argv = ["cmake", "-S", ROOT, "-B", "build", f"-DCUDACLEAN_LIBRARIES={libraries}"]
+    result = lab.run(
+        [*argv, "-DCMAKE_DISABLE_FIND_PACKAGE_spdlog=ON"],
+        **clean(CUDACLEAN_CONDA_CHANNEL=f"file://{lab.folder}/empty"),
+    )
+    said = " ".join(result.stderr.split())
+    assert result.returncode == 1
+    assert "system lacks spdlog" in said and "apt-get install" in said and "libspdlog-dev" in said
