@@ -94,6 +94,8 @@ def does_its_jobs(lab, prefix, python, own_libunwind):
     result = lab.run([cudaclean, "check", "--strict", "--", program("linked_client")], **clean())
     assert result.returncode == 1 and "linked_client.c:8" in result.stdout + result.stderr
 
+    (prolog,) = prefix.glob("**/share/cudaclean/slurm-task-prolog.sh")
+    assert os.access(prolog, os.X_OK)
     assert (prefix / "share/bash-completion/completions/cudaclean").read_text() == must(
         lab, cudaclean, "completion", "bash"
     )
@@ -111,7 +113,8 @@ def works_from_python(lab, venv, own_libunwind):
     assert "2 passed" in must(lab, venv / "bin/pytest", "test_suite.py")
     result = lab.run([venv / "bin/pytest", "--cudaclean", "test_suite.py"], **clean())
     assert result.returncode == 1
-    assert "1 failed, 1 passed" in result.stdout and "test_suite.py:6" in result.stdout
+    assert "1 failed, 1 passed" in result.stdout
+    assert re.search(r'test_suite.py(:|", line )6', result.stdout), result.stdout
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.14"])
@@ -180,7 +183,7 @@ def test_a_system_wide_install_makes_the_bare_name_work(lab, how):
         set +eu
         __load_completion cudaclean && complete -p cudaclean
         zsh -fc 'autoload compinit; compinit -uD; echo $_comps[cudaclean-inspect]'
-        HOME=$PWD fish -c 'complete -C "cudaclean doc"' | cut -f1
+        XDG_DATA_DIRS=/usr/local/share:/usr/share HOME=$PWD fish -c 'complete -C "cudaclean doc"' | cut -f1
         cudaclean-inspect --all --json
     """  # noqa: E501
     cmake = [shutil.which("cmake"), "--install", BUILD]

@@ -11,7 +11,9 @@ namespace {
 
 using Commands = std::vector<CommandSyntax>;
 
-bool takes_file(const OptionSyntax& option) { return option.placeholder == "FILE"; }
+bool takes_file(const OptionSyntax& option) {
+  return option.placeholder == "FILE" || option.placeholder == "F";
+}
 bool takes_folder(const OptionSyntax& option) { return option.placeholder == "FOLDER"; }
 
 // The values that an option can have, between spaces. Empty if they cannot be listed.
