@@ -114,7 +114,9 @@ def works_from_python(lab, venv, own_libunwind):
     result = lab.run([venv / "bin/pytest", "--cudaclean", "test_suite.py"], **clean())
     assert result.returncode == 1
     assert "1 failed, 1 passed" in result.stdout
-    assert re.search(r'test_suite.py(:|", line )6', result.stdout), result.stdout
+    assert re.search(r"1.0 MiB of device memory at \S*gpu.py:\d+ in alloc", result.stdout), (
+        result.stdout
+    )
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.14"])
