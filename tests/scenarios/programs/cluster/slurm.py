@@ -1,9 +1,11 @@
 """A one-node Slurm cluster, in a network namespace that has nothing but loopback."""
 
+import contextlib
 import getpass
 import os
 import shlex
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -62,7 +64,8 @@ class Slurm:
         self.folder = Path(tempfile.mkdtemp(prefix="slurm"))  # a socket's path must be short
         self.share = install(lab.folder / "prefix")
         self.log = lab.folder / "epilog.log"
-        self._daemons = []
+        self._daemons = []  # the first keeps the namespace, so that its number is not reused
+        self._net = None
         (plugins,) = servers().glob("lib/*/slurm-wlm")
         search = f"{plugins}:{plugins.parent}:{lab.env()['LD_LIBRARY_PATH']}"
         config = self.folder / "slurm.conf"
@@ -78,6 +81,9 @@ class Slurm:
         keeper = self.lab.start([*UNSHARE, "--net", "--uts", "sh", "-c", keep], shim=False)
         self._daemons.append(keeper)
         assert keeper.line() == "ready"
+        net = os.readlink(f"/proc/{keeper.pid}/ns/net")
+        assert net != os.readlink("/proc/self/ns/net")
+        self._net = net
         self._enter = [*NSENTER, "--net", "--uts", "--target", keeper.pid]
         key = self.folder / "munge.key"
         key.touch(0o600)
@@ -94,7 +100,19 @@ class Slurm:
         argv = [*self._enter, servers() / "sbin" / name, *words]
         self._daemons.append(self.lab.start(argv, **self._settings))
 
+    def _kill_members(self):
+        """By namespace, because slurmstepd detaches and overwrites the lab's mark."""
+        members = []
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError):
+                if pid != self._daemons[0].pid and os.readlink(f"/proc/{pid}/ns/net") == self._net:
+                    os.kill(pid, signal.SIGKILL)
+                    members.append(pid)
+        return members
+
     def stop(self):
+        if self._net is not None and self._daemons[0].poll() is None:
+            wait_until(lambda: not self._kill_members())
         for daemon in reversed(self._daemons):
             daemon.kill()
             daemon.wait()
