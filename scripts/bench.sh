@@ -10,6 +10,11 @@ case ${1:-} in -h | --help) usage && exit ;; esac
 
 need_apt build test bench
 need_python test
+need_python bench
+if [[ $# == 0 || " $* " == *" pytorch "* ]]; then
+  need_torch
+  export CUDACLEAN_TEST_TORCH_PYTHON=$TORCH_VENV/bin/python
+fi
 configure -DBUILD_TESTING=ON
 build all
 

@@ -1,3 +1,4 @@
 add_subdirectory(simulator)
 add_subdirectory(unit)
 add_subdirectory(scenarios/programs)
+add_subdirectory(bench)

@@ -3,7 +3,14 @@
 import statistics
 import subprocess
 import time
+from pathlib import Path
 from typing import NamedTuple
+
+from lab import BUILD
+
+BENCH = BUILD / "bench"
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+NULL_DRIVER = {"LD_LIBRARY_PATH": BENCH}
 
 
 class Row(NamedTuple):
@@ -11,6 +18,12 @@ class Row(NamedTuple):
     ratio: float
     goal: float  # the most that the ratio should be
     detail: str
+
+
+def output_of(lab, argv, **settings):
+    result = lab.run(argv, **settings)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
 
 
 def seconds_of(argv, env):
