@@ -36,4 +36,6 @@ foreach(target cudaclean_common cudaclean_books cudaclean_shim)
   # Initial-exec thread-locals never call the loader, which makes them safe in signal handlers.
   target_compile_options(${target} PRIVATE
     -ffunction-sections -fdata-sections -ftls-model=initial-exec)
+  # Wide copies of fields that were just written one by one stall the processor.
+  target_compile_options(${target} PRIVATE -fno-tree-vectorize -fno-plt)
 endforeach()

@@ -24,8 +24,8 @@ CUresult if_success(CUresult result, Then then) {
 
 // An allocation whose address or handle arrives in `out`. `call` gets the size to ask for.
 template <class Out, class Call>
-CUresult allocate_into(Out* out, const Request& wanted, Call call) {
-  return allocate(wanted, out, [&](Request& request) {
+CUresult allocate_into(Out* out, Request&& wanted, Call call) {
+  return allocate(std::forward<Request>(wanted), out, [&](Request& request) {
     return if_success(call(request.bytes),
                       [&] { request.address = out != nullptr ? number_of(*out) : 0; });
   });

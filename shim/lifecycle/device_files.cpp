@@ -13,6 +13,7 @@
 #include "support/log.h"
 #include "support/proc_text.h"
 #include "support/settings.h"
+#include "support/shared_mappings.h"
 
 namespace cudaclean::lifecycle {
 namespace {
@@ -99,11 +100,7 @@ void drop_device_descriptors() {
 }
 
 void drop_device_mappings(std::span<const AddressRange> host_memory) {
-  static char buffer[16384];  // the forking thread's stack may be small
-  const Descriptor maps = Descriptor::open("/proc/thread-self/maps", O_RDONLY);
-  for_each_line(maps, buffer, [&](std::string_view line) {
-    if (line.find('/') == std::string_view::npos) return;
-    const ProcMapping mapping = parse_mapping(line);
+  for_each_shared_mapping([&](const ProcMapping& mapping) {
     const AddressRange range{mapping.start, mapping.end};
     if (devices.load()->name_of(mapping.path).empty() ||
         std::ranges::any_of(host_memory, [&](const auto& host) { return host.overlaps(range); }) ||

@@ -16,6 +16,18 @@ inline uint64_t clock_ns(clockid_t clock) {
 // The clock of the ledger, and of process start times in /proc.
 inline uint64_t now_ns() { return clock_ns(CLOCK_BOOTTIME); }
 
+// now_ns(), or a reading up to one tick of the kernel old, for a quarter of the cost. Not for
+// signal handlers.
+inline uint64_t recent_ns() {
+  static thread_local uint64_t tick = 0;
+  static thread_local uint64_t reading = 0;
+  if (const uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE); now != tick) {
+    tick = now;
+    reading = now_ns();
+  }
+  return reading;
+}
+
 inline timespec to_timespec(std::chrono::nanoseconds time) {
   return {.tv_sec = time.count() / 1'000'000'000, .tv_nsec = time.count() % 1'000'000'000};
 }

@@ -52,12 +52,12 @@ std::optional<Allocation> Allocations::remove(Space space, uint64_t address, uin
   Map& map = spaces_[static_cast<size_t>(space)];
   const auto found = map.find(address);
   if (found == map.end()) return std::nullopt;
-  const Allocation removed = found->second;
-  if (--found->second.opens == 0) {
-    books_.strike(removed, Books::Cause::kFreed, now_ns);
-    spare_ = map.extract(found);
+  Allocation& entry = found->second;
+  if (--entry.opens == 0) {
+    books_.strike(entry, Books::Cause::kFreed, now_ns);
+    spare_ = map.extract(found);  // which keeps the entry where it is
   }
-  return removed;
+  return entry;
 }
 
 void Allocations::set_share(uint64_t address, uint64_t share) {

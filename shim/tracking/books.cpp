@@ -144,6 +144,7 @@ uint64_t Books::live_bytes() const {
 Ref Books::site_for(const Allocation& allocation) {
   const uint64_t key = uint64_t{allocation.origin.stack} << 16 |
                        static_cast<uint64_t>(allocation.kind) << 8 | allocation.gpu;
+  if (last_site_.first == key && last_site_.second != 0) return last_site_.second;
   Ref& site = sites_[key];
   if (site == 0) {
     ledger::Site record{};
@@ -153,6 +154,7 @@ Ref Books::site_for(const Allocation& allocation) {
     record.first_ns = allocation.origin.time_ns;
     site = writer_.append(record);
   }
+  last_site_ = {key, site};
   return site;
 }
 

@@ -66,6 +66,7 @@ class Books {
   ledger::Writer& writer_;
   uint64_t serial_ = 0;
   std::unordered_map<uint64_t, Ref> sites_;
+  std::pair<uint64_t, Ref> last_site_;
   std::vector<Ref> free_slots_;
   uint64_t recent_peak_ = 0;
   uint64_t mark_count_ = 0;

@@ -30,14 +30,15 @@ class Claim : Pinned {
 
   // Claims whatever `strike` takes off the books. One unmapping may span several GPUs.
   template <class Strike>
-  void keep_what_is_struck(const Locked& tracker, Strike strike) {
+  auto keep_what_is_struck(const Locked& tracker, Strike strike) {
     const ledger::Header& header = tracker->writer.header();
     std::array<uint64_t, ledger::kMaxGpus> before{};
     for (size_t gpu = 0; gpu < before.size(); ++gpu) before[gpu] = header.gpus[gpu].live_bytes;
-    strike();
+    auto struck = strike();
     for (uint8_t gpu = 0; gpu < ledger::kMaxGpus; ++gpu) {
       add(tracker, gpu, before[gpu] - header.gpus[gpu].live_bytes);
     }
+    return struck;
   }
 
   void end(const Locked& tracker);

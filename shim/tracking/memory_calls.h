@@ -33,7 +33,7 @@ void take_back(const Request& request) noexcept;
 void note_failure(const Request& request, ledger::Refusal refusal) noexcept;
 
 template <class Call>
-CUresult allocate_freely(Request request, Call call) {
+CUresult allocate_freely(Request& request, Call call) {
   const CUresult result = call(request);
   if (result == CUDA_SUCCESS) record(request);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) note_failure(request, ledger::Refusal::kAllocation);
@@ -42,7 +42,7 @@ CUresult allocate_freely(Request request, Call call) {
 
 // A request past the limit still goes to the driver, which alone can judge its other arguments.
 template <class Out, class Call>
-[[gnu::noinline]] CUresult allocate_under_limit(const Request& wanted, Out* out, Call call) {
+[[gnu::noinline]] CUresult allocate_under_limit(Request& wanted, Out* out, Call call) {
   const uint8_t gpu = limited_gpu(wanted);
   if (gpu == ledger::kNoGpu) return allocate_freely(wanted, call);
   Request request = wanted;
@@ -73,7 +73,7 @@ template <class Out, class Call>
 
 // `call` asks the driver for the request's bytes and, if that succeeds, completes the request.
 template <class Out, class Call>
-CUresult allocate(const Request& request, Out* out, Call call) {
+CUresult allocate(Request&& request, Out* out, Call call) {
   if (has_limit()) [[unlikely]]
     return allocate_under_limit(request, out, call);
   return allocate_freely(request, call);
@@ -88,16 +88,13 @@ inline bool counts_as_freed(CUresult result) {
 // free. `take` returns what `undo` needs should the driver refuse.
 template <class Take, class Call, class Undo>
 CUresult give_back(Take take, Call call, Undo undo) {
-  std::invoke_result_t<Take, const Locked&, uint64_t> taken{};
   Claim still_held;  // the limit has no new room until the driver has answered
-  quietly([&] {
-    const uint64_t now = now_ns();
+  auto taken = quietly([&] {
+    const uint64_t now = recent_ns();  // only the history uses a free's time
     const Locked tracker;
-    if (has_limit()) [[unlikely]] {
-      still_held.keep_what_is_struck(tracker, [&] { taken = take(tracker, now); });
-    } else {
-      taken = take(tracker, now);
-    }
+    if (!has_limit()) [[likely]]
+      return take(tracker, now);
+    return still_held.keep_what_is_struck(tracker, [&] { return take(tracker, now); });
   });
   const CUresult result = call();
   if (counts_as_freed(result)) return result;

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "stacks/capture.h"
+#include "support/short_lock.h"
 #include "tracking/allocations.h"
 #include "tracking/contexts.h"
 #include "tracking/virtual_memory.h"
@@ -19,7 +20,7 @@ struct Pool {
 struct Tracker : Pinned {
   Tracker(std::string folder, const ledger::Header& initial) : writer(std::move(folder), initial) {}
 
-  std::mutex mutex;
+  ShortLock mutex;
   ledger::Writer writer;
   stacks::Table stacks{writer};
   Books books{writer};
@@ -49,7 +50,7 @@ class Locked : Pinned {
 
  private:
   Tracker& tracker_;
-  std::lock_guard<std::mutex> lock_;
+  std::lock_guard<ShortLock> lock_;
   ledger::Writer::Change change_;
 };
 
@@ -57,12 +58,13 @@ void give_up_on_exactness() noexcept;
 
 // Runs our side of a call. Neither an exception nor a changed errno reaches the program.
 template <class Work>
-void quietly(Work work) noexcept {
+auto quietly(Work work) noexcept {
   const KeepErrno keep_errno;
   try {
-    work();
+    return work();
   } catch (const std::exception&) {
     give_up_on_exactness();
+    return std::invoke_result_t<Work>();
   }
 }
 

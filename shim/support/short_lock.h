@@ -1,0 +1,43 @@
+// A lock for sections of some tens of nanoseconds.
+#pragma once
+
+#include <atomic>
+
+#include "support/event.h"
+#include "support/host_state.h"
+
+namespace cudaclean {
+
+// A mutex would put a contending thread to sleep at once, which costs a hundred times the section,
+// and needs a second atomic operation to unlock. This one spins first. It then naps, so that an
+// owner which has lost its core gets it back whatever its priority.
+class ShortLock {
+ public:
+  bool try_lock() { return !taken_.exchange(true, std::memory_order_acquire); }
+  void unlock() { taken_.store(false, std::memory_order_release); }
+  void lock() {
+    if (!try_lock()) wait_and_lock();
+  }
+
+ private:
+  [[gnu::noinline]] void wait_and_lock() {
+    constexpr int kSpins = 500;
+    for (int spins = 0; taken_.load(std::memory_order_relaxed) || !try_lock();) {
+      if (spins == kSpins) {
+        const KeepErrno keep_errno;
+        sleep_for(std::chrono::microseconds(50));
+        continue;
+      }
+      ++spins;
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#else
+      asm volatile("isb");
+#endif
+    }
+  }
+
+  std::atomic<bool> taken_{false};
+};
+
+}  // namespace cudaclean
