@@ -43,8 +43,9 @@ Descriptor open_debug_file(const BuildId& id, const std::string& binary, const c
   if (const char* root = std::getenv("CUDACLEAN_DEBUG_DIR"))
     paths.push_back(root + by_id + ".debug");
   const std::string folder = binary.substr(0, binary.rfind('/') + 1);
-  if (link != nullptr) {
-    paths.insert(paths.end(),
+  if (link != nullptr && *link == '/') {
+    paths.emplace_back(link);
+  } else if (link != nullptr) { paths.insert(paths.end(),
                  {folder + link, folder + ".debug/" + link, "/usr/lib/debug" + folder + link});
   }
   for (const std::string& path : paths) {
@@ -56,7 +57,7 @@ Descriptor open_debug_file(const BuildId& id, const std::string& binary, const c
 
 int find_debug_file(Dwfl_Module* module, void** /*data*/, const char* /*name*/, Dwarf_Addr /*base*/,
                     const char* binary, const char* link, GElf_Word checksum, char** /*found*/) {
-  // With a link but no checksum libdw wants a shared "alt" file, and finds that by itself.
+  // With a link but no checksum libdw wants a shared "alt" file; see find_shared_debug_data().
   if (binary == nullptr || (link != nullptr && checksum == 0)) return -1;
   const unsigned char* id = nullptr;
   GElf_Addr where = 0;
@@ -156,6 +157,22 @@ Binary::Binary(std::string path, const ledger::Module& expected)
   module_ = dwfl_report_elf(session_.get(), path_.c_str(), path_.c_str(), file.get(), 0, true);
   if (module_ != nullptr) file.release();
   dwfl_report_end(session_.get(), nullptr, nullptr);
+  has_debug_data_ = module_ != nullptr && find_shared_debug_data();
+}
+
+// Left to itself libdw would open whatever path the binary names, and wait for good on a FIFO.
+bool Binary::find_shared_debug_data() {
+  Dwarf_Addr bias = 0;
+  Dwarf* own = dwfl_module_getdwarf(module_, &bias);
+  const char* link = nullptr;
+  const void* id = nullptr;
+  const ssize_t size = own != nullptr ? dwelf_dwarf_gnu_debugaltlink(own, &link, &id) : -1;
+  if (size <= 0) return size == 0;
+  const auto* bytes = static_cast<const uint8_t*>(id);
+  shared_file_ = open_debug_file(BuildId(bytes, bytes + size), path_, link);
+  shared_.reset(dwarf_begin(shared_file_.get(), DWARF_C_READ));
+  if (shared_) dwarf_setalt(own, shared_.get());
+  return shared_ != nullptr;
 }
 
 const Stack& Binary::frames_at(uint32_t address) {
@@ -174,7 +191,7 @@ Stack Binary::look_up(uint32_t address) const {
   const Dwarf_Addr call = address - 1;  // the return address may be on the next line
   Stack frames;
   Dwarf_Addr bias = 0;
-  if (Dwarf_Die* unit = unit_at(module_, call, bias)) {
+  if (Dwarf_Die* unit = has_debug_data_ ? unit_at(module_, call, bias) : nullptr) {
     if (Dwarf_Line* line = dwarf_getsrc_die(unit, call - bias)) {
       int number = 0;
       dwarf_lineno(line, &number);

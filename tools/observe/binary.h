@@ -7,6 +7,7 @@
 #include <string>
 
 #include "observe/process.h"
+#include "support/files.h"
 
 namespace cudaclean {
 
@@ -18,9 +19,13 @@ class Binary {
   const Stack& frames_at(uint32_t address);
 
  private:
+  bool find_shared_debug_data();
   Stack look_up(uint32_t address) const;
 
   std::string path_;
+  Descriptor shared_file_;
+  std::unique_ptr<Dwarf, decltype(&dwarf_end)> shared_{nullptr, dwarf_end};
+  bool has_debug_data_ = false;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_;
   Dwfl_Module* module_ = nullptr;  // null if the file is not the one that ran
   std::unordered_map<uint32_t, Stack> known_;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 
 #include "support/clock.h"
@@ -15,6 +16,9 @@ using namespace ledger;  // NOLINT(google-build-using-namespace): this file is a
 
 constexpr uint32_t kMostRecordBytes = 16U << 10;
 constexpr uint32_t kWindowBytes = 256U << 10;
+// Of records that are no allocations, each of which costs us many times its size in memory.
+constexpr size_t kMostOtherRecords = 500'000;
+constexpr size_t kMostOtherBytes = 96U << 20;
 constexpr int kMostAttempts = 50;
 constexpr std::chrono::milliseconds kRetryTime(20);
 
@@ -103,7 +107,7 @@ void take_record(Process& process, std::vector<Ref>& slots, Ref ref, Type type,
   switch (type) {
     case Type::kText:
       bytes = bytes.subspan(sizeof(Text));
-      process.texts[ref].assign(bytes.data(), strnlen(bytes.data(), bytes.size()));
+      process.texts[ref].assign(bytes.data(), strnlen(bytes.data(), std::min<size_t>(bytes.size(), PATH_MAX)));
       break;
     case Type::kModule: process.modules[ref] = copy_of<Module>(bytes); break;
     case Type::kFunction: process.functions[ref] = copy_of<Function>(bytes); break;
@@ -145,9 +149,16 @@ Process read_once(const ReadAt& read_at, std::vector<Ref>& slots) {
                             {}});
   }
   slots.clear();
+  size_t others = 0;
+  size_t other_bytes = 0;
   for_each_record(read_at, process.header, [&](Ref ref, Type type, std::span<const char> bytes) {
-    take_record(process, slots, ref, type, bytes);
-  });
+    if (type != Type::kAllocation) {
+      other_bytes += bytes.size();
+      if (++others > kMostOtherRecords || other_bytes > kMostOtherBytes) {
+        throw DamagedLedger("it has more than the 500,000 records or 96 MiB of stacks and names allowed");
+      }
+    }
+    take_record(process, slots, ref, type, bytes); });
   return process;
 }
 

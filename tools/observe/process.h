@@ -73,6 +73,7 @@ struct Process {
   bool foreign_pid = false;  // it means nothing in our namespace
   State state = State::kKilled;
   std::unordered_map<Ref, Stack> stacks;  // filled by resolve_stacks()
+  size_t resolved_bytes = 0;
 
   bool lives() const { return state == State::kRunning || state == State::kExiting; }
   bool complete() const { return !has(ledger::kIncomplete); }

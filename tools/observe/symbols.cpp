@@ -12,6 +12,8 @@
 namespace cudaclean {
 namespace {
 
+constexpr size_t kMostForOthers = 128U << 20;
+
 // A ledger may name any file, so root opens them with no more rights than the ledger's owner has.
 class WithRightsOf : Pinned {
  public:
@@ -64,10 +66,14 @@ void Symbols::resolve(Process& process, Ref ref) {
   const auto found = process.raw_stacks.find(ref);
   if (found == process.raw_stacks.end() || process.stacks.contains(ref)) return;
   const RawStack& raw = found->second;
+  // Another user's ledger could name one long path in millions of frames.
+  size_t& spent = process.resolved_bytes;
+  if (spent > kMostForOthers && process.file_owner != geteuid()) return;
   Stack& stack = process.stacks[ref];
   const size_t native = raw.python.empty() ? raw.native.size() : raw.interpreter_at;
   for (size_t index = 0; index < native; ++index) add_native(process, raw.native[index], stack);
   for (const ledger::Frame& frame : raw.python) stack.push_back(python_frame(process, frame));
+  for (const Frame& frame : stack) spent += sizeof frame + frame.function.size() + frame.file.size() + frame.module.size();
 }
 
 void Symbols::add_native(const Process& process, const ledger::Frame& frame, Stack& stack) {

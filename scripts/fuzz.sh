@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Usage: scripts/fuzz.sh [RUNS]
+# Fuzzes each parser with libFuzzer, under ASan and UBSan, from a fixed seed. RUNS is 50000 inputs
+# for each by default. A failing input is saved in the build folder.
+# Example: scripts/fuzz.sh 2000000
+set -euo pipefail
+source "$(dirname "$0")/lib/install.sh"
+source "$ROOT/scripts/lib/build.sh"
+
+case ${1:-} in -h | --help) usage && exit ;; esac
+runs=${1:-50000}
+
+need_apt build test fuzz
+BUILD=$BUILD/fuzz
+configure -DBUILD_TESTING=ON -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+build fuzz
+
+corpus=$BUILD/corpus
+rm -rf "$corpus"
+mkdir -p "$corpus"/{ledger,proc,suppressions,baseline,units}
+cp "$ROOT"/tests/compatibility/*/*.ledger "$corpus/ledger"
+cp "$ROOT"/tests/compatibility/*/*.json "$corpus/baseline"
+cp "$ROOT"/tests/compatibility/*/*.supp "$corpus/suppressions"
+for file in stat cgroup maps; do head -n 1 "/proc/self/$file" >"$corpus/proc/$file"; done
+echo 0::/slurm/job_7/step_0 >"$corpus/proc/slurm"
+for text in 1.5GiB '4 gb' 500ms 2h; do echo "$text" >"$corpus/units/$text"; done
+
+for folder in "$corpus"/*; do
+  say "Fuzzing ${folder##*/}"
+  FUZZ_PARSER=${folder##*/} "$BUILD/bin/fuzz" -seed=1 -runs="$runs" -timeout=10 -malloc_limit_mb=256 \
+    -verbosity=0 -artifact_prefix="$BUILD/" "$folder" 2>"$BUILD/log" || die "$(<"$BUILD/log")"
+done
+say "No parser failed in $runs inputs each"

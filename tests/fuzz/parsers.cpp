@@ -1,0 +1,88 @@
+// libFuzzer targets for every parser of untrusted text. FUZZ_PARSER names one.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#include "diagnose/check.h"
+#include "diagnose/growth.h"
+#include "observe/ledger_reader.h"
+#include "observe/user_file.h"
+#include "render/text.h"
+#include "support/units.h"
+
+namespace cudaclean {
+namespace {
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+void fuzz_ledger(std::string_view bytes) {
+  const ReadAt read_at = [&](uint64_t offset, std::span<char> into) {
+    return offset <= bytes.size() && bytes.copy(into.data(), into.size(), offset) == into.size();
+  };
+  try {
+    const Process process = read_ledger(read_at, false);
+    require(process.allocations.size() * sizeof(ledger::Allocation) <= bytes.size());
+    require(process.command().size() < sizeof process.header.command);
+    require(process.latest_failures().size() <= ledger::kLatestFailures);
+    std::vector<const ledger::Site*> sites;
+    sites.reserve(process.sites.size());
+    for (const auto& [ref, site] : process.sites) sites.push_back(&site);
+    find_growth(sites, {process.header.created_ns, process.header.ending.seen_ns, {}});
+    peak_on_one_gpu({&process, 1});
+  } catch (const DamagedLedger&) {  // NOLINT(bugprone-empty-catch): the right answer to most input
+  }
+}
+
+void fuzz_proc(std::string_view text) {
+  parse_stat(text);
+  require(text.ends_with(parse_mapping(text).path));
+  require(container_in(text).size() <= 12);
+  require(slurm_job_in(text).find_first_not_of("0123456789") == std::string::npos);
+  const std::string shown = printable(text);
+  require(printable(shown) == shown && shown.find_first_of("\033\n\r\a") == std::string::npos);
+}
+
+// A mistake must be named by its file.
+template <class Parse>
+void parse_user_file(std::string_view bytes, Parse parse) {
+  try {
+    parse(as_plain_text(std::string(bytes)));
+  } catch (const std::runtime_error& error) {
+    require(std::string_view(error.what()).starts_with("file:"));
+  }
+}
+
+void fuzz_suppressions(std::string_view bytes) {
+  parse_user_file(bytes, [](const std::string& text) {
+    for (const Suppression& suppression : parse_suppressions(text, "file")) {
+      const bool is_literal = suppression.pattern.find_first_of("^$*") == std::string::npos;
+      require(matches_pattern(suppression.pattern, text) || !is_literal);
+    }
+  });
+}
+
+void fuzz_baseline(std::string_view bytes) {
+  parse_user_file(bytes, [](const std::string& text) { parse_baseline(text, "file"); });
+}
+
+void fuzz_units(std::string_view text) {
+  if (const auto size = parse_size(text)) {
+    require(parse_size(std::to_string(*size)) == size && !format_size(*size).empty());
+  }
+  if (const auto time = parse_time(text)) require(time->count() >= 0 && !format_time(*time).empty());
+}
+
+}  // namespace
+}  // namespace cudaclean
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const auto parser = std::map<std::string, void (*)(std::string_view)>{
+      {"ledger", cudaclean::fuzz_ledger}, {"proc", cudaclean::fuzz_proc},
+      {"suppressions", cudaclean::fuzz_suppressions}, {"baseline", cudaclean::fuzz_baseline},
+      {"units", cudaclean::fuzz_units}}.at(std::getenv("FUZZ_PARSER"));
+  parser({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
