@@ -123,6 +123,19 @@ def test_h3_a_detached_heir_is_left_unless_named(lab, detach):
     assert not alive(daemon)
 
 
+@pytest.mark.parametrize(
+    ("in_worker", "verdict"),
+    [("pass", "abandoned"), ("os.setsid(); os.fork() and os._exit(0)", "unsure")],
+)
+def test_h3_a_daemon_in_a_container_is_told_from_a_worker(lab, in_worker, verdict):
+    script = lab.script(TRAINER.format(workers=1, in_worker=in_worker, device=0))
+    init = ["sh", "-c", 'setsid "$@"; sleep 600', "sh"]
+    container = ["unshare", "-rpf", "--mount-proc", "--kill-child", *init]
+    lab.start([*container, *script], CUDACLEAN_FORK="keep", CUDACLEAN_ORPHANS="report").line()
+    os.kill(lab.inspect()["processes"][0]["pid"], signal.SIGKILL)
+    wait_until(lambda: list(verdicts(lab).values()) == [verdict])
+
+
 def test_without_nvml_only_a_ledger_is_proof(lab):
     broken = {"CUDASIM_FAULTS": "nvmlInit=error:9"}
     (bare,) = killed_trainer(lab, 1)

@@ -92,10 +92,12 @@ bool judge_as_worker(const Snapshot& snapshot, Holder& holder) {
   if (holder.ledger != nullptr) {
     // The shim has watched the launcher, and knows better than /proc how it went.
     const ledger::Launcher& launcher = holder.ledger->header.launcher;
-    const Task* living = snapshot.task(launcher.pid);
-    if (launcher.lost_ns == 0 ||
-        (living != nullptr && living->stat.start_ticks == launcher.start_ticks))
-      return false;
+    const auto is_launcher = [&](const auto& entry) {  // its PID is of the worker's namespace
+      const Task& other = entry.second;
+      return !other.stat.ended() && other.stat.start_ticks == launcher.start_ticks &&
+             (other.detailed ? other.namespace_pid : other.stat.pid) == launcher.pid;
+    };
+    if (launcher.lost_ns == 0 || std::ranges::any_of(snapshot.tasks, is_launcher)) return false;
     conclude(holder, Verdict::kAbandoned,
              launcher.pid != 0 ? fmt::format("its launcher, pid {}, was killed", launcher.pid)
                                : "its launcher was gone before it reached CUDA");

@@ -121,8 +121,7 @@ std::optional<std::string> sign_of_detaching(const Snapshot& snapshot, const Tas
   const ledger::Ending& ending = origin->header.ending;
   if (ending.how == ledger::End::kExit || ending.how == ledger::End::kImmediate)
     return "its parent was not killed";
-  if (!origin->foreign_pid && origin->header.owner.session != task.stat.session)
-    return "it left its parent's session";
+  if (origin->header.owner.session != task.namespace_session) return "it left its parent's session";
   return std::nullopt;
 }
 

@@ -25,9 +25,32 @@ bool belongs_to_job(const ReadAt& read_at, const std::string& job) {
          std::string_view(tag).starts_with(job);
 }
 
+// How much more we will read of one user's ledgers, so that no one can stall or exhaust root.
+class Allowance {
+ public:
+  Allowance(uid_t owner, const std::vector<Process>& read_so_far) {
+    if (owner == geteuid()) return;
+    left_ = kMostOfOthers;
+    for (const Process& process : read_so_far) {
+      if (process.file_owner == owner) spend(process.header.used);
+    }
+  }
+  uint64_t left() const { return left_; }
+  void spend(uint64_t bytes) { left_ -= std::min(left_, std::max(bytes, kLeastCharge)); }
+
+  static constexpr char kRefusal[] =
+      "it is past the 128 MiB or 4,096 ledgers that are read of another user";
+
+ private:
+  static constexpr uint64_t kMostOfOthers = 128U << 20;
+  static constexpr uint64_t kLeastCharge = 32U << 10;
+  uint64_t left_ = UINT64_MAX;
+};
+
 // Nothing if the file is gone, or is another job's.
 std::optional<Process> read_file(const Descriptor& folder, uid_t folder_owner, const char* name,
-                                 const std::string& job) {
+                                 const std::string& job, Allowance& allowance) {
+  const uint64_t allowed = allowance.left();
   struct stat status {};
   const Descriptor file = open_regular_file(name, status, folder.get(), O_NOFOLLOW);
   if (!file && errno == ENOENT) return std::nullopt;
@@ -36,11 +59,18 @@ std::optional<Process> read_file(const Descriptor& folder, uid_t folder_owner, c
   // Otherwise a hard link would make root show a file that the folder's owner may not read.
   if (status.st_uid != folder_owner)
     throw DamagedLedger("it does not belong to the folder's owner");
+  if (status.st_nlink > 1 && folder_owner != geteuid()) throw DamagedLedger("it has several names");
   const ReadAt read_at = [&](uint64_t offset, std::span<char> into) {
+    if (offset > allowed)
+      throw DamagedLedger(Allowance::kRefusal);  // it grew after the check below
     return pread(file.get(), into.data(), into.size(), static_cast<off_t>(offset)) ==
            static_cast<ssize_t>(into.size());
   };
   if (!job.empty() && !belongs_to_job(read_at, job)) return std::nullopt;
+  uint32_t used = 0;
+  read_at(offsetof(ledger::Header, used), {reinterpret_cast<char*>(&used), sizeof used});
+  if (used > allowed) throw DamagedLedger(Allowance::kRefusal);
+  allowance.spend(used);
   // The lock comes first: once it is seen gone, what we read is final.
   const bool locked = ledger::is_locked(file);
   Process process = read_ledger(read_at, locked);
@@ -80,6 +110,7 @@ bool is_our_shm(const Descriptor& folder) {
 // must also be in this task's own view and name this task: no container speaks for another.
 std::optional<Process> ledger_in(const Descriptor& folder, const std::string& path,
                                  const Task& task, const std::string& job,
+                                 const std::vector<Process>& read_so_far,
                                  std::vector<Problem>& problems) {
   std::optional<Process> found;
   struct stat status {};
@@ -91,7 +122,8 @@ std::optional<Process> ledger_in(const Descriptor& folder, const std::string& pa
       return;
     const std::string file = path + "/" + name;
     try {
-      found = read_file(folder, task.uid, name, job);
+      Allowance allowance(task.uid, read_so_far);
+      found = read_file(folder, task.uid, name, job, allowance);
     } catch (const DamagedLedger& error) {
       problems.push_back({file, std::string("skipped this ledger: ") + error.what()});
     }
@@ -133,21 +165,32 @@ void read_ledger_folder(const std::string& path, const std::string& job,
     }
     return;
   }
+  Allowance allowance(status.st_uid, processes);
+  bool cut_short = false;
   for_each_entry(folder, [&](const char* name) {
     if (!std::string_view(name).ends_with(ledger::kSuffix)) return;
+    if (allowance.left() == 0) {
+      if (!std::exchange(cut_short, true))
+        problems.push_back({path, std::string("skipped the rest: ") + Allowance::kRefusal});
+      return;
+    }
     const std::string file = path + "/" + name;
     try {
-      if (auto process = read_file(folder, status.st_uid, name, job)) {
+      if (auto process = read_file(folder, status.st_uid, name, job, allowance)) {
         process->path = file;
         processes.push_back(std::move(*process));
       }
     } catch (const DamagedLedger& error) {
+      allowance.spend(0);
       problems.push_back({file, std::string("skipped this ledger: ") + error.what()});
+    } catch (const std::bad_alloc&) {
+      problems.push_back({file, "skipped this ledger: there is not enough memory to read it"});
     }
   });
 }
 
 std::optional<Process> read_contained_ledger(const Task& task, const std::string& job,
+                                             const std::vector<Process>& read_so_far,
                                              std::vector<Problem>& problems) {
   std::optional<Process> found;
   if (chosen_folder() != nullptr) return found;
@@ -159,7 +202,7 @@ std::optional<Process> read_contained_ledger(const Task& task, const std::string
     if (found || !path.starts_with(ledger::kDefaultFolderPrefix)) return;
     found =
         ledger_in(open_below(shm, name), "/proc/" + std::to_string(task.stat.pid) + "/root" + path,
-                  task, job, problems);
+                  task, job, read_so_far, problems);
   });
   return found;
 }

@@ -30,6 +30,7 @@ void read_ledger_folder(const std::string& folder, const std::string& job,
 // The ledger that this process writes in a /dev/shm other than ours, as in a container. Nothing if
 // CUDACLEAN_DIR is set. The task needs its details.
 std::optional<Process> read_contained_ledger(const Task& task, const std::string& job,
+                                             const std::vector<Process>& read_so_far,
                                              std::vector<Problem>& problems);
 
 }  // namespace cudaclean

@@ -44,15 +44,29 @@ void place(Snapshot& snapshot, Process& process) {
   process.pid = writer != nullptr ? writer->stat.pid : owner.pid;
   process.foreign_pid = writer == nullptr && (owner.pid_namespace != snapshot.pid_namespace ||
                                               snapshot.boot_id != owner.boot_id);
+  // Anyone can lock a file, so the lock alone does not make it the ledger of a process that we see.
+  const Task* named = process.foreign_pid ? nullptr : snapshot.task(process.pid);
+  const bool is_someone_elses = named != nullptr && named->stat.start_ticks != owner.start_ticks &&
+                                process.file_owner != geteuid();
   process.state =
-      state_of(process, process.has(ledger::kLockMarksLife) ? process.locked : writer != nullptr);
+      state_of(process, process.has(ledger::kLockMarksLife) ? process.locked && !is_someone_elses
+                                                            : writer != nullptr);
+}
+
+// Shown as it is, such a ledger would put its author's words under someone else's PID. Root's may
+// be right: a process can give up root after it has made its ledger.
+bool names_anothers_process(const Snapshot& snapshot, const Process& process) {
+  const Task* named = snapshot.task(process.pid);
+  return !process.foreign_pid && process.file_owner != 0 && named != nullptr && named->detailed &&
+         !named->hidden && named->stat.start_ticks == process.header.owner.start_ticks &&
+         named->uid != process.file_owner;
 }
 
 void add_contained_ledgers(Snapshot& snapshot, const std::string& job) {
   for (const auto& [pid, task] : snapshot.tasks) {
     if (!task.holds() || task.mapped_ledgers.empty() || snapshot.ledger_of(task) != nullptr)
       continue;
-    if (auto process = read_contained_ledger(task, job, snapshot.problems)) {
+    if (auto process = read_contained_ledger(task, job, snapshot.processes, snapshot.problems)) {
       place(snapshot, snapshot.processes.emplace_back(std::move(*process)));
     }
   }
@@ -154,6 +168,12 @@ Snapshot observe(const Scope& scope) {
     read_ledger_folder(folder, scope.job, snapshot.processes, snapshot.problems);
   }
   for (Process& process : snapshot.processes) place(snapshot, process);
+  std::erase_if(snapshot.processes, [&](const Process& process) {
+    if (!names_anothers_process(snapshot, process)) return false;
+    snapshot.problems.push_back(
+        {process.path, "skipped this ledger: it names another user's process"});
+    return true;
+  });
   add_contained_ledgers(snapshot, scope.job);
   std::ranges::sort(snapshot.processes, {},
                     [](const Process& process) { return process.header.created_unix_ns; });

@@ -1,5 +1,6 @@
 #include "observe/symbols.h"
 
+#include <fmt/core.h>
 #include <grp.h>
 #include <sys/fsuid.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@ namespace cudaclean {
 namespace {
 
 constexpr size_t kMostForOthers = 128U << 20;
+constexpr size_t kMostOpenForOthers = 32;
 
 // A ledger may name any file, so root opens them with no more rights than the ledger's owner has.
 class WithRightsOf : Pinned {
@@ -82,10 +84,12 @@ void Symbols::add_native(const Process& process, const ledger::Frame& frame, Sta
     stack.emplace_back();
     return;
   }
-  ledger::Module module = found->second;
-  const std::string& path = process.text(std::exchange(module.path, 0));
-  const std::string key = std::string(reinterpret_cast<const char*>(&module), sizeof module) +
-                          std::to_string(process.file_owner) + path;
+  const ledger::Module& module = found->second;
+  const std::string& path = process.text(module.path);
+  const std::string_view id(reinterpret_cast<const char*>(module.build_id), std::min<size_t>(module.build_id_bytes, sizeof module.build_id));
+  const std::string key = id.empty() ? fmt::format("{} {} {} {}", process.file_owner, module.file_bytes, module.file_modified_ns, path)
+                                     : fmt::format("{} {} {}", process.file_owner, id, path);
+  if (process.file_owner != geteuid() && binaries_.size() >= kMostOpenForOthers && !binaries_.contains(key)) binaries_.clear();
   auto& binary = binaries_[key];
   if (!binary) binary = std::make_unique<Binary>(path, module);
   const Stack& frames = binary->frames_at(frame.position);

@@ -55,6 +55,8 @@ void take_status(std::string_view text, Task& task) {
       task.uid = leading_number<uid_t>(value);  // the effective one, which owns its ledger
     } else if (key == "NSpid:") {
       task.namespace_pid = leading_number<int>(value.substr(value.rfind('\t') + 1));
+    } else if (key == "NSsid:") {
+      task.namespace_session = leading_number<int>(value.substr(value.rfind('\t') + 1));
     } else if (key == "SigIgn:") {
       task.ignores_hangup = has_signal(value, SIGHUP);
     } else if (key == "SigPnd:" || key == "ShdPnd:") {
@@ -129,6 +131,7 @@ void add_details(Task& task) {
   if (std::exchange(task.detailed, true)) return;
   const Descriptor thread = look_at_threads(task);
   task.namespace_pid = task.stat.pid;
+  task.namespace_session = task.stat.session;
   take_status(read_text(thread, "status"), task);
   task.user = user_name(task.uid);
   task.command = read_text(thread, "cmdline", 1024);

@@ -40,6 +40,7 @@ struct Task {
   uid_t uid = static_cast<uid_t>(-1);
   std::string user;
   uint64_t pid_namespace = 0;
+  int namespace_session = 0;
   int namespace_pid = 0;  // the PID that it sees for itself
   std::string container;
   std::string slurm_job;
