@@ -52,7 +52,7 @@ void before_fork() {
   if (tracking::own_tracker() == nullptr) return;
   tracking::quietly([] {
     stacks::pause_captures();
-    if (InsideHook::now() || !settings().drop_on_fork) return;
+    if (InsideHook::now() || !settings().drop_on_fork || !tracking::is_exact()) return;
     const InsideHook inside;
     host_memory = new HostMemory(list_host_memory());
   });

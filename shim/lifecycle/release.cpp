@@ -150,7 +150,9 @@ Event finished;
 
 void* release_thread(void* /*unused*/) {
   const InsideHook inside;
-  if (!holds_anything()) {
+  if (requested == Afterwards::kProgramRunsOn && !tracking::is_exact()) {
+    outcome = Release::kNotTried;  // later exit handlers may read host memory that we have missed
+  } else if (!holds_anything()) {
     outcome = Release::kDone;
   } else if (!hold_program_threads(Deadline(settings().release_deadline / 4))) {
     outcome = Release::kThreadsBusy;

@@ -130,7 +130,9 @@ void end_by_signal(int signal) {
   sigemptyset(&only);
   sigaddset(&only, signal);
   pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-  syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), signal);
+  if (syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), signal) != 0) {
+    syscall(SYS_kill, getpid(), signal);
+  }
   while (true) syscall(SYS_exit_group, 128 + signal);
 }
 

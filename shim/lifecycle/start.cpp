@@ -1,5 +1,7 @@
 #include "lifecycle/start.h"
 
+#include <cstdlib>
+
 #include "driver/driver.h"
 #include "lifecycle/device_files.h"
 #include "lifecycle/exit.h"
@@ -40,10 +42,24 @@ void start_in_order() {
   log::info("tracking in %s", tracking::own_tracker()->writer.file().path().c_str());
 }
 
+// Throwing needs memory too. The C++ runtime's reserve for that is taken at load, and a process
+// that was already short then has none.
+bool has_memory() {
+  void* volatile probe = std::malloc(4096);
+  const bool given = probe != nullptr;
+  std::free(probe);
+  return given;
+}
+
 void start() {
   if (started.is_set()) return;
   const KeepErrno keep_errno;
   const NoCancel no_cancel;
+  if (!has_memory() && cuda_owner == 0) {
+    log::warn("cannot start (out of host memory). The job runs on without cudaclean.");
+    started.set();
+    return;
+  }
   bool first = false;
   try {
     // All that needs the loader's main lock comes before any thread can be made to wait for us:
@@ -55,7 +71,11 @@ void start() {
     first = cuda_owner.compare_exchange_strong(nobody, getpid());
     if (first) start_in_order();
   } catch (const std::exception& error) {
-    log::warn("cannot start (%s). The job runs on without cudaclean.", error.what());
+    if (tracking::own_tracker() != nullptr) {
+      tracking::give_up_on_exactness();
+    } else {
+      log::warn("cannot start (%s). The job runs on without cudaclean.", error.what());
+    }
     first = true;
   }
   if (first) started.set();

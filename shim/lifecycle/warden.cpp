@@ -19,6 +19,7 @@ std::atomic<bool> taken{false};
 std::atomic<Task> task{Task::kNone};
 int task_status = 0;
 Event asked;
+std::atomic<pid_t> guarded{0};
 
 void keep_ledger() {
   tracking::own_header()->ending.seen_ns = now_ns();
@@ -70,12 +71,22 @@ bool start_own_thread(void* (*run)(void*)) {
   return error == 0;
 }
 
-bool start_warden() {
-  if (start_own_thread(run_warden)) return true;
-  log::warn(
-      "cannot start a thread, so it will not free contexts when the job ends. The job runs on.");
-  return false;
+bool is_first_want_of_a_thread() {
+  static std::atomic<bool> wanted_before{false};
+  return !wanted_before.exchange(true);
 }
+
+bool start_warden() {
+  if (start_own_thread(run_warden)) {
+    guarded = getpid();
+  } else if (is_first_want_of_a_thread()) {
+    log::warn(
+        "cannot start a thread, so it will not free contexts when the job ends. The job runs on.");
+  }
+  return has_warden();
+}
+
+bool has_warden() { return guarded == getpid(); }
 
 bool ask_warden(Task wanted, int status) {
   if (taken.exchange(true)) return false;

@@ -5,6 +5,11 @@ namespace cudaclean::lifecycle {
 
 // Warns on failure.
 bool start_warden();
+// False in forked children, and where it could not be started.
+bool has_warden();
+
+// True once, so that a process which has warned of it, and its forks, do not warn again.
+bool is_first_want_of_a_thread();
 
 enum class Task { kNone, kReleaseAndEnd, kReleaseAtExit, kReleaseOverdue };
 

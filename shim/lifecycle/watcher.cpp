@@ -23,9 +23,6 @@ using std::chrono::milliseconds;
 
 constinit Launcher nearest;
 constinit Launcher parents;
-pid_t cuda_owner = 0;
-
-bool has_warden() { return cuda_owner == getpid(); }
 
 // False if the program has finished meanwhile: we must not keep its process alive.
 bool pause_for(milliseconds time) {
@@ -115,13 +112,12 @@ void* run_watcher(void* /*unused*/) {
 }  // namespace
 
 void start_watcher() {
-  if (cuda_owner == 0) cuda_owner = getpid();
   nearest.follow(lineage().nearest);
   // The parent of a fork after CUDA watches for itself.
   parents.follow(has_warden() ? lineage().parents : Tie{});
   note_in_ledger(nearest.tie());
   if (nearest.tie().role == ledger::Role::kNone && !has_exit_deadline()) return;
-  if (!start_own_thread(run_watcher)) {
+  if (!start_own_thread(run_watcher) && is_first_want_of_a_thread()) {
     log::warn("cannot start a thread, so pid %d will not end with its launcher. The job runs on.",
               getpid());
   }

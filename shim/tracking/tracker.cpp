@@ -20,6 +20,7 @@ struct Owned {
   bool wiped_on_fork = false;
 };
 std::atomic<Owned*> owned{nullptr};
+std::atomic<bool> exact{true};
 
 struct RecentStack {
   uint64_t hash;
@@ -83,11 +84,12 @@ ledger::Header* own_header() {
 
 void give_up_on_exactness() noexcept {
   if (Tracker* tracker = own_tracker()) tracker->writer.set_flag(ledger::kIncomplete);
-  static std::atomic<bool> warned{false};
-  if (!warned.exchange(true)) {
+  if (exact.exchange(false)) {
     log::warn("ran out of host memory. The job runs on, and its ledger is marked incomplete.");
   }
 }
+
+bool is_exact() { return exact; }
 
 Origin capture_origin() {
   if (this_thread.id == 0) describe_this_thread();

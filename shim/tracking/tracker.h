@@ -55,6 +55,8 @@ class Locked : Pinned {
 };
 
 void give_up_on_exactness() noexcept;
+// False once a call may have gone unrecorded: the program may have memory that we do not know of.
+bool is_exact();
 
 // Runs our side of a call. Neither an exception nor a changed errno reaches the program.
 template <class Work>
