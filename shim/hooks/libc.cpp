@@ -140,7 +140,7 @@ CUDACLEAN_PUBLIC int dlclose(void* handle) noexcept {
 }
 
 CUDACLEAN_PUBLIC int __cxa_atexit(void (*handler)(void*), void* argument, void* owner) {  // NOLINT
-  lifecycle::note_exit_handler_added();
+  lifecycle::note_exit_handler_added(owner);
   return next_atexit.get()(handler, argument, owner);
 }
 

@@ -1,5 +1,7 @@
 #include "lifecycle/exit.h"
 
+#include <cxxabi.h>
+
 #include <cstdio>
 #include <cstdlib>
 
@@ -11,6 +13,7 @@
 #include "lifecycle/warden.h"
 #include "lifecycle/witness.h"
 #include "support/event.h"
+#include "support/loaded_objects.h"
 #include "support/log.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
@@ -24,6 +27,7 @@ using std::chrono::milliseconds;
 
 thread_local bool in_cu_init = false;
 thread_local int handlers_added = 0;
+thread_local void* driver_handle = nullptr;  // what the driver registers its handlers under
 std::atomic<int> calls_bracketed{0};
 std::atomic<bool> releasing_wanted{false};
 std::atomic<Afterwards> afterwards{Afterwards::kProgramRunsOn};
@@ -75,6 +79,16 @@ void after_driver_shut_down(int /*status*/, void* /*unused*/) {
   driver_shut_down.set();
 }
 
+// Handlers from before main() run with their library's destructors, out of their turn. So ours
+// are also registered as the driver's. Those would run at a dlclose too, which is no exit.
+template <void (*kHandler)(int, void*)>
+void register_as_drivers() {
+  const auto run = [](void* /*unused*/) {
+    if (exit_has_begun()) kHandler(exit_status, nullptr);
+  };
+  abi::__cxa_atexit(run, nullptr, driver_handle);
+}
+
 void after_everything(int status, void* /*unused*/) {
   release_once(status, Afterwards::kNothingRuns);
   testify(Testimony::kLeft);
@@ -118,18 +132,27 @@ DriverStarting::DriverStarting() {
   const KeepErrno keep_errno;
   on_exit(after_driver_shut_down, nullptr);
   handlers_added = 0;
+  driver_handle = nullptr;
   in_cu_init = true;
 }
 
 DriverStarting::~DriverStarting() {
   const KeepErrno keep_errno;
   if (std::exchange(in_cu_init, false) && handlers_added > 0) {
+    if (driver_handle != nullptr) register_as_drivers<before_driver_shuts_down>();
     on_exit(before_driver_shuts_down, nullptr);
   }
 }
 
-void note_exit_handler_added() {
-  if (in_cu_init) ++handlers_added;
+void note_exit_handler_added(void* owner) {
+  if (!in_cu_init) return;
+  ++handlers_added;
+  if (driver_handle != nullptr) return;
+  const KeepErrno keep_errno;
+  const auto object = LoadedObject::containing(owner);
+  if (!object || !object->file_name().starts_with("libcuda.so")) return;
+  driver_handle = owner;
+  register_as_drivers<after_driver_shut_down>();
 }
 
 void release_at_exit() {

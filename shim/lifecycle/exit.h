@@ -16,7 +16,7 @@ class DriverStarting : Pinned {
   DriverStarting();
   ~DriverStarting();
 };
-void note_exit_handler_added();
+void note_exit_handler_added(void* owner);
 
 void release_at_exit();
 

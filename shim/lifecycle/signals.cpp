@@ -6,6 +6,7 @@
 #include "lifecycle/thread_position.h"
 #include "lifecycle/warden.h"
 #include "support/event.h"
+#include "support/files.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
 
@@ -70,10 +71,22 @@ void take_again(int signal) {
   if (taking && tracking::own_header() != nullptr) take_if_default(signal);
 }
 
+bool is_being_debugged() {
+  constexpr std::string_view kField = "\nTracerPid:\t";
+  char buffer[512];
+  const std::string_view status = read_start("/proc/self/status", buffer);
+  const size_t at = status.find(kField);
+  const int tracer = at == status.npos ? 0 : leading_number<int>(status.substr(at + kField.size()));
+  if (tracer == 0) return false;
+  const std::string_view name = read_start(ShortText("/proc/", tracer, "/comm").c_str(), buffer);
+  return name.find("gdb") != name.npos || name.find("lldb") != name.npos;
+}
+
 }  // namespace
 
 void take_fatal_signals() {
-  if (getpid() == 1) return;  // it would survive these signals, and must keep its contexts
+  if (getpid() == 1) return;        // it would survive these signals, and must keep its contexts
+  if (is_being_debugged()) return;  // it would stop a second time, as we send the signal again
   taking = true;
   for (const int signal : kFatal) take_if_default(signal);
 }

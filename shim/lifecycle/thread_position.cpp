@@ -60,6 +60,8 @@ BlockedCall call_from_code(const ucontext_t& /*context*/) { return {}; }
 AddressRange driver;
 AddressRange c_library;
 AddressRange runtimes[5];
+AddressRange heap_library;  // one that replaces malloc
+bool heap_library_is_all_allocator = false;
 
 // The system calls are here because the allocator's inner functions, which make them, have no name.
 bool is_of_allocator(uintptr_t function) {
@@ -75,11 +77,20 @@ AddressRange range_of(const char* name) {
   return object ? object->range() : AddressRange{};
 }
 
+// Unlike jemalloc, a sanitizer also has frames beneath calls that sleep for good.
+void learn_heap_library() {
+  const auto object = LoadedObject::containing(reinterpret_cast<uintptr_t>(&malloc));
+  if (!object || *object->path() == '\0' || object->range().overlaps(c_library)) return;
+  heap_library = object->range();
+  heap_library_is_all_allocator = !heap_library.contains(reinterpret_cast<uintptr_t>(&read));
+}
+
 struct Walk {
   bool past_handler = false;
   bool saw_driver = false;
   bool saw_program = false;
   bool saw_allocator = false;
+  bool saw_heap_library = false;
   bool ends_in_runtime = false;
   int frames = 0;
 };
@@ -91,8 +102,10 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* data) {
   walk.past_handler = walk.past_handler || interrupted != 0;
   if (address == 0 || !walk.past_handler) return _URC_NO_REASON;
   if (is_of_allocator(_Unwind_GetRegionStart(context))) walk.saw_allocator = true;
+  if (heap_library.contains(address)) walk.saw_heap_library = true;
   walk.ends_in_runtime =
-      c_library.contains(address) || shim_range().contains(address) ||
+      heap_library.contains(address) || c_library.contains(address) ||
+      shim_range().contains(address) ||
       std::ranges::any_of(runtimes, [&](const auto& range) { return range.contains(address); });
   if (driver.contains(address)) {
     walk.saw_driver = true;
@@ -117,6 +130,7 @@ void learn_code_ranges() {
   for (const char* name : {"libpthread.so", "librt.so", "libstdc++.so", "ld-linux", "linux-vdso"}) {
     runtimes[next++] = range_of(name);
   }
+  learn_heap_library();
   Walk walk;
   _Unwind_Backtrace(visit_frame, &walk);  // its first use is not safe in a handler
 }
@@ -130,8 +144,10 @@ Position position_of(const ucontext_t& interrupted) {
   }
   if (walk.saw_allocator) return Position::kInAllocator;
   if (walk.frames > 0 && !walk.saw_program) return Position::kInRuntime;
+  if (walk.saw_heap_library && heap_library_is_all_allocator) return Position::kInAllocator;
   const auto instruction = static_cast<uintptr_t>(instruction_of(interrupted));
-  const bool fragile = c_library.contains(instruction) && !at_system_call(instruction);
+  const bool fragile = (c_library.contains(instruction) || heap_library.contains(instruction)) &&
+                       !at_system_call(instruction);
   return fragile ? Position::kInCLibrary : Position::kInProgram;
 }
 

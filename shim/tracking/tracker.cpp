@@ -22,6 +22,13 @@ struct Owned {
 std::atomic<Owned*> owned{nullptr};
 std::atomic<bool> exact{true};
 
+// Without these, a leak checker would report the tracker in a child, where that page is clear.
+struct Kept {
+  const Tracker* tracker;
+  const Kept* older;
+};
+const Kept* volatile kept = nullptr;
+
 struct RecentStack {
   uint64_t hash;
   Ref stack;
@@ -69,6 +76,7 @@ void start_tracker(const ledger::Header& initial) {
   const bool wiped_on_fork = madvise(page, sizeof(Owned), MADV_WIPEONFORK) == 0;
   this_thread = {};
   owned = new (page) Owned{new Tracker(settings().ledger_folder, initial), getpid(), wiped_on_fork};
+  kept = new (std::nothrow) Kept{owned.load()->tracker, kept};
 }
 
 Tracker* own_tracker() {
