@@ -17,7 +17,12 @@ class Entry;
 template <class... Arguments>
 class Entry<CUresult(Arguments...)> {
  public:
-  explicit Entry(const char* name) : function_(reinterpret_cast<Function>(find(name))) {}
+  // `older` is an earlier version with the same signature, for a driver that lacks `name`.
+  explicit Entry(const char* name, const char* older = nullptr)
+      : function_(reinterpret_cast<Function>(find(name))) {
+    if (function_ == nullptr && older != nullptr)
+      function_ = reinterpret_cast<Function>(find(older));
+  }
   CUresult operator()(Arguments... arguments) const {
     return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_NOT_FOUND;
   }
@@ -29,21 +34,23 @@ class Entry<CUresult(Arguments...)> {
 
 #define CUDACLEAN_ENTRY(name) \
   Entry<decltype(::name)> name { #name }
+#define CUDACLEAN_ENTRY_V2_OR_FIRST(name) \
+  Entry<decltype(::name)> name##_v2 { #name "_v2", #name }
 
 struct Api {
   // Queries. Those on the allocation path are all allowed during stream capture.
   CUDACLEAN_ENTRY(cuDeviceGetCount);
   CUDACLEAN_ENTRY(cuDeviceGetName);
-  CUDACLEAN_ENTRY(cuDeviceGetUuid);
-  CUDACLEAN_ENTRY(cuDeviceGetUuid_v2);
+  CUDACLEAN_ENTRY_V2_OR_FIRST(cuDeviceGetUuid);
   CUDACLEAN_ENTRY(cuDeviceTotalMem_v2);
   CUDACLEAN_ENTRY(cuCtxGetCurrent);
   CUDACLEAN_ENTRY(cuCtxGetDevice);
+  CUDACLEAN_ENTRY(cuCtxFromGreenCtx);
   CUDACLEAN_ENTRY(cuCtxPushCurrent_v2);
   CUDACLEAN_ENTRY(cuCtxPopCurrent_v2);
   CUDACLEAN_ENTRY(cuDevicePrimaryCtxGetState);
   CUDACLEAN_ENTRY(cuDevicePrimaryCtxRetain);
-  CUDACLEAN_ENTRY(cuDevicePrimaryCtxRelease_v2);
+  CUDACLEAN_ENTRY_V2_OR_FIRST(cuDevicePrimaryCtxRelease);
   CUDACLEAN_ENTRY(cuStreamGetCtx);
   CUDACLEAN_ENTRY(cuStreamIsCapturing);
   CUDACLEAN_ENTRY(cuMemGetAddressRange_v2);
@@ -58,7 +65,7 @@ struct Api {
   CUDACLEAN_ENTRY(cuCtxSetCurrent);
   CUDACLEAN_ENTRY(cuCtxSynchronize);
   CUDACLEAN_ENTRY(cuCtxDestroy_v2);
-  CUDACLEAN_ENTRY(cuDevicePrimaryCtxReset_v2);
+  CUDACLEAN_ENTRY_V2_OR_FIRST(cuDevicePrimaryCtxReset);
   CUDACLEAN_ENTRY(cuMemFree_v2);
   CUDACLEAN_ENTRY(cuArrayDestroy);
   CUDACLEAN_ENTRY(cuMipmappedArrayDestroy);
@@ -70,6 +77,7 @@ struct Api {
 };
 
 #undef CUDACLEAN_ENTRY
+#undef CUDACLEAN_ENTRY_V2_OR_FIRST
 
 // Only once is_loaded().
 const Api& api();

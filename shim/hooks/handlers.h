@@ -86,6 +86,26 @@ inline constexpr auto end_primary = [](auto real, CUdevice device) {
   return if_success(real(device), [&] { ended(device, serial); });
 };
 
+// A green context holds a reference to its device's primary context.
+inline constexpr auto create_green = [](auto real, CUgreenCtx* out, auto resources, CUdevice device,
+                                        unsigned flags) {
+  std::unique_lock in_order(primary_mutex(device));
+  const CUresult result = if_success(real(out, resources, device, flags), [&] {
+    green_created(*out, device);
+    lifecycle::close_device_files_on_exec();
+  });
+  in_order.unlock();
+  return explain_if_no_room(result, device);
+};
+
+inline constexpr auto destroy_green = [](auto real, CUgreenCtx green) {
+  const std::optional<CUdevice> device = device_of(green);
+  if (!device) return real(green);
+  const std::lock_guard in_order(primary_mutex(*device));
+  const uint64_t serial = serial_now();
+  return if_success(real(green), [&] { green_destroyed(green, *device, serial); });
+};
+
 // How much memory there is
 
 inline constexpr auto total_memory = [](auto real, size_t* total, CUdevice device) {
@@ -161,8 +181,9 @@ inline constexpr auto from_pool = [](auto real, CUdeviceptr* out, size_t bytes, 
 };
 
 inline constexpr auto create_pool = [](auto real, CUmemoryPool* out, const CUmemPoolProps* props) {
-  return if_success(real(out, props),
-                    [&] { Locked()->pools[number_of(*out)] = pool_at(props->location); });
+  return if_success(real(out, props), [&] {
+    Locked()->pools[number_of(*out)] = pool_at(props->location, props->allocType);
+  });
 };
 
 inline constexpr auto device_pool = [](auto real, CUmemoryPool* out, CUdevice device) {
@@ -173,7 +194,8 @@ inline constexpr auto device_pool = [](auto real, CUmemoryPool* out, CUdevice de
 
 inline constexpr auto location_pool = [](auto real, CUmemoryPool* out, CUmemLocation* at,
                                          auto type) {
-  return if_success(real(out, at, type), [&] { Locked()->pools[number_of(*out)] = pool_at(*at); });
+  return if_success(real(out, at, type),
+                    [&] { Locked()->pools[number_of(*out)] = pool_at(*at, type); });
 };
 
 inline constexpr auto destroy_pool = [](auto real, CUmemoryPool pool) {

@@ -94,7 +94,8 @@ class Teardown {
       for (uint32_t left = entry.references; left > 0; --left) check(cuda_.cuMemRelease(handle));
     }
     for_each_allocation([&](const Allocation& allocation) {
-      if (!tracking::ends_with_context(allocation.kind)) free(allocation);
+      if (!tracking::ends_with_context(allocation.kind) || allocation.context == 0)
+        free(allocation);
     });
     for (const auto& [handle, pool] : tracker_.pools) {
       cuda_.cuMemPoolTrimTo(reinterpret_cast<CUmemoryPool>(handle), 0);

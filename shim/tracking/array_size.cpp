@@ -13,24 +13,34 @@ struct Element {
 Element element_of(CUarray_format format, uint64_t channels) {
   switch (format) {
     case CU_AD_FORMAT_UNSIGNED_INT8:
-    case CU_AD_FORMAT_SIGNED_INT8:
-    case CU_AD_FORMAT_UNORM_INT8X1 ... CU_AD_FORMAT_UNORM_INT8X4:
-    case CU_AD_FORMAT_SNORM_INT8X1 ... CU_AD_FORMAT_SNORM_INT8X4: return {8 * channels};
+    case CU_AD_FORMAT_SIGNED_INT8: return {8 * channels};
     case CU_AD_FORMAT_UNSIGNED_INT32:
     case CU_AD_FORMAT_SIGNED_INT32:
     case CU_AD_FORMAT_FLOAT: return {32 * channels};
+    // The formats from here on fix their own number of channels.
     case CU_AD_FORMAT_BC1_UNORM:
     case CU_AD_FORMAT_BC1_UNORM_SRGB:
     case CU_AD_FORMAT_BC4_UNORM:
     case CU_AD_FORMAT_BC4_SNORM: return {64, 4};
     case CU_AD_FORMAT_BC2_UNORM ... CU_AD_FORMAT_BC3_UNORM_SRGB:
     case CU_AD_FORMAT_BC5_UNORM ... CU_AD_FORMAT_BC7_UNORM_SRGB: return {128, 4};
+    case CU_AD_FORMAT_UNORM_INT8X1:
+    case CU_AD_FORMAT_SNORM_INT8X1: return {8};
     case CU_AD_FORMAT_NV12: return {12};
+    case CU_AD_FORMAT_UNORM_INT8X2:
+    case CU_AD_FORMAT_SNORM_INT8X2:
+    case CU_AD_FORMAT_UNORM_INT16X1:
+    case CU_AD_FORMAT_SNORM_INT16X1:
     case CU_AD_FORMAT_NV16:
     case CU_AD_FORMAT_YUY2: return {16};
     case CU_AD_FORMAT_P010:
     case CU_AD_FORMAT_P016:
+    case CU_AD_FORMAT_Y444_PLANAR8:
     case CU_AD_FORMAT_YUV444_8bit_SemiPlanar: return {24};
+    case CU_AD_FORMAT_UNORM_INT8X4:
+    case CU_AD_FORMAT_SNORM_INT8X4:
+    case CU_AD_FORMAT_UNORM_INT16X2:
+    case CU_AD_FORMAT_SNORM_INT16X2:
     case CU_AD_FORMAT_P210:
     case CU_AD_FORMAT_P216:
     case CU_AD_FORMAT_Y210:
@@ -38,6 +48,11 @@ Element element_of(CUarray_format format, uint64_t channels) {
     case CU_AD_FORMAT_Y410:
     case CU_AD_FORMAT_AYUV:
     case CU_AD_FORMAT_UNORM_INT_101010_2: return {32};
+    case CU_AD_FORMAT_Y444_PLANAR10:
+    case CU_AD_FORMAT_YUV444_16bit_SemiPlanar: return {48};
+    case CU_AD_FORMAT_UNORM_INT16X4:
+    case CU_AD_FORMAT_SNORM_INT16X4:
+    case CU_AD_FORMAT_Y416: return {64};
     default: return {16 * channels};
   }
 }

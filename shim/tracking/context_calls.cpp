@@ -77,4 +77,33 @@ void primary_reset(CUdevice device, uint64_t serial) noexcept {
   });
 }
 
+void green_created(CUgreenCtx green, CUdevice device) noexcept {
+  quietly([&] {
+    CUcontext primary = active_primary(device);
+    if (primary == nullptr) return;
+    CUcontext converted = nullptr;
+    driver::api().cuCtxFromGreenCtx(&converted, green);
+    primary_retained(primary, device);
+    Locked()->greens[number_of(green)] = {number_of(converted), device};
+  });
+}
+
+void green_destroyed(CUgreenCtx green, CUdevice device, uint64_t serial) noexcept {
+  {
+    const Locked tracker;
+    // The handle may already be that of a new green context, on another device.
+    const auto found = tracker->greens.find(number_of(green));
+    if (found != tracker->greens.end() && found->second.device == device)
+      tracker->greens.erase(found);
+  }
+  primary_released(device, serial);
+}
+
+std::optional<CUdevice> device_of(CUgreenCtx green) noexcept {
+  const Locked tracker;
+  const auto found = tracker->greens.find(number_of(green));
+  if (found == tracker->greens.end()) return std::nullopt;
+  return found->second.device;
+}
+
 }  // namespace cudaclean::tracking

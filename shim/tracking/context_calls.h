@@ -19,4 +19,9 @@ void primary_retained(CUcontext context, CUdevice device) noexcept;
 void primary_released(CUdevice device, uint64_t serial) noexcept;
 void primary_reset(CUdevice device, uint64_t serial) noexcept;
 
+// These two run under primary_mutex() too.
+void green_created(CUgreenCtx green, CUdevice device) noexcept;
+void green_destroyed(CUgreenCtx green, CUdevice device, uint64_t serial) noexcept;
+std::optional<CUdevice> device_of(CUgreenCtx green) noexcept;
+
 }  // namespace cudaclean::tracking

@@ -12,7 +12,7 @@ struct Context {
   uint64_t handle = 0;
   uint8_t gpu = ledger::kNoGpu;
   bool primary = false;
-  bool ours_to_end = true;  // false for one that we never saw made, such as a green context
+  bool ours_to_end = true;  // false for one that we never saw made
   bool active = true;       // a primary context keeps its handle and its count across a reset
   uint32_t references = 1;
   Origin origin{};

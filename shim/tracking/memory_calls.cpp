@@ -9,6 +9,13 @@ bool is_virtual(Kind kind) {
   return kind == Kind::kVirtual || kind == Kind::kHostVirtual || kind == Kind::kImportedVirtual;
 }
 
+[[gnu::cold]] Context* primary_behind(const Locked& tracker, uint64_t context) {
+  for (const auto& [handle, green] : tracker->greens) {
+    if (green.as_context == context) return tracker->contexts.primary_of(gpu_index(green.device));
+  }
+  return nullptr;
+}
+
 // Fills in the GPU and, for a pool, the kind. False if the context is new to us.
 bool place(const Locked& tracker, const Request& request, Allocation& allocation) {
   if (request.pool != nullptr) {
@@ -20,8 +27,14 @@ bool place(const Locked& tracker, const Request& request, Allocation& allocation
   }
   if (allocation.context == 0) return true;
   Context* context = tracker->contexts.find(allocation.context);
-  if (context == nullptr) return false;
+  if (context == nullptr) [[unlikely]] {
+    context = primary_behind(tracker, allocation.context);
+    if (context == nullptr) return false;
+    allocation.context = context->handle;
+  }
   if (allocation.gpu == ledger::kNoGpu) allocation.gpu = context->gpu;
+  // Other managed memory ends with its context; a pool's has none.
+  if (request.pool != nullptr && allocation.kind == Kind::kManaged) allocation.context = 0;
   return true;
 }
 

@@ -5,9 +5,8 @@
 #include "driver/driver.h"
 
 namespace cudaclean::tracking {
-namespace {
 
-bool is_primary(CUcontext context, CUdevice device) {
+CUcontext active_primary(CUdevice device) {
   const driver::Api& cuda = driver::api();
   unsigned flags = 0;
   int active = 0;
@@ -15,13 +14,11 @@ bool is_primary(CUcontext context, CUdevice device) {
   // Retaining an active primary context, and releasing it again, changes nothing.
   if (cuda.cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || active == 0 ||
       cuda.cuDevicePrimaryCtxRetain(&primary, device) != CUDA_SUCCESS) {
-    return false;
+    return nullptr;
   }
   cuda.cuDevicePrimaryCtxRelease_v2(device);
-  return primary == context;
+  return primary;
 }
-
-}  // namespace
 
 void describe_gpus(ledger::Header& header) {
   const driver::Api& cuda = driver::api();
@@ -31,7 +28,7 @@ void describe_gpus(ledger::Header& header) {
   for (CUdevice device = 0; device < static_cast<int>(header.gpu_count); ++device) {
     ledger::Gpu& gpu = header.gpus[device];
     CUuuid uuid{};
-    if (cuda.cuDeviceGetUuid_v2(&uuid, device) != CUDA_SUCCESS) cuda.cuDeviceGetUuid(&uuid, device);
+    cuda.cuDeviceGetUuid_v2(&uuid, device);
     std::memcpy(gpu.uuid, uuid.bytes, sizeof gpu.uuid);
     cuda.cuDeviceGetName(gpu.name, sizeof gpu.name - 1, device);
     size_t total = 0;
@@ -61,11 +58,11 @@ bool is_capturing(CUstream stream) {
          status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-Pool pool_at(const CUmemLocation& location) {
-  if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) {
-    return {Kind::kStreamOrdered, gpu_index(location.id)};
-  }
-  return {Kind::kHostPool, ledger::kNoGpu};
+Pool pool_at(const CUmemLocation& location, CUmemAllocationType type) {
+  const bool on_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+  const uint8_t gpu = on_device ? gpu_index(location.id) : ledger::kNoGpu;
+  if (type == CU_MEM_ALLOCATION_TYPE_MANAGED) return {Kind::kManaged, gpu};
+  return {on_device ? Kind::kStreamOrdered : Kind::kHostPool, gpu};
 }
 
 void adopt_context(uint64_t handle, const Origin& origin) {
@@ -76,7 +73,7 @@ void adopt_context(uint64_t handle, const Origin& origin) {
   CUdevice device = -1;
   cuda.cuCtxGetDevice(&device);
   if (CUcontext popped = nullptr; pushed) cuda.cuCtxPopCurrent_v2(&popped);
-  const bool primary = is_primary(context, device);
+  const bool primary = active_primary(device) == context;
 
   const Locked tracker;
   if (tracker->contexts.find(handle) != nullptr) return;

@@ -19,9 +19,10 @@ inline uint8_t gpu_index(int ordinal) {
 void describe_gpus(ledger::Header& header);
 
 uint64_t current_context();
+CUcontext active_primary(CUdevice device);  // null if it is not active
 uint64_t context_of(CUstream stream);
 bool is_capturing(CUstream stream);
-Pool pool_at(const CUmemLocation& location);
+Pool pool_at(const CUmemLocation& location, CUmemAllocationType type);
 
 // Enters a context that was made where we could not see it.
 void adopt_context(uint64_t handle, const Origin& origin);

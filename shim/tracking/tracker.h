@@ -17,6 +17,12 @@ struct Pool {
   uint8_t gpu = ledger::kNoGpu;
 };
 
+// A view of a device's primary context, which owns whatever is allocated through it.
+struct GreenContext {
+  uint64_t as_context = 0;
+  int device = 0;
+};
+
 struct Tracker : Pinned {
   Tracker(std::string folder, const ledger::Header& initial) : writer(std::move(folder), initial) {}
 
@@ -28,6 +34,7 @@ struct Tracker : Pinned {
   Contexts contexts{writer, books, allocations};
   VirtualMemory virtual_memory{books};
   std::unordered_map<uint64_t, Pool> pools;
+  std::unordered_map<uint64_t, GreenContext> greens;
   // Under a limit: by GPU, the bytes of allocations and frees that the driver has yet to answer.
   std::array<uint64_t, ledger::kMaxGpus> in_flight{};
 };

@@ -41,6 +41,8 @@ def test_every_module_runs_and_the_answers_are_the_simulators(lab):
     for check in ("launcher", "run", "holders", "reap", "doctor"):
         assert {row["status"] for row in results.values() if row["check"] == check} == {"pass"}
     assert results["mappings", "mappings alone"]["data"]["keep_memory"] is True
+    for kind in ("device", "managed", "stream-ordered", "virtual"):
+        assert results["limit", kind]["data"]["driver"]["code"] == 2
     for how in ("exit", "SIGINT", "SIGTERM", "SIGHUP"):
         data = results["release", f"driver {how}"]["data"]
         assert (data["release"], data["workers"]) == ("done", 2)
@@ -107,6 +109,40 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(lab):
 def test_the_pytorch_cases(lab, check):
     results = accept(lab, "--simulated", "--only", check, CUDACLEAN_TEST_TORCH_PYTHON=TORCH_PYTHON)
     assert {row["status"] for row in results.values()} <= {"pass", "answer"}
+
+
+@pytest.mark.torch
+def test_the_overhead_is_measured_and_the_runtime_is_asked_for_the_limit(lab):
+    words = ["--simulated", "--only", "overhead", "--only", "limit"]
+    results = accept(lab, *words, CUDACLEAN_TEST_TORCH_PYTHON=TORCH_PYTHON)
+    overhead = results["overhead", "training step"]
+    assert (overhead["status"], len(overhead["data"]["pairs"])) == ("answer", 2)
+    assert results["limit", "device properties"]["data"]["shows_limit"] is True
+
+
+@pytest.mark.parametrize(
+    ("with_shim", "status", "figure"),
+    [
+        ([1.000, 1.001, 1.002], "pass", "+0.10% +/- 0.25%"),
+        ([1.010, 1.011, 1.012], "fail", "+1.10% +/- 0.25%"),
+        ([0.990, 1.000, 1.010], "answer", "0.00% +/- 2.48%"),
+    ],
+)
+def test_the_overhead_is_judged_only_beyond_its_noise(lab, with_shim, status, figure):
+    code = f"""
+        from checks.overhead import judge
+        result = judge("", [(1, seconds) for seconds in {with_shim}])
+        print(result.status, result.detail)
+    """
+    path = f"{ROOT}/tests/gpu:{ROOT}/tests/simulator"
+    shown = lab.run(lab.script(code), shim=False, PYTHONPATH=path).stdout
+    assert shown.startswith(status) and figure in shown
+
+
+def test_another_error_for_an_enlarged_request_fails(lab):
+    words = ["--simulated", "--only", "limit"]
+    results = accept(lab, *words, status=1, CUDASIM_FAULTS="cuMemCreate=error:1")
+    assert [name for (_, name), row in results.items() if row["status"] == "fail"] == ["virtual"]
 
 
 def test_check_must_agree_with_the_sanitizer(lab):

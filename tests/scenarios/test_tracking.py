@@ -10,7 +10,7 @@ PRELUDE = """
 import ctypes, mmap, struct, sys, gpu
 from ctypes import byref
 from gpu import MIB
-from hooks import IpcHandle, attempt, call, located, make
+from hooks import IpcHandle, attempt, call, located, make, managed_pool
 def pause():
     gpu.say("paused")
     input()
@@ -214,6 +214,92 @@ def test_what_a_contexts_end_frees_is_kept_as_swept(lab, begin, end):
     (entry,) = ledgers(lab, code)
     assert (entry["swept_bytes"], entry["live_bytes"]) == (MIB, 6 * MIB)
     assert [context["state"] for context in entry["contexts"]] == ["destroyed"]
+
+
+GREEN = """
+        green = make("cuGreenCtxCreate", 0, 0, 1)
+        call("cuCtxSetCurrent", make("cuCtxFromGreenCtx", green))
+        gpu.alloc(MIB)
+"""
+
+
+@pytest.mark.parametrize("end", ["cuDevicePrimaryCtxReset", "cuDevicePrimaryCtxRelease"])
+def test_a_green_contexts_memory_is_the_primary_contexts(lab, end):
+    code = f"""
+        gpu.start(){GREEN}
+        pause()
+        call("cuGreenCtxDestroy", green)
+        pause()
+        call("{end}", 0)
+    """
+    seen = ledgers(lab, code)
+    assert [(e["live_bytes"], e["swept_bytes"]) for e in seen] == [(MIB, 0), (MIB, 0), (0, MIB)]
+    assert [[c["references"] for c in entry["contexts"]] for entry in seen[:2]] == [[2], [1]]
+
+
+def test_a_green_context_may_hold_the_last_reference(lab):
+    job = start(
+        lab,
+        f"""
+        call("cuInit", 0){GREEN}
+        call("cuGreenCtxDestroy", green)
+        pause()
+    """,
+    )
+    job.line()
+    entry = lab.process(job.pid)
+    assert (lab.sim.used(), entry["live_bytes"], entry["swept_bytes"]) == (0, 0, MIB)
+
+
+@pytest.mark.parametrize("on_device", [True, False])
+def test_a_managed_pools_memory_is_managed_and_outlives_its_context(lab, on_device):
+    code = f"""
+        gpu.start()
+        made = make("cuMemAllocFromPoolAsync", 2 * MIB, managed_pool({on_device}), 0)
+        call("cuDevicePrimaryCtxReset", 0)
+        pause()
+        call("cuMemFree_v2", made)
+    """
+    kept, freed = ledgers(lab, code)
+    assert [(a["kind"], a["gpu"]) for a in kept["allocations"]] == [("managed", lab.sim.uuid(0))]
+    assert (kept["live_bytes"], freed["live_bytes"]) == (2 * MIB, 0)
+
+
+def test_a_managed_pools_memory_can_still_be_read_after_the_release(lab):
+    code = """
+        libc = ctypes.CDLL("libc.so.6")
+        gpu.start(), gpu.alloc(MIB)
+        made = make("cuMemAllocFromPoolAsync", 2 * MIB, managed_pool(True), 0)
+        libc.fdopen.restype = ctypes.c_void_p
+        # A stream's buffer is read after the last exit handler.
+        stream = ctypes.c_void_p(libc.fdopen(1, b"w"))
+        libc.setvbuf(stream, ctypes.c_void_p(made), 0, ctypes.c_size_t(MIB))
+        libc.fputs(b"batch", stream)
+    """
+    result = lab.run(lab.script(PRELUDE + textwrap.dedent(code)))
+    assert (result.returncode, result.stdout) == (0, "batch")
+
+
+def test_a_reset_primary_context_is_followed_when_it_comes_back_unseen(lab):
+    code = """
+        context = gpu.start()
+        gpu.alloc(MIB)
+        call("cuDevicePrimaryCtxReset", 0)
+        dlvsym = ctypes.CDLL(None).dlvsym
+        dlvsym.restype = pointer = ctypes.c_void_p
+        dlsym = ctypes.CFUNCTYPE(pointer, pointer, pointer)(dlvsym(None, b"dlsym", b"GLIBC_2.34"))
+        retain = dlsym(gpu.cuda._handle, b"cuDevicePrimaryCtxRetain")
+        gpu.must(ctypes.CFUNCTYPE(ctypes.c_int, pointer, ctypes.c_int)(retain)(byref(context), 0))
+        pause()
+        gpu.alloc(2 * MIB)
+        pause()
+        call("cuDevicePrimaryCtxReset", 0)
+    """
+    seen = [
+        (entry["contexts"][0]["state"], entry["live_bytes"] // MIB, entry["swept_bytes"] // MIB)
+        for entry in ledgers(lab, code)
+    ]
+    assert seen == [("destroyed", 0, 1), ("active", 2, 1), ("destroyed", 0, 3)]
 
 
 @pytest.mark.parametrize("visible", ["1", "1,0", "uuid"])

@@ -1,4 +1,4 @@
-// Created and primary contexts, and each thread's stack of current ones.
+// Created, primary and green contexts, and each thread's stack of current ones.
 #include "driver/entry.h"
 
 namespace cudasim {
@@ -8,6 +8,20 @@ namespace {
 constexpr int kMaxDepth = 64;
 thread_local CUcontext context_stack[kMaxDepth];
 thread_local int context_depth = 0;
+
+// A green context's handle is its primary's, with a number above it. So the primary is
+// found without the mutex.
+constexpr int kGreenShift = 44;
+
+CUcontext Owner(CUcontext handle) {
+  return CUcontext(uintptr_t(handle) & ((uintptr_t{1} << kGreenShift) - 1));
+}
+
+CUcontext TopOfStack() { return context_depth ? context_stack[context_depth - 1] : nullptr; }
+
+bool Exists(CUcontext handle) {
+  return driver().contexts.contains(handle) || driver().greens.contains(handle);
+}
 
 CUresult Push(CUcontext handle) {
   if (context_depth == kMaxDepth) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -66,7 +80,7 @@ CUresult Destroy(CUcontext handle) {
 
 CUresult PushCurrent(CUcontext handle) {
   if (!handle) return CUDA_ERROR_INVALID_VALUE;
-  return Find(driver().contexts, handle) ? Push(handle) : CUDA_ERROR_INVALID_CONTEXT;
+  return Exists(handle) ? Push(handle) : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult PopCurrent(CUcontext* out) {
@@ -105,12 +119,12 @@ CUresult SetPrimaryFlags(const char* name, CUdevice ordinal, unsigned flags) {
 
 }  // namespace
 
-CUcontext CurrentContext() { return context_depth ? context_stack[context_depth - 1] : nullptr; }
+CUcontext CurrentContext() { return Owner(TopOfStack()); }
 
 int GpuOf(CUcontext handle) { return handle ? int(uintptr_t(handle) >> 4 & 15) : kNoGpu; }
 
 CUresult CheckContext(CUcontext handle) {
-  const Context* context = Find(driver().contexts, handle);
+  const Context* context = Find(driver().contexts, Owner(handle));
   if (!context) return CUDA_ERROR_INVALID_CONTEXT;
   return context->active ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
@@ -173,14 +187,14 @@ CUresult cuCtxPopCurrent_v2(CUcontext* out) {
 
 CUresult cuCtxSetCurrent(CUcontext handle) {
   return CallOn(__func__, handle, [&] {
-    if (handle && !Find(driver().contexts, handle)) return CUDA_ERROR_INVALID_CONTEXT;
+    if (handle && !Exists(handle)) return CUDA_ERROR_INVALID_CONTEXT;
     PopCurrent(nullptr);
     return handle ? Push(handle) : CUDA_SUCCESS;
   });
 }
 
 CUresult cuCtxGetCurrent(CUcontext* out) {
-  return Call(__func__, [&] { return Give(out, CurrentContext()); });
+  return Call(__func__, [&] { return Give(out, TopOfStack()); });
 }
 
 CUresult cuCtxGetDevice(CUdevice* out) {
@@ -256,5 +270,33 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice ordinal, unsigned* flags, int* acti
   return CallOnDevice(__func__, ordinal, [&](Device& device) {
     if (CUresult error = Give(flags, Primary(device).flags)) return error;
     return Give(active, Primary(device).active);
+  });
+}
+
+// The resources are not looked at: there are no multiprocessors to divide.
+CUresult cuGreenCtxCreate(CUgreenCtx* out, CUdevResourceDesc, CUdevice ordinal, unsigned flags) {
+  return CallOnDevice(__func__, ordinal, [&](Device& device) {
+    if (!out || flags != CU_GREEN_CTX_DEFAULT_STREAM) return CUDA_ERROR_INVALID_VALUE;
+    if (CUresult error = Activate(Primary(device))) return error;
+    ++Primary(device).references;
+    static uintptr_t made = 0;
+    *out = CUgreenCtx(++made << kGreenShift | uintptr_t(device.primary));
+    driver().greens.insert(CUcontext(*out));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* out, CUgreenCtx green) {
+  const auto handle = CUcontext(green);
+  return CallOn(__func__, handle, [&] {
+    return driver().greens.contains(handle) ? Give(out, handle) : CUDA_ERROR_INVALID_CONTEXT;
+  });
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green) {
+  const auto handle = CUcontext(green);
+  return CallOn(__func__, handle, [&] {
+    if (driver().greens.erase(handle) == 0) return CUDA_ERROR_INVALID_CONTEXT;
+    return ReleasePrimary(*FindDevice(OrdinalOf(GpuOf(handle))));
   });
 }

@@ -44,6 +44,7 @@ struct Array {
 struct Pool {
   int gpu = 0;
   bool on_host = false;
+  bool managed = false;
   bool is_default = false;
   bool destroyed = false;
   uint64_t threshold = 0;
@@ -87,6 +88,7 @@ struct Driver {
   AddressSpace addresses;
   std::vector<Device> devices;  // By ordinal. Its size and GPUs are fixed by cuInit.
   std::map<CUcontext, Context> contexts;
+  std::set<CUcontext> greens;
   Allocations allocations;
   std::map<const void*, Array> arrays;
   std::map<CUmemoryPool, Pool> pools;
@@ -142,7 +144,7 @@ CUdevice OrdinalOf(int gpu);
 int GpuOf(CUdevice ordinal);
 
 // contexts.cpp
-CUcontext CurrentContext();
+CUcontext CurrentContext();  // For a green context, the primary one behind it.
 CUresult CheckContext(CUcontext context);
 int GpuOf(CUcontext context);
 

@@ -55,7 +55,8 @@ Allocations::iterator Release(Allocations::iterator entry) {
   const auto& [address, allocation] = *entry;
   driver().account.Return(allocation.charge);
   if (allocation.kind == Kind::kPooled) ReturnToPool(allocation.pool, allocation.bytes);
-  if (allocation.kind == Kind::kManaged || allocation.kind == Kind::kPinned) {
+  if (allocation.kind == Kind::kManaged || allocation.kind == Kind::kPinned ||
+      (allocation.kind == Kind::kPooled && driver().pools.at(allocation.pool).managed)) {
     munmap(reinterpret_cast<void*>(address), allocation.bytes);
   } else if (allocation.kind != Kind::kRegistered) {
     driver().addresses.Return(address, allocation.bytes);

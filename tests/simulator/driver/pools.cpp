@@ -1,4 +1,6 @@
 // Stream-ordered memory. Streams are always idle, so a free takes effect at once.
+#include <sys/mman.h>
+
 #include "driver/entry.h"
 
 namespace cudasim {
@@ -56,7 +58,16 @@ CUresult AllocateFromPool(CUdeviceptr* out, uint64_t bytes, CUmemoryPool handle,
   pool->used += bytes;
   pool->reserved_high = std::max(pool->reserved_high, pool->reserved);
   pool->used_high = std::max(pool->used_high, pool->used);
-  return Give(out, AddDeviceAllocation({Kind::kPooled, bytes, nullptr, {pool->gpu}, handle}));
+  const Allocation allocation = {Kind::kPooled, bytes, nullptr, {pool->gpu}, handle};
+  if (!pool->managed) return Give(out, AddDeviceAllocation(allocation));
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) {
+    ReturnToPool(handle, bytes);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  driver().allocations[CUdeviceptr(memory)] = allocation;
+  return Give(out, CUdeviceptr(memory));
 }
 
 CUresult AllocateOnStream(CUdeviceptr* out, uint64_t bytes, CUstream stream) {
@@ -116,19 +127,22 @@ CUresult cuDeviceGetMemPool(CUmemoryPool* out, CUdevice ordinal) {
 CUresult cuDeviceSetMemPool(CUdevice ordinal, CUmemoryPool handle) {
   return CallOnDevice(__func__, ordinal, [&](Device& device) {
     const Pool* pool = FindPool(handle);
-    if (!pool || pool->on_host || pool->gpu != device.gpu) return CUDA_ERROR_INVALID_VALUE;
+    if (!pool || pool->on_host || pool->managed || pool->gpu != device.gpu)
+      return CUDA_ERROR_INVALID_VALUE;
     return Give(&device.current_pool, handle);
   });
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool* out, const CUmemPoolProps* properties) {
   return Call(__func__, [&] {
-    if (!out || !properties || properties->location.type == CU_MEM_LOCATION_TYPE_INVALID)
+    if (!out || !properties) return CUDA_ERROR_INVALID_VALUE;
+    const bool managed = properties->allocType == CU_MEM_ALLOCATION_TYPE_MANAGED;
+    if (!managed && properties->location.type == CU_MEM_LOCATION_TYPE_NONE)
       return CUDA_ERROR_INVALID_VALUE;
     const bool on_host = properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE;
     const int gpu = GpuOf(on_host ? 0 : properties->location.id);
     if (gpu == kNoGpu) return CUDA_ERROR_INVALID_VALUE;
-    return Give(out, AddPool({.gpu = gpu, .on_host = on_host}));
+    return Give(out, AddPool({.gpu = gpu, .on_host = on_host && !managed, .managed = managed}));
   });
 }
 

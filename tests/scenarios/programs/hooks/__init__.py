@@ -30,5 +30,10 @@ def located(on_host: bool = False, device: int = 0, shareable: bool = False) -> 
     return struct.pack("4i", 1, shareable, 3 if on_host else 1, device).ljust(128, b"\0")
 
 
+def managed_pool(on_device: bool) -> int:
+    """Its memory prefers device 0, or no place."""
+    return make("cuMemPoolCreate", struct.pack("4i", 2, 0, on_device, 0).ljust(128, b"\0"))
+
+
 class IpcHandle(ctypes.Structure):
     _fields_ = [("bytes", ctypes.c_ubyte * 64)]

@@ -1,0 +1,34 @@
+"""Drivers that are older than the headers, or that differ from them."""
+
+import pytest
+from lab import MIB
+
+HOLDER = "import sys, gpu; gpu.start(); gpu.alloc(int(sys.argv[1])); gpu.say('up'); input()"
+
+
+def hold(lab, size, **settings):
+    job = lab.start([*lab.script(HOLDER), size], **settings)
+    job.line()
+    return job
+
+
+@pytest.fixture
+def before_cuda_11(lab):
+    """A library path whose driver lacks the second versions that came with CUDA 11."""
+    content = lab.sim.libcuda.read_bytes()
+    for name in b"cuDevicePrimaryCtxReset", b"cuDevicePrimaryCtxRelease", b"cuDeviceGetUuid":
+        assert name + b"_v2" in content
+        content = content.replace(name + b"_v2", name + b"_v0")
+    folder = lab.folder / "old"
+    folder.mkdir()
+    (folder / lab.sim.libcuda.name).write_bytes(content)
+    return f"{folder}:{lab.sim.nvml.parent}"
+
+
+def test_an_old_driver_is_tracked_and_released(lab, before_cuda_11):
+    job = hold(lab, MIB, LD_LIBRARY_PATH=before_cuda_11)
+    job.tell()
+    assert job.end() == 0
+    entry = lab.process(job.pid)
+    assert entry["allocations"][0]["gpu"] == lab.sim.uuid(0)
+    assert [context["state"] for context in entry["contexts"]] == ["released"]
