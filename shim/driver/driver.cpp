@@ -1,5 +1,6 @@
 #include "driver/driver.h"
 
+#include "support/loaded_objects.h"
 #include "support/next_symbol.h"
 
 namespace cudaclean::driver {
@@ -20,12 +21,13 @@ void* handle() {
 
 }  // namespace
 
-bool is_loaded() { return handle() != nullptr; }
+bool is_loaded() { return handle() != nullptr || LoadedObject::named("libcuda.so"); }
 
 void* find(const char* name) {
   void* library = handle();
-  if (library == nullptr) return nullptr;
-  void* symbol = plain_dlsym(library, name);
+  if (library == nullptr && !is_loaded()) return nullptr;
+  // Opening a library that is loaded already still needs memory, and so can fail.
+  void* symbol = plain_dlsym(library != nullptr ? library : RTLD_NEXT, name);
   if (symbol == nullptr) dlerror();
   return symbol;
 }

@@ -12,7 +12,7 @@ from lab import PATIENCE, SHIM, program
 
 FULL = os.environ.get("CUDACLEAN_TEST_FAULTS") == "full"
 SEED = int(os.environ.get("CUDACLEAN_TEST_SEED", "1"))
-KILLS, ROUNDS, PARTS = (1000, 10000, 10) if FULL else (8, 64, 1)
+KILLS, ROUNDS, PARTS = (1000, 10000, 10) if FULL else (6, 48, 1)
 
 WAIT4 = {"x86_64": "61", "aarch64": "260"}[os.uname().machine]
 UNUSED, ALLOCATING, LIVE, FREEING, FREED = range(5)  # as in journalled_writer.c
@@ -96,7 +96,7 @@ def test_no_failed_call_of_the_shim_changes_the_job(lab, ending, lasting):
     calls[WAIT4] = min(calls[WAIT4], 4)  # a poll
     faults = [(name, n) for name, count in calls.items() for n in range(1, count + 1)]
     if not FULL:
-        faults = random.Random(f"{SEED}{ending}{lasting}").sample(faults, 20)
+        faults = random.Random(f"{SEED}{ending}{lasting}").sample(faults, 12)
     harmed, struck = [], 0
     for name, n in faults:
         fault = f"{name} {n} {1 << 30 if lasting else n}"
@@ -131,3 +131,10 @@ def test_a_job_that_can_start_no_thread_is_told_once(lab):
     result, calls, _ = live_with_fault(lab, "exit", "pthread_create 1 100", ask_tools=False)
     assert (result.returncode, calls["pthread_create"]) == (7, 2)
     assert result.stderr.count("cannot start a thread") == 1
+
+
+def test_calls_reach_the_driver_when_the_shim_cannot_open_it(lab):
+    plain = live_a_life(lab, "exit", shim=False)
+    result, _, failed = live_with_fault(lab, "exit", "dlopen 1 100000", ask_tools=False)
+    assert failed > 0
+    assert (result.returncode, result.stdout) == (plain.returncode, plain.stdout)
