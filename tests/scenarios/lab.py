@@ -23,6 +23,7 @@ CUDACLEAN = BUILD / "bin/cudaclean"
 INSPECT = BUILD / "bin/cudaclean-inspect"
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 TORCH_PYTHON = os.environ.get("CUDACLEAN_TEST_TORCH_PYTHON")
+SANITIZER = os.environ.get("LAB_SANITIZED", "").split()  # a runtime that must be loaded first
 PATIENCE = 60  # seconds; reached only by a test that fails
 
 
@@ -112,7 +113,7 @@ class Lab:
         env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         env.update(self.sim.env(), CUDACLEAN_DIR=self.ledgers, CUDACLEAN_DEVICE_DIR=self.sim.folder)
         env.update(PYTHONPATH=PROGRAMS, LAB_FOLDER=self.folder)
-        preloads = [SHIM] * shim + [self.sim.cudart] * cudart
+        preloads = [*SANITIZER, SHIM] * shim + [self.sim.cudart] * cudart
         env.update({"LD_PRELOAD": ":".join(map(str, preloads)) or None, **settings})
         return {name: str(value) for name, value in env.items() if value is not None}
 
