@@ -209,6 +209,8 @@ def test_names_stay_text_in_xml_and_json(lab):
     suite = ElementTree.parse(lab.folder / "out.xml").find("testsuite")
     assert (suite.get("tests"), suite.get("failures")) == ("1", "1")
     assert "<a b='&\">\\x1b" in suite.find("testcase/failure").get("message")
+    check(lab, "--save-baseline", "base.json", "--", *script)
+    assert check(lab, "--baseline", "base.json", "--", *script)[0] == 0
 
 
 def test_an_output_file_is_replaced_only_when_whole(lab):

@@ -126,6 +126,9 @@ class Judge {
     CheckFinding finding{{kind, process.pid, "", &process, largest.stack}};
     finding.key = fmt::format("{} in {} of {}", kind, frame.function.empty() ? "?" : frame.function,
                               file_name(frame.file.empty() ? frame.module : frame.file));
+    // A stray byte in a name would not come back from a JSON baseline as it went in.
+    std::ranges::replace_if(
+        finding.key, [](char byte) { return (byte & 0x80) != 0; }, '?');
     finding.message = place_of(frame);
     return finding;
   }

@@ -41,7 +41,7 @@ uint64_t peak_on_one_gpu(std::span<const Process> processes) {
   }
   for (auto& [uuid, changes] : by_gpu) {
     std::ranges::sort(changes);  // at equal times, falls come first
-    int64_t level = 0;
+    __int128_t level = 0;        // a damaged ledger may give any figure
     for (const auto& [time, change] : changes) {
       level += change;
       if (level > 0) peak = std::max(peak, static_cast<uint64_t>(level));
