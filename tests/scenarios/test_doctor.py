@@ -64,7 +64,6 @@ def test_healthy_gpus_are_tried_and_left_as_they_were(lab, shim):
         ({"bar1_full": True}, "bar1-full", "fewer processes"),
         ({"compute_mode": "prohibited"}, "compute-mode", "-i 1 -c DEFAULT"),
         ({"health": "needs-reset"}, "needs-reset", "--gpu-reset -i 1"),
-        ({"health": "remap-pending"}, "needs-reset", "--gpu-reset -i 1"),
         ({"health": "lost"}, "needs-reset", "--gpu-reset -i 1"),
     ],
 )
@@ -78,6 +77,31 @@ def test_m9_an_empty_gpu_that_refuses_work(lab, condition, cause, fix):
     assert [gpu["probe"]["call"] for gpu in report["gpus"]] == [None, "cuDevicePrimaryCtxRetain"]
     shown = lab.cudaclean("doctor").stdout.partition("GPU 1")[2]
     assert "cuDevicePrimaryCtxRetain gave CUDA_ERROR_" in shown and cause in shown and fix in shown
+
+
+def test_a_pending_remapping_hinders_no_job_and_hides_no_cause(lab):
+    lab.sim.set_condition(1, health="remap-pending")
+    assert a_job_works(lab, 1)
+    assert causes(doctor(lab)) == [("needs-reset", 1)]
+    hold(lab, 1, GIB)
+    assert causes(doctor(lab)) == [("held-by-others", 1), ("needs-reset", 1)]
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [(16, [("needs-reset", 1)]), (15, [("needs-reset", 1)]), (3, [])],
+    ids=["reset-required", "lost", "not-supported"],
+)
+def test_an_error_from_the_query_of_remapped_rows(lab, error, expected):
+    report = doctor(lab, CUDASIM_FAULTS=f"nvmlDeviceGetRemappedRows=error:{error}#1")
+    assert causes(report) == expected
+    assert report["gpus"][1]["total_bytes"] == GIB
+
+
+def test_a_crash_is_seen_though_sigchld_is_ignored(lab):
+    popen = {"preexec_fn": lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)}
+    report = doctor(lab, popen=popen, CUDASIM_FAULTS="cuMemAlloc=crash#1")
+    assert [gpu["probe"]["status"] for gpu in report["gpus"]] == ["worked", "crashed"]
 
 
 def test_m9_exclusive_mode_matters_only_once_the_gpu_is_taken(lab):

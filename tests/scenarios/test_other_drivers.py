@@ -32,3 +32,19 @@ def test_an_old_driver_is_tracked_and_released(lab, before_cuda_11):
     entry = lab.process(job.pid)
     assert entry["allocations"][0]["gpu"] == lab.sim.uuid(0)
     assert [context["state"] for context in entry["contexts"]] == ["released"]
+
+
+def test_an_old_driver_passes_the_doctor(lab, before_cuda_11):
+    assert lab.cudaclean("doctor", LD_LIBRARY_PATH=before_cuda_11).returncode == 0
+
+
+@pytest.mark.parametrize("entry_bytes", [16, 24, 32])
+def test_nvmls_process_list_is_read_whatever_the_size_of_its_entries(lab, entry_bytes):
+    sizes = {hold(lab, size * MIB, shim=False).pid: size * MIB for size in (100, 200, 300)}
+    holders = lab.inspect(CUDASIM_NVML=f"entry-bytes:{entry_bytes}")["holders"]
+    assert {holder["pid"]: holder["bytes"] for holder in holders} == sizes
+
+
+def test_reserved_memory_is_never_counted_as_used(lab):
+    hold(lab, 100 * MIB, shim=False)
+    assert lab.inspect(CUDASIM_NVML="reserved-in-used")["gpus"][0]["used_bytes"] == 100 * MIB

@@ -105,6 +105,13 @@ TEST_F(Doctor, ALostGpuExplainsADriverThatDoesNotStart) {
   EXPECT_EQ(causes(), "needs-reset;");
 }
 
+TEST_F(Doctor, BesideMigAGpuThatCudaDoesNotOfferIsNoFault) {
+  snapshot.nvml.gpus.emplace_back().uuid = "GPU-b";
+  EXPECT_EQ(causes(), "unknown;");
+  snapshot.nvml.gpus[0].mig = true;
+  EXPECT_EQ(causes(), "");
+}
+
 TEST_F(Doctor, AProbeThatOutlivesSigkillIsNamed) {
   trial.gpus[0].attempt = {Status::kHung, "cuMemAlloc", 0, "", 77};
   ASSERT_EQ(causes(), "hung-driver;");

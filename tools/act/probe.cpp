@@ -58,7 +58,7 @@ class Prober {
     if (start() && CALL(cuDeviceGet, &device, ordinal) &&
         CALL(cuDevicePrimaryCtxRetain, &context, device) && CALL(cuCtxSetCurrent, context) &&
         CALL(cuMemAlloc_v2, &address, kProbeBytes) && CALL(cuMemFree_v2, address)) {
-      CALL(cuDevicePrimaryCtxRelease_v2, device);
+      CALL(cuDevicePrimaryCtxRelease, device);  // the first version, which every driver has
     }
   }
 

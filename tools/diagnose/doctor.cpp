@@ -140,7 +140,10 @@ class GpuCase {
  public:
   GpuCase(const Snapshot& snapshot, const std::vector<Holder>& holders, const Trial& trial,
           const GpuCheckup& checkup)
-      : trial_(trial), gpu_(checkup.gpu), tried_(checkup.tried.has_value()) {
+      : trial_(trial),
+        gpu_(checkup.gpu),
+        tried_(checkup.tried.has_value()),
+        any_mig_(std::ranges::any_of(snapshot.nvml.gpus, &NvmlGpu::mig)) {
     if (checkup.tried) attempt_ = checkup.tried->attempt;
     for (const Holder& holder : holders) {
       if (!holds_gpu(holder, gpu_)) continue;
@@ -154,12 +157,23 @@ class GpuCase {
   std::vector<Ailment> ailments() const {
     if (!tried_ && trial_.visible_devices && trial_.start.worked()) return {};  // not ours
     if (auto fault = hardware_fault()) return {*fault};
+    std::vector<Ailment> all = hindrances();
+    // It hinders no job, so it must not hide what does.
+    if (gpu_.remap_pending && std::ranges::count(all, Cause::kNeedsReset, &Ailment::cause) == 0) {
+      all.push_back(needs_reset("Faulty memory is waiting to be remapped."));
+    }
+    return all;
+  }
+
+ private:
+  std::vector<Ailment> hindrances() const {
     const std::string device = fmt::format("nvidia{}", gpu_.minor);
     if (!(tried_ && attempt_.worked()) && trial_.denied_devices.contains(device)) {
       return {no_permission(trial_, device)};
     }
     if (!tried_) {
-      if (!trial_.start.worked()) return {};
+      // Beside a MIG instance CUDA may offer no other GPU.
+      if (!trial_.start.worked() || any_mig_) return {};
       return {unexplained("NVML lists this GPU but CUDA does not")};
     }
     std::vector<Ailment> all;
@@ -168,7 +182,6 @@ class GpuCase {
     return all;
   }
 
- private:
   bool known_to_nvml() const { return gpu_.total_bytes > 0; }
 
   Ailment needs_reset(const std::string& why) const {
@@ -180,10 +193,11 @@ class GpuCase {
   }
 
   std::optional<Ailment> hardware_fault() const {
-    if (gpu_.error == NVML_ERROR_GPU_IS_LOST) return needs_reset("The driver has lost this GPU.");
-    if (gpu_.error == NVML_ERROR_RESET_REQUIRED) return needs_reset("NVML asks for a reset.");
+    for (const int error : {gpu_.error, gpu_.health_error}) {
+      if (error == NVML_ERROR_GPU_IS_LOST) return needs_reset("The driver has lost this GPU.");
+      if (error == NVML_ERROR_RESET_REQUIRED) return needs_reset("NVML asks for a reset.");
+    }
     if (gpu_.remap_failed) return needs_reset("Faulty memory could not be remapped.");
-    if (gpu_.remap_pending) return needs_reset("Faulty memory is waiting to be remapped.");
     if (gave(attempt_, {CUDA_ERROR_ECC_UNCORRECTABLE, CUDA_ERROR_NVLINK_UNCORRECTABLE})) {
       return needs_reset("The GPU has an uncorrectable error.");
     }
@@ -272,6 +286,7 @@ class GpuCase {
   const Trial& trial_;
   const NvmlGpu& gpu_;
   bool tried_;
+  bool any_mig_;
   Attempt attempt_;
   Holders abandoned_;
   Holders others_;

@@ -37,6 +37,24 @@ using std::chrono::milliseconds;
   _exit(0);
 }
 
+// With SIGCHLD ignored, as a parent may leave it, the kernel discards a child's status.
+class KeepChildStatus {
+ public:
+  KeepChildStatus() {
+    struct sigaction now {};
+    was_ignored_ = sigaction(SIGCHLD, nullptr, &now) == 0 && now.sa_handler == SIG_IGN;
+    if (was_ignored_) signal(SIGCHLD, SIG_DFL);
+  }
+  KeepChildStatus(const KeepChildStatus&) = delete;
+  KeepChildStatus& operator=(const KeepChildStatus&) = delete;
+  ~KeepChildStatus() {
+    if (was_ignored_) signal(SIGCHLD, SIG_IGN);
+  }
+
+ private:
+  bool was_ignored_;
+};
+
 }  // namespace
 
 ChildAnswer ask_child(std::chrono::nanoseconds timeout,
@@ -46,6 +64,7 @@ ChildAnswer ask_child(std::chrono::nanoseconds timeout,
     throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
   const Descriptor from_child(ends[0]);
   Descriptor to_parent(ends[1]);
+  const KeepChildStatus keep_status;
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
   if (child == 0) be_child(to_parent.get(), work);

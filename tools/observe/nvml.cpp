@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <stdexcept>
 
 #include "observe/child_process.h"
@@ -22,6 +23,29 @@ struct Message {
   char id[NVML_DEVICE_UUID_V2_BUFFER_SIZE] = {};  // a UUID, or the driver's version
   char name[NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
 };
+
+// nvml.h gives a listed process 24 bytes, but under the same function names early 535 drivers
+// write 32, and others are reported to write 16. All begin with the PID and the memory.
+constexpr size_t kLargestEntry = 32;
+
+std::vector<nvmlProcessInfo_v1_t> entries_in(const std::vector<uint64_t>& buffer, size_t count) {
+  const auto read = [&](size_t entry_bytes) {
+    std::vector<nvmlProcessInfo_v1_t> entries(count);
+    for (size_t at = 0; at < count; ++at) {
+      std::memcpy(&entries[at], &buffer[at * entry_bytes / sizeof buffer[0]], sizeof entries[at]);
+    }
+    return entries;
+  };
+  const auto has_pid = [](const nvmlProcessInfo_v1_t& entry) {
+    constexpr unsigned kPidLimit = 1U << 22;  // the kernel's PID_MAX_LIMIT
+    return entry.pid > 0 && entry.pid < kPidLimit;
+  };
+  for (const size_t size :
+       {sizeof(nvmlProcessInfo_t), kLargestEntry, sizeof(nvmlProcessInfo_v1_t)}) {
+    if (auto entries = read(size); std::ranges::all_of(entries, has_pid)) return entries;
+  }
+  return read(sizeof(nvmlProcessInfo_t));
+}
 
 // The child's side.
 class Reporter {
@@ -82,7 +106,11 @@ class Reporter {
     };
     nvmlMemory_v2_t second{};
     second.version = nvmlMemory_v2;
-    if (CALL(nvmlDeviceGetMemoryInfo_v2, device, &second) == NVML_SUCCESS) return take(second);
+    if (CALL(nvmlDeviceGetMemoryInfo_v2, device, &second) == NVML_SUCCESS) {
+      // nvml.h can be read as counting the reserved memory in the used, or apart from it.
+      second.used = std::min(second.used, second.total - second.free - second.reserved);
+      return take(second);
+    }
     nvmlMemory_t first{};
     gpu.error = CALL(nvmlDeviceGetMemoryInfo, device, &first);
     if (gpu.error == NVML_SUCCESS) take(first);
@@ -96,10 +124,15 @@ class Reporter {
     if (nvmlComputeMode_t mode{}; CALL(nvmlDeviceGetComputeMode, device, &mode) == NVML_SUCCESS) {
       gpu.compute_mode = mode;
     }
+    unsigned mig = 0;
+    unsigned next_mig = 0;
+    gpu.mig = CALL(nvmlDeviceGetMigMode, device, &mig, &next_mig) == NVML_SUCCESS &&
+              mig == NVML_DEVICE_MIG_ENABLE;
     unsigned rows = 0;
     unsigned pending = 0;
     unsigned failed = 0;
-    if (CALL(nvmlDeviceGetRemappedRows, device, &rows, &rows, &pending, &failed) == NVML_SUCCESS) {
+    gpu.health_error = CALL(nvmlDeviceGetRemappedRows, device, &rows, &rows, &pending, &failed);
+    if (gpu.health_error == NVML_SUCCESS) {
       gpu.remap_pending = pending != 0;
       gpu.remap_failed = failed != 0;
     }
@@ -112,17 +145,18 @@ class Reporter {
     using List = decltype(nvmlDeviceGetComputeRunningProcesses_v3);
     std::string name = fmt::format("nvmlDeviceGet{}RunningProcesses_v3", kind);
     if (dlsym(library_, name.c_str()) == nullptr) name.back() = '2';
-    std::vector<nvmlProcessInfo_t> found;
+    std::vector<uint64_t> buffer;
+    unsigned room = 0;
     unsigned count = 0;
     nvmlReturn_t result = NVML_ERROR_INSUFFICIENT_SIZE;
     for (int attempt = 0; attempt < 8 && result == NVML_ERROR_INSUFFICIENT_SIZE; ++attempt) {
-      count = 2 * count + 32;
-      found.resize(count);
-      result = call<List>(name.c_str(), device, &count, found.data());
+      room = count = 2 * count + 32;
+      buffer.assign(room * kLargestEntry / sizeof buffer[0], 0);
+      result = call<List>(name.c_str(), device, &count,
+                          reinterpret_cast<nvmlProcessInfo_t*>(buffer.data()));
     }
     if (result != NVML_SUCCESS) return false;
-    found.resize(std::min<size_t>(count, found.size()));
-    for (const nvmlProcessInfo_t& info : found) {
+    for (const nvmlProcessInfo_v1_t& info : entries_in(buffer, std::min(count, room))) {
       auto client = std::ranges::find(clients, static_cast<int>(info.pid), &NvmlClient::pid);
       if (client == clients.end())
         client = clients.insert(client, {static_cast<int>(info.pid), {}});

@@ -26,6 +26,8 @@ struct NvmlFacts {
   uint64_t bar1_total_bytes = 0;
   uint64_t bar1_free_bytes = 0;
   int compute_mode = 0;  // an nvmlComputeMode_t
+  bool mig = false;
+  int health_error = 0;  // the nvmlReturn_t that the query of remapped rows gave
   bool remap_pending = false;
   bool remap_failed = false;
   bool lists_clients = false;

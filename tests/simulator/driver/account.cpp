@@ -63,7 +63,6 @@ CUresult Account::CheckConditions(int gpu) const {
   const State& state = board_.state();
   const Gpu& device = state.gpus[gpu];
   if (device.health == Health::kLost) return CUDA_ERROR_UNKNOWN;
-  if (device.health == Health::kRemapPending) return CUDA_ERROR_ECC_UNCORRECTABLE;
   if (device.health == Health::kNeedsReset || device.compute_mode == ComputeMode::kProhibited) {
     return CUDA_ERROR_DEVICE_UNAVAILABLE;
   }

@@ -1,12 +1,18 @@
 // The GPUs, their memory and their health. NVML ignores CUDA_VISIBLE_DEVICES.
+#include <algorithm>
 #include <cstdio>
 
+#include "common/settings.h"
 #include "nvml/session.h"
 
 namespace cudasim {
 namespace {
 
 constexpr uint64_t kBar1Bytes = 256 << 20;
+
+bool HasQuirk(const char* word) {
+  return std::ranges::count(ListSetting("CUDASIM_NVML"), word) > 0;
+}
 
 nvmlReturn_t GetCount(const char* name, unsigned* out) {
   return Call(name, kNoGpu, [&] { return Give(out, session().board.state().gpu_count); });
@@ -88,8 +94,11 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* ou
   return CallOnDevice(__func__, device, [&](const Gpu& gpu) {
     if (!out) return NVML_ERROR_INVALID_ARGUMENT;
     if (out->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-    out->reserved = 0;
-    return GetMemory(device, gpu, out);
+    GetMemory(device, gpu, out);
+    out->reserved = HasQuirk("reserved-in-used") ? 64 << 20 : 0;
+    out->total += out->reserved;
+    out->used += out->reserved;
+    return NVML_SUCCESS;
   });
 }
 
@@ -103,6 +112,14 @@ nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t device, nvmlBAR1Memory_t* 
 nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t* out) {
   return CallOnDevice(__func__, device, [&](const Gpu& gpu) {
     return Give(out, nvmlComputeMode_t(gpu.compute_mode.load()));
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending) {
+  return CallOnDevice(__func__, device, [&](const Gpu&) {
+    if (!current || !pending) return NVML_ERROR_INVALID_ARGUMENT;
+    *current = *pending = NVML_DEVICE_MIG_DISABLE;
+    return NVML_SUCCESS;
   });
 }
 

@@ -1,6 +1,7 @@
 // Who uses a GPU, with the blind spots that CUDASIM_NVML asks for.
 #include <cerrno>
 #include <csignal>
+#include <cstring>
 
 #include "common/settings.h"
 #include "nvml/session.h"
@@ -12,6 +13,7 @@ struct Quirks {
   bool no_process_memory = false;
   bool hide_dead = false;
   unsigned pid_offset = 0;
+  size_t entry_bytes = 0;
 };
 
 Quirks ReadQuirks() {
@@ -21,6 +23,8 @@ Quirks ReadQuirks() {
     if (word == "hide-dead") quirks.hide_dead = true;
     if (word.starts_with("pid-offset:"))
       quirks.pid_offset = Number(word.substr(word.find(':') + 1));
+    if (word.starts_with("entry-bytes:"))
+      quirks.entry_bytes = Number(word.substr(word.find(':') + 1));
   }
   return quirks;
 }
@@ -37,12 +41,17 @@ nvmlReturn_t ListCompute(const char* name, nvmlDevice_t device, unsigned* count,
     }
     if (std::exchange(*count, used.size()) < used.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
     if (!out && !used.empty()) return NVML_ERROR_INVALID_ARGUMENT;
+    const size_t entry_bytes = quirks.entry_bytes ? quirks.entry_bytes : sizeof(Info);
+    auto* next = reinterpret_cast<char*>(out);
     for (const auto& [pid, bytes] : used) {
-      Info& info = *out++;
+      Info info = {};
       info.pid = pid + quirks.pid_offset;
       info.usedGpuMemory = quirks.no_process_memory ? uint64_t(NVML_VALUE_NOT_AVAILABLE) : bytes;
       if constexpr (requires { info.gpuInstanceId; })
         info.gpuInstanceId = info.computeInstanceId = ~0u;
+      std::memset(next, 0, entry_bytes);
+      std::memcpy(next, &info, std::min(entry_bytes, sizeof info));
+      next += entry_bytes;
     }
     return NVML_SUCCESS;
   });
