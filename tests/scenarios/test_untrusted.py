@@ -136,6 +136,9 @@ def test_a_file_that_the_user_may_not_read_is_not_disclosed(lab, ledger):
     pid = struct.unpack_from("i", ledger, START_TICKS + 16)[0]
     path = plant(lab, ledger)
     assert "load_weights" not in capped(lab, "inspect", "--pid", pid).stdout
+    powerless = ["setpriv", "--bounding-set=-setuid", CUDACLEAN, "inspect", "--pid", pid]
+    shown = lab.run(powerless, shim=False).stdout
+    assert "By stack" in shown and "load_weights" not in shown
     for owned in (path, lab.ledgers):
         os.chown(owned, 0, 0)
     assert "load_weights" in capped(lab, "inspect", "--pid", pid).stdout

@@ -25,7 +25,10 @@ class WithRightsOf : Pinned {
     setgroups(0, nullptr);
     setfsgid(process.file_group);
     setfsuid(process.file_owner);
+    // These calls report no error, and fail where root lacks CAP_SETUID.
+    failed_ = static_cast<uid_t>(setfsuid(static_cast<uid_t>(-1))) != process.file_owner;
   }
+  bool failed() const { return failed_; }
   ~WithRightsOf() {
     if (!lowered_) return;
     setfsuid(0);
@@ -34,6 +37,7 @@ class WithRightsOf : Pinned {
 
  private:
   bool lowered_;
+  bool failed_ = false;
 };
 
 Frame python_frame(const Process& process, const ledger::Frame& raw) {
@@ -55,12 +59,13 @@ Symbols::~Symbols() = default;
 
 void Symbols::resolve_stacks(Process& process) {
   const WithRightsOf owner(process);
+  if (owner.failed()) return;
   for (const auto& [ref, raw] : process.raw_stacks) resolve(process, ref);
 }
 
 void Symbols::resolve_stack(Process& process, Ref ref) {
   const WithRightsOf owner(process);
-  resolve(process, ref);
+  if (!owner.failed()) resolve(process, ref);
 }
 
 // The Python frames take the place of the interpreter's native ones, which say nothing to a user.
@@ -75,7 +80,8 @@ void Symbols::resolve(Process& process, Ref ref) {
   const size_t native = raw.python.empty() ? raw.native.size() : raw.interpreter_at;
   for (size_t index = 0; index < native; ++index) add_native(process, raw.native[index], stack);
   for (const ledger::Frame& frame : raw.python) stack.push_back(python_frame(process, frame));
-  for (const Frame& frame : stack) spent += sizeof frame + frame.function.size() + frame.file.size() + frame.module.size();
+  for (const Frame& frame : stack)
+    spent += sizeof frame + frame.function.size() + frame.file.size() + frame.module.size();
 }
 
 void Symbols::add_native(const Process& process, const ledger::Frame& frame, Stack& stack) {
@@ -86,10 +92,14 @@ void Symbols::add_native(const Process& process, const ledger::Frame& frame, Sta
   }
   const ledger::Module& module = found->second;
   const std::string& path = process.text(module.path);
-  const std::string_view id(reinterpret_cast<const char*>(module.build_id), std::min<size_t>(module.build_id_bytes, sizeof module.build_id));
-  const std::string key = id.empty() ? fmt::format("{} {} {} {}", process.file_owner, module.file_bytes, module.file_modified_ns, path)
+  const std::string_view id(reinterpret_cast<const char*>(module.build_id),
+                            std::min<size_t>(module.build_id_bytes, sizeof module.build_id));
+  const std::string key = id.empty() ? fmt::format("{} {} {} {}", process.file_owner,
+                                                   module.file_bytes, module.file_modified_ns, path)
                                      : fmt::format("{} {} {}", process.file_owner, id, path);
-  if (process.file_owner != geteuid() && binaries_.size() >= kMostOpenForOthers && !binaries_.contains(key)) binaries_.clear();
+  if (process.file_owner != geteuid() && binaries_.size() >= kMostOpenForOthers &&
+      !binaries_.contains(key))
+    binaries_.clear();
   auto& binary = binaries_[key];
   if (!binary) binary = std::make_unique<Binary>(path, module);
   const Stack& frames = binary->frames_at(frame.position);
