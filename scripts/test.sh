@@ -26,6 +26,7 @@ done
 need_apt build test
 need_python test
 need_wheels cudart
+"$ROOT/tests/scenarios/programs/cluster/unpack_servers.sh" >/dev/null
 need_conda driver cuda-compat-impl=595.45.04
 for version in 3.{8..14}; do need_conda "python$version" "python=$version"; done
 export CUDACLEAN_TEST_PYTHONS=$CACHE/conda
@@ -51,7 +52,7 @@ wanted=""
 $packages || wanted+=" and not packages"
 $aarch64 || wanted+=" and not aarch64"
 $bare || wanted+=" and not bare"
-pytest_arguments=(-m "${wanted# and }" "${pytest_arguments[@]}")
+((EUID == 0)) || wanted+=" and not root"
 
 say "Unit tests"
 ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --parallel "$(nproc)"
@@ -60,4 +61,9 @@ say "Scenarios"
 # Scenarios spend much of their time waiting, so even one core is shared by two.
 workers=$(($(nproc) + 1))
 cd "$ROOT"
-"$VENV/bin/python" -m pytest -n "$((workers < 8 ? workers : 8))" --dist worksteal "${pytest_arguments[@]}"
+"$VENV/bin/python" -m pytest -n "$((workers < 8 ? workers : 8))" --dist worksteal \
+  -m "${wanted# and }" "${pytest_arguments[@]}"
+if ((EUID != 0 && ${#pytest_arguments[@]} == 0)); then
+  say "Scenarios that need root"
+  sudo env "CUDACLEAN_TEST_BUILD=$BUILD" "$VENV/bin/python" -B -m pytest -p no:cacheprovider -m root
+fi

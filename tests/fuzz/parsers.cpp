@@ -72,7 +72,8 @@ void fuzz_units(std::string_view text) {
   if (const auto size = parse_size(text)) {
     require(parse_size(std::to_string(*size)) == size && !format_size(*size).empty());
   }
-  if (const auto time = parse_time(text)) require(time->count() >= 0 && !format_time(*time).empty());
+  if (const auto time = parse_time(text))
+    require(time->count() >= 0 && !format_time(*time).empty());
 }
 
 }  // namespace
@@ -80,9 +81,12 @@ void fuzz_units(std::string_view text) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const auto parser = std::map<std::string, void (*)(std::string_view)>{
-      {"ledger", cudaclean::fuzz_ledger}, {"proc", cudaclean::fuzz_proc},
-      {"suppressions", cudaclean::fuzz_suppressions}, {"baseline", cudaclean::fuzz_baseline},
-      {"units", cudaclean::fuzz_units}}.at(std::getenv("FUZZ_PARSER"));
+      {"ledger", cudaclean::fuzz_ledger},
+      {"proc", cudaclean::fuzz_proc},
+      {"suppressions", cudaclean::fuzz_suppressions},
+      {"baseline", cudaclean::fuzz_baseline},
+      {"units",
+       cudaclean::fuzz_units}}.at(std::getenv("FUZZ_PARSER"));
   parser({reinterpret_cast<const char*>(data), size});
   return 0;
 }

@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 from lab import CUDACLEAN, MIB, program
 
+pytestmark = pytest.mark.root
+
 OTHER = 65534
 START_TICKS, USED = 64, 1240  # offsets in the header
 HEAD = struct.Struct("II")
@@ -22,8 +24,6 @@ HEAD = struct.Struct("II")
 @pytest.fixture
 def ledger(lab):
     """The bytes of a real ledger. The folder is then empty, and the other user's."""
-    if os.geteuid() != 0:
-        pytest.fail("these tests need root, to own files as another user")
     job = lab.start([shutil.copy(program("two_sites"), lab.folder / "secret")])
     job.line()
     job.end(signal.SIGKILL)

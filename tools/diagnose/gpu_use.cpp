@@ -26,7 +26,7 @@ uint64_t abandoned_bytes(const Snapshot& snapshot, const std::vector<Holder>& ho
     const auto listed = std::ranges::find(gpu.clients, holder.pid(), &NvmlClient::pid);
     const bool charged =
         snapshot.nvml_pids_are_ours && listed != gpu.clients.end() && listed->bytes;
-    own += charged ? *listed->bytes : bytes_on(holder.ledger, gpu);
+    own += charged ? listed->bytes.value_or(0) : bytes_on(holder.ledger, gpu);
     inherited = inherited || holder.inherited;
     if (holder.inherited) origins.insert(holder.inherited_from);
   }

@@ -45,7 +45,8 @@ Descriptor open_debug_file(const BuildId& id, const std::string& binary, const c
   const std::string folder = binary.substr(0, binary.rfind('/') + 1);
   if (link != nullptr && *link == '/') {
     paths.emplace_back(link);
-  } else if (link != nullptr) { paths.insert(paths.end(),
+  } else if (link != nullptr) {
+    paths.insert(paths.end(),
                  {folder + link, folder + ".debug/" + link, "/usr/lib/debug" + folder + link});
   }
   for (const std::string& path : paths) {

@@ -107,7 +107,8 @@ void take_record(Process& process, std::vector<Ref>& slots, Ref ref, Type type,
   switch (type) {
     case Type::kText:
       bytes = bytes.subspan(sizeof(Text));
-      process.texts[ref].assign(bytes.data(), strnlen(bytes.data(), std::min<size_t>(bytes.size(), PATH_MAX)));
+      process.texts[ref].assign(bytes.data(),
+                                strnlen(bytes.data(), std::min<size_t>(bytes.size(), PATH_MAX)));
       break;
     case Type::kModule: process.modules[ref] = copy_of<Module>(bytes); break;
     case Type::kFunction: process.functions[ref] = copy_of<Function>(bytes); break;
@@ -155,10 +156,12 @@ Process read_once(const ReadAt& read_at, std::vector<Ref>& slots) {
     if (type != Type::kAllocation) {
       other_bytes += bytes.size();
       if (++others > kMostOtherRecords || other_bytes > kMostOtherBytes) {
-        throw DamagedLedger("it has more than the 500,000 records or 96 MiB of stacks and names allowed");
+        throw DamagedLedger(
+            "it has more than the 500,000 records or 96 MiB of stacks and names allowed");
       }
     }
-    take_record(process, slots, ref, type, bytes); });
+    take_record(process, slots, ref, type, bytes);
+  });
   return process;
 }
 

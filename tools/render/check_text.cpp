@@ -33,7 +33,7 @@ std::string check_text(const CheckRun& run) {
           "    Something keeps what that line makes. If this is warm-up, say how long it lasts "
           "with --warm-up.\n";
     }
-    text += "\n";
+    text += '\n';
   }
   for (const Suppression& unused : report.unused_suppressions) {
     text +=

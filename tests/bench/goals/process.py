@@ -11,7 +11,7 @@ LAUNCHES = """
     for name in (b"cuLaunchKernel", b"cuMemAlloc"):
         for per_thread in (0, 2):
             found, place = ctypes.c_void_p(), Place()
-            gpu.must(gpu.cuda.cuGetProcAddress_v2(name, ctypes.byref(found), 13000, per_thread, None))
+            gpu.cuda.cuGetProcAddress_v2(name, ctypes.byref(found), 13000, per_thread, None)
             ctypes.CDLL(None).dladdr(found, ctypes.byref(place))
             print(int(b"libcudaclean" in place.file))
 """

@@ -3,7 +3,6 @@
 import shutil
 import statistics
 
-
 from lab import INSPECT, MIB
 from measure import BENCH, NULL_DRIVER, Row, output_of, seconds_of
 

@@ -16,7 +16,7 @@ static inline void must(CUresult result, const char* call) {
 }
 
 static inline CUcontext start_cuda(void) {
-  CUcontext context = NULL;
+  CUcontext context = NULL;  // NOLINT(modernize-use-nullptr): C includes this too
   MUST(cuInit(0));
   MUST(cuDevicePrimaryCtxRetain(&context, 0));
   MUST(cuCtxSetCurrent(context));
