@@ -27,7 +27,8 @@ for text in 1.5GiB '4 gb' 500ms 2h; do echo "$text" >"$corpus/units/$text"; done
 
 for folder in "$corpus"/*; do
   say "Fuzzing ${folder##*/}"
+  if [[ $folder == */ledger ]]; then longest=32768; else longest=512; fi
   FUZZ_PARSER=${folder##*/} "$BUILD/bin/fuzz" -seed=1 -runs="$runs" -timeout=10 -malloc_limit_mb=256 \
-    -verbosity=0 -artifact_prefix="$BUILD/" "$folder" 2>"$BUILD/log" || die "$(<"$BUILD/log")"
+    -max_len="$longest" -verbosity=0 -artifact_prefix="$BUILD/" "$folder" 2>"$BUILD/log" || die "$(<"$BUILD/log")"
 done
 say "No parser failed in $runs inputs each"

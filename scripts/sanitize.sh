@@ -30,7 +30,7 @@ with_sanitized() {
 
 for sanitizers; do
   BUILD=$plain/sanitize-${sanitizers%,*}
-  configure -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=$sanitizers"
+  configure -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-g1 -fsanitize=$sanitizers"
   build cudaclean cudaclean_shim unit_tests
   reports=$BUILD/reports
   rm -rf "$reports"
