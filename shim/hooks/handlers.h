@@ -108,7 +108,7 @@ inline constexpr auto destroy_green = [](auto real, CUgreenCtx green) {
 
 // How much memory there is
 
-inline constexpr auto total_memory = [](auto real, size_t* total, CUdevice device) {
+inline constexpr auto total_memory = [](auto real, auto* total, CUdevice device) {
   return if_success(real(total, device), [&] {
     if (has_limit()) lower_to(total, settings().limit_bytes);
   });

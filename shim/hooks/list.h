@@ -22,6 +22,7 @@
   X(cuDevicePrimaryCtxReset_v2,     kGives,   end_primary<primary_reset>)          \
   X(cuGreenCtxCreate,               kTakes,   create_green)                        \
   X(cuGreenCtxDestroy,              kGives,   destroy_green)                       \
+  X(cuDeviceTotalMem,               kTakes,   total_memory)                        \
   X(cuDeviceTotalMem_v2,            kTakes,   total_memory)                        \
   X(cuMemGetInfo,                   kTakes,   memory_info)                         \
   X(cuMemGetInfo_v2,                kTakes,   memory_info)                         \

@@ -42,7 +42,7 @@ def test_an_old_driver_passes_the_doctor(lab, before_cuda_11):
 def test_nvmls_process_list_is_read_whatever_the_size_of_its_entries(lab, entry_bytes):
     sizes = {hold(lab, size * MIB, shim=False).pid: size * MIB for size in (100, 200, 300)}
     holders = lab.inspect(CUDASIM_NVML=f"entry-bytes:{entry_bytes}")["holders"]
-    assert {holder["pid"]: holder["bytes"] for holder in holders} == sizes
+    assert {holder["pid"]: holder["nvml_bytes"] for holder in holders} == sizes
 
 
 def test_reserved_memory_is_never_counted_as_used(lab):
