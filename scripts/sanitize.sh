@@ -35,10 +35,10 @@ for sanitizers; do
   reports=$BUILD/reports
   rm -rf "$reports"
   mkdir "$reports"
-  export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$reports/report"
+  export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$reports/report:handle_segv=0" # some tests crash the driver
 
   "$BUILD/tests/unit_tests" --gtest_brief=1 --gtest_filter='-ProcessHandle.*'
-  # The sanitizers themselves need /proc.
+  # The sanitizers themselves need /proc, and room for their log.
   with_sanitized bin "" tests/scenarios/test_{inspect,holders,check,untrusted,metrics,doctor}.py \
     -k 'not without_proc and not replaced_only_when_whole'
   # The jobs are not built with the sanitizer, so it is preloaded, and their own leaks are not ours.

@@ -39,3 +39,9 @@ foreach(target cudaclean_common cudaclean_books cudaclean_shim)
   # Wide copies of fields that were just written one by one stall the processor.
   target_compile_options(${target} PRIVATE -fno-tree-vectorize -fno-plt)
 endforeach()
+
+# A sanitizer calls these while it starts, before instrumented code can run.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  set_source_files_properties(hooks/dlsym.cpp hooks/libc.cpp hooks/table.cpp lifecycle/signals.cpp
+    lifecycle/exit.cpp support/next_symbol.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+endif()
