@@ -40,8 +40,9 @@ foreach(target cudaclean_common cudaclean_books cudaclean_shim)
   target_compile_options(${target} PRIVATE -fno-tree-vectorize -fno-plt)
 endforeach()
 
-# A sanitizer calls these while it starts, before instrumented code can run.
+# A sanitizer runs these while it starts, or on its own thread, where instrumented code cannot run.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   set_source_files_properties(hooks/dlsym.cpp hooks/libc.cpp hooks/table.cpp lifecycle/signals.cpp
-    lifecycle/exit.cpp support/next_symbol.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+    lifecycle/exit.cpp lifecycle/faults.cpp lifecycle/hold.cpp lifecycle/thread_position.cpp
+    support/next_symbol.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 endif()

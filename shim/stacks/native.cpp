@@ -97,6 +97,9 @@ size_t compiler_backtrace(std::span<void*> frames) {
 }  // namespace
 
 void load_unwinder() {
+  // libunwind takes a mutex in the last round of a thread's destructors, when ThreadSanitizer has
+  // forgotten that thread and would crash.
+  if (plain_dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr) return;
   const auto self = LoadedObject::containing(&unw_backtrace);
   void* library = self ? open_libunwind(self->path()) : nullptr;
   void* backtrace = library != nullptr ? plain_dlsym(library, "unw_backtrace") : nullptr;

@@ -120,3 +120,9 @@ def test_gdb_stops_only_where_it_would_have(lab, mode, last_stop, release):
     assert session(shim=False) == ["Breakpoint 1,", "in main", last_stop]
     assert session(shim=True) == ["Breakpoint 1,", "in main", last_stop]
     assert [entry["release"] for entry in lab.inspect("--all")["processes"]] == [release]
+
+
+@pytest.mark.parametrize("shim", [False, True])
+def test_a_thread_sanitizer_program_whose_thread_allocates_and_ends(lab, shim):
+    result = lab.run([program("two_sites_tsan")], shim=shim)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "ready\n", "")
