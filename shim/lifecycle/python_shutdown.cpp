@@ -50,8 +50,9 @@ bool runs_main(const Python& python) {
 }
 
 // Neither function has run before the shutdown, so a return address into one can be no leftover.
-// They are called from near the base of the main thread's stack.
-bool main_thread_finalizes(const Python& python) {
+// They are called from near the base of the main thread's stack. That thread runs on meanwhile, and
+// any value of a word will do.
+[[gnu::no_sanitize("thread")]] bool main_thread_finalizes(const Python& python) {
   constexpr size_t kWords = 1024;
   const auto* base = static_cast<const volatile uintptr_t*>(__libc_stack_end);
   for (size_t depth = 1; depth <= kWords; ++depth) {
