@@ -42,6 +42,16 @@ std::optional<uint64_t> ended_at(const Descriptor& folder, const Entry& entry) {
   return seen;
 }
 
+// Pruning looks at every ledger, so in a crowded folder only some of the starting processes do it.
+bool is_our_turn(const Descriptor& folder) {
+  constexpr uint64_t kFew = 32;
+  uint64_t count = 0;
+  for_each_entry(Descriptor::open(".", O_RDONLY | O_DIRECTORY, folder.get()),
+                 [&](const char*) { ++count; });
+  const uint64_t chance = (now_ns() * 0x9e3779b97f4a7c15) >> 32;
+  return count <= kFew || chance % count < kFew;
+}
+
 }  // namespace
 
 Descriptor open_folder(const std::string& path, std::string& problem) {
@@ -78,6 +88,7 @@ bool is_locked(const Descriptor& file) {
 }
 
 void prune(const Descriptor& folder, const Retention& retention) {
+  if (!is_our_turn(folder)) return;
   const uint64_t oldest_kept =
       clock_ns(CLOCK_REALTIME) -
       static_cast<uint64_t>(std::chrono::nanoseconds(retention.age).count());

@@ -22,7 +22,8 @@ struct Retention {
 };
 
 // Removes ended ledgers, oldest first, until those left are young and small enough. Those of a
-// job whose "<job>.keep" file is locked stay.
+// job whose "<job>.keep" file is locked stay. With N files in the folder and N over 32, it does so
+// with a chance of 32 in N.
 void prune(const Descriptor& folder, const Retention& retention = {});
 
 }  // namespace cudaclean::ledger

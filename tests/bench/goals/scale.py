@@ -4,7 +4,7 @@ import shutil
 import statistics
 
 from lab import INSPECT, MIB
-from measure import BENCH, NULL_DRIVER, Row, output_of, seconds_of
+from measure import BENCH, NULL_DRIVER, Row, seconds_of
 
 LINEAR = 12  # ten times the work, and room for noise
 
@@ -29,8 +29,8 @@ def inspector(lab):
     """Its median time, and its peak memory."""
     env = lab.env(shim=False)
     seconds = statistics.median(seconds_of([INSPECT], env) for _ in range(5))
-    peak = ["/usr/bin/time", "-f", "%M", "-o", "/dev/stdout", INSPECT]
-    return seconds * 1e3, int(output_of(lab, peak, shim=False).split()[-1]) / 1024
+    peak = lab.run(["/usr/bin/time", "-f", "%M", INSPECT], shim=False).stderr
+    return seconds * 1e3, int(peak.split()[-1]) / 1024
 
 
 def with_allocations(lab, count):
