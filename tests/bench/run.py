@@ -13,7 +13,7 @@ def main(names):
     if set(names) - set(known):
         sys.exit(f"choose from: {', '.join(known)}")
     print(
-        "On the simulated driver.\n\n| What | Ratio | Goal | Met | Measured |\n"
+        "On the simulated driver, or one that does nothing.\n\n| What | Ratio | Goal | Met | Measured |\n"
         + "| --- " * 5
         + "|"
     )
