@@ -12,11 +12,8 @@ def main(names):
     known = sorted(path.stem for path in (Path(__file__).parent / "goals").glob("*.py"))
     if set(names) - set(known):
         sys.exit(f"choose from: {', '.join(known)}")
-    print(
-        "On the simulated driver, or one that does nothing.\n\n| What | Ratio | Goal | Met | Measured |\n"
-        + "| --- " * 5
-        + "|"
-    )
+    print("On the simulated driver, or one that does nothing.\n")
+    print("| What | Ratio | Goal | Met | Measured |\n" + "| --- " * 5 + "|")
     for name in names or known:
         with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
             lab = Lab(Path(folder))

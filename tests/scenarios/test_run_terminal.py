@@ -4,6 +4,7 @@ import os
 import re
 import select
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -91,7 +92,8 @@ def test_ctrl_c_breaks_into_pdb(lab, terminal):
     terminal.expect(r"\ntraining\r")
     terminal.type(CTRL_C)
     terminal.expect(r"\(Pdb\) ")
-    terminal.type("time.sleep(0.5); going = False\ncontinue\n")
+    # It may have stopped in any frame.
+    terminal.type("import __main__ as job; job.time.sleep(0.5); job.going = False\ncontinue\n")
     assert terminal.status() == 0
 
 
@@ -122,6 +124,7 @@ def test_three_ctrl_cs_end_a_frozen_job(lab, terminal):
         for _ in range(3):
             terminal.type(CTRL_C)
             terminal.expect("SIGINT")
+            time.sleep(0.2)  # as fingers do: signals that are pending together count as one
         return pid
 
     frozen = rank("handle=SIGINT,SIGTERM")
