@@ -26,7 +26,6 @@ done
 need_apt build test
 need_python test
 need_wheels cudart
-"$ROOT/tests/scenarios/programs/cluster/unpack_servers.sh" >/dev/null
 need_conda driver cuda-compat-impl=595.45.04
 for version in 3.{8..14}; do need_conda "python$version" "python=$version"; done
 export CUDACLEAN_TEST_PYTHONS=$CACHE/conda
