@@ -16,8 +16,6 @@ namespace {
 using ledger::Account;
 using ledger::Site;
 
-std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
 const Frame& blamed_frame(const Stack& stack) {
   static const Frame unknown;
   const Frame* own = user_frame(stack);

@@ -14,8 +14,6 @@
 namespace cudaclean {
 namespace {
 
-std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
 std::string short_name(const Frame& frame) {
   if (frame.function.empty() || frame.changed) {
     return fmt::format("{}+{:#x}", file_name(frame.module), frame.address);

@@ -19,7 +19,7 @@ std::string folded(std::span<const Frame> frames) {
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
     std::string owner(owner_of(*frame));
     const std::string& path = frame->python ? frame->file : frame->module;
-    if (owner.empty()) owner = path.substr(path.rfind('/') + 1);
+    if (owner.empty()) owner = file_name(path);
     if (owners.find(owner) == std::string::npos)
       owners.append(owners.empty() ? "" : ", ").append(owner);
   }
@@ -38,8 +38,7 @@ std::string describe(const Frame& frame) {
                        frame.inlined ? " (inlined)" : "");
   }
   if (frame.module.empty()) return function;
-  return fmt::format("{} in {}+{:#x}", function, frame.module.substr(frame.module.rfind('/') + 1),
-                     frame.address);
+  return fmt::format("{} in {}+{:#x}", function, file_name(frame.module), frame.address);
 }
 
 std::string render_stack(const Stack& stack, size_t indent) {
