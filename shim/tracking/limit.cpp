@@ -16,12 +16,6 @@ uint64_t room_under_limit(uint8_t gpu) {
   return gpu < ledger::kMaxGpus ? room(Locked(), gpu) : settings().limit_bytes;
 }
 
-uint64_t too_large_for(uint8_t gpu, uint64_t bytes) {
-  constexpr uint64_t kStep = uint64_t{1} << 32;  // so the 32-bit calls get their own size back
-  const uint64_t total = own_tracker()->writer.header().gpus[gpu].total_bytes;
-  return bytes > total ? bytes : bytes + (total / kStep + 1) * kStep;
-}
-
 bool Claim::raise_to(uint8_t gpu, uint64_t bytes) {
   if (bytes <= bytes_on(gpu)) return true;
   const uint64_t more = bytes - bytes_on(gpu);

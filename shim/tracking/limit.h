@@ -10,8 +10,11 @@ inline bool has_limit() { return settings().limit_bytes != 0; }
 
 uint64_t room_under_limit(uint8_t gpu);
 
-// A size that the driver will refuse on this GPU, and that is aligned as `bytes` is.
-uint64_t too_large_for(uint8_t gpu, uint64_t bytes);
+// The least size, never more than `bytes`, that is aligned to the driver's 2 MiB pages as it is.
+constexpr uint64_t token_size(uint64_t bytes) {
+  constexpr uint64_t kPage = 2U << 20;
+  return bytes == 0 ? 0 : (bytes - 1) % kPage + 1;
+}
 
 template <class Size>
 void lower_to(Size* size, uint64_t most) {

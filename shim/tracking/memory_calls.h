@@ -40,7 +40,8 @@ CUresult allocate_freely(Request& request, Call call) {
   return result;
 }
 
-// A request past the limit still goes to the driver, which alone can judge its other arguments.
+// A request past the limit still goes to the driver, which alone can judge its other arguments. It
+// goes with a token size, so that it takes no room from a neighbour and leaves none in a pool.
 template <class Out, class Call>
 [[gnu::noinline]] CUresult allocate_under_limit(Request& wanted, Out* out, Call call) {
   const uint8_t gpu = limited_gpu(wanted);
@@ -51,7 +52,7 @@ template <class Out, class Call>
   {
     Claim claim;
     fits = claim.raise_to(gpu, wanted.bytes);
-    if (!fits) request.bytes = too_large_for(gpu, wanted.bytes);
+    if (!fits) request.bytes = token_size(wanted.bytes);
     result = call(request);
     if (result == CUDA_SUCCESS) {
       fits = fits && claim.raise_to(gpu, request.bytes);  // a pitch is known only now
