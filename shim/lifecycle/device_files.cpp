@@ -61,6 +61,15 @@ void learn_device_files() {
   devices = new DevicePaths(settings().device_folder);
   if (access("/proc/thread-self/fd", R_OK) != 0) {
     log::warn("cannot read /proc, so forked children will keep the GPU's files. Mount /proc.");
+    return;
+  }
+  bool any = false;
+  for_each_device_descriptor([&](int /*descriptor*/) { any = true; });
+  if (!any) {
+    log::warn(
+        "CUDA uses no nvidia* file of %s here (as on WSL2), so forked children may keep this job's "
+        "GPU memory, and its holders cannot be found. Allocations are still tracked.",
+        settings().device_folder.c_str());
   }
 }
 

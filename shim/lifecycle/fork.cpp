@@ -10,6 +10,7 @@
 #include "lifecycle/signals.h"
 #include "lifecycle/watcher.h"
 #include "stacks/fork_gate.h"
+#include "support/fork_handlers.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
 
@@ -76,6 +77,6 @@ void in_child() {
 
 }  // namespace
 
-void guard_forks() { pthread_atfork(before_fork, in_parent, in_child); }
+void guard_forks() { on_every_fork(before_fork, in_parent, in_child); }
 
 }  // namespace cudaclean::lifecycle

@@ -33,6 +33,12 @@ Fate fate_of(int wait_status) {
   return wait_status == 0 ? Fate::kSucceeded : Fate::kFailed;
 }
 
+// To all others, a zombie's exit code reads as 0.
+bool may_trace(int pid) {
+  char letter = 0;
+  return readlink(ShortText("/proc/", pid, "/exe").c_str(), &letter, 1) > 0 || errno != EACCES;
+}
+
 std::optional<ledger::Header> ledger_of(const Relative& process) {
   const Descriptor folder =
       Descriptor::open(settings().ledger_folder.c_str(), O_RDONLY | O_DIRECTORY);
@@ -119,13 +125,14 @@ bool Launcher::is_gone(const Relative& process) const {
 // The zombie first: the pidfd tells only once that has been reaped.
 Fate Launcher::fate_by_kernel() const {
   const auto stat = read_stat(tie_.launcher.pid);
-  const bool is_zombie = stat && stat->ended() && stat->start_ticks == tie_.launcher.start_ticks;
-  if (is_zombie && stat->exit_code != 0) return fate_of(stat->exit_code);
+  if (stat && stat->start_ticks == tie_.launcher.start_ticks && may_trace(stat->pid)) {
+    if (const auto status = stat->wait_status()) return fate_of(*status);
+  }
   PidfdInfo info;
   if (still_has_pidfd() && get_info(pidfd_, info) && (info.mask & PidfdInfo::kExit) != 0) {
     return fate_of(info.exit_code);
   }
-  return is_zombie ? Fate::kSucceeded : Fate::kUnknown;
+  return Fate::kUnknown;
 }
 
 Fate Launcher::find_fate() const {

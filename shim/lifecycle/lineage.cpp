@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "support/files.h"
+#include "support/fork_handlers.h"
 #include "support/host_state.h"
 #include "support/proc_text.h"
 #include "support/python_program.h"
@@ -40,6 +41,7 @@ std::optional<bool> has_run_id(int pid) {
   return any ? std::optional(false) : std::nullopt;
 }
 
+// False also where /proc does not tell.
 bool ignores_hangup(int pid) {
   char buffer[512];
   bool ignores = false;
@@ -49,6 +51,11 @@ bool ignores_hangup(int pid) {
                   ignores = (leading_number(line, 16) & (1U << (SIGHUP - 1))) != 0;
                 });
   return ignores;
+}
+
+bool we_ignore_hangup() {
+  struct sigaction now {};
+  return sigaction(SIGHUP, nullptr, &now) == 0 && now.sa_handler == SIG_IGN;
 }
 
 // A wrapper script may outlive the launcher before it starts the rank, so the first process of a
@@ -96,7 +103,7 @@ Tie tie_of_rank() {
   if (top.pid == self->pid) {
     leave_note(*launcher);
   } else {
-    const bool under_nohup = ignores_hangup(self->pid) && !ignores_hangup(top.pid);
+    const bool under_nohup = we_ignore_hangup() && !ignores_hangup(top.pid);
     if (top.session != self->session || under_nohup) return {};
     tie.top_of_rank = {top.pid, top.start_ticks};
   }
@@ -159,7 +166,7 @@ void in_child() {
 // glibc passes a constructor the program's arguments.
 [[gnu::constructor]] void note_lineage(int count, char** arguments) {
   const KeepErrno keep_errno;
-  pthread_atfork(before_fork, nullptr, in_child);
+  on_every_fork(before_fork, nullptr, in_child);
   at_quick_exit([] { testify(Testimony::kLeft); });
   noted.nearest = tie_of_rank();
   for (int at = 1; at + 1 < count; ++at) {

@@ -107,11 +107,8 @@ CUresult initialise(CUresult (*real)(unsigned), unsigned flags) {
     const DriverStarting watch_exit_handlers;
     result = real(flags);
   }
-  if (in_forked_child()) {
-    explain_if_forked(result);
-  } else if (result == CUDA_SUCCESS) {
-    start();
-  }
+  // In a forked child a failure is no fault yet: Triton's compile workers only ask for a driver.
+  if (result == CUDA_SUCCESS && !in_forked_child()) start();
   return result;
 }
 

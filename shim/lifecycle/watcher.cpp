@@ -12,6 +12,7 @@
 #include "support/event.h"
 #include "support/file_writing.h"
 #include "support/log.h"
+#include "support/proc_text.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
 
@@ -116,7 +117,16 @@ void start_watcher() {
   // The parent of a fork after CUDA watches for itself.
   parents.follow(has_warden() ? lineage().parents : Tie{});
   note_in_ledger(nearest.tie());
-  if (nearest.tie().role == ledger::Role::kNone && !has_exit_deadline()) return;
+  // A forked worker has its parent's word instead.
+  const ledger::Role role = nearest.tie().role;
+  if (role != ledger::Role::kNone && role != ledger::Role::kForkedWorker && proc_is_partial()) {
+    log::warn(
+        "this kernel (gVisor, most likely) does not tell how a process ended, so pid %d may take "
+        "a launcher that left for one that vanished. To keep such workers, set "
+        "CUDACLEAN_ORPHANS=report.",
+        getpid());
+  }
+  if (role == ledger::Role::kNone && !has_exit_deadline()) return;
   if (!start_own_thread(run_watcher) && is_first_want_of_a_thread()) {
     log::warn("cannot start a thread, so pid %d will not end with its launcher. The job runs on.",
               getpid());

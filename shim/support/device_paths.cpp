@@ -22,6 +22,7 @@ DevicePaths::DevicePaths(const std::string& folder) : folder_(resolved(folder)) 
   if (!folder_.ends_with('/')) folder_ += '/';
   for_each_entry(Descriptor::open(folder_.c_str(), O_RDONLY | O_DIRECTORY), [&](const char* name) {
     if (!std::string_view(name).starts_with(kPrefix)) return;
+    any_ = true;
     std::string target = resolved(folder_ + name);
     // Container runtimes hide a GPU by linking its name to /dev/null, which everyone has open.
     if (target != folder_ + name && target != "/dev/null") {

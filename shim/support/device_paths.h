@@ -17,6 +17,9 @@ class DevicePaths {
   // The entry's name, such as "nvidia0"; empty for any other file. Allocates nothing.
   std::string_view name_of(std::string_view path) const;
 
+  // False where the driver is reached in another way, as on WSL2.
+  bool any() const { return any_; }
+
  private:
   struct Link {
     std::string target;
@@ -24,6 +27,7 @@ class DevicePaths {
   };
   std::string folder_;  // ends in '/'
   std::vector<Link> links_;
+  bool any_ = false;
 };
 
 }  // namespace cudaclean

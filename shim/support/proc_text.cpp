@@ -45,6 +45,11 @@ std::optional<ProcStat> read_stat(int pid) {
   return read_stat(ShortText("/proc/", pid, "/stat").c_str());
 }
 
+bool proc_is_partial() {
+  const auto self = read_stat("/proc/thread-self/stat");
+  return self && self->stack_start == 0;
+}
+
 ProcMapping parse_mapping(std::string_view line) {
   ProcMapping mapping;
   mapping.start = leading_number(take_until(line, '-'), 16);

@@ -20,16 +20,23 @@ struct ProcStat {
   int threads = 0;
   uint64_t start_ticks = 0;
   uint64_t stack_start = 0;  // 0 unless the reader may trace the process
-  int exit_code = 0;         // as waitpid gives it; meaningful for a zombie
+  int exit_code = 0;         // see wait_status()
 
   // A process whose main thread has left is a zombie too, but lives on in its other threads.
   bool ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
   bool forked_without_exec() const { return (flags & 0x40) != 0; }  // PF_FORKNOEXEC
+  // Linux marks each zombie PF_EXITING. gVisor gives 0 for the flags and the exit code alike.
+  std::optional<int> wait_status() const {
+    return ended() && (flags & 0x4) != 0 ? std::optional(exit_code) : std::nullopt;
+  }
 };
 
 std::optional<ProcStat> parse_stat(std::string_view text);
 std::optional<ProcStat> read_stat(const char* path);
 std::optional<ProcStat> read_stat(int pid);
+
+// True under gVisor, whose /proc shows no flags, stack address, exit code or ignored signals.
+bool proc_is_partial();
 
 // A line of /proc/PID/maps.
 struct ProcMapping {

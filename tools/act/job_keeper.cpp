@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "act/job_sweep.h"
+#include "observe/tasks.h"
 #include "render/text.h"
 #include "support/event.h"
 #include "support/units.h"

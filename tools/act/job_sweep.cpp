@@ -82,11 +82,6 @@ class Sweep {
 
 }  // namespace
 
-bool can_see_processes() {
-  const auto self = read_stat("/proc/self/stat");
-  return self && self->pid == getpid();
-}
-
 bool has_holder_in_group(int group) {
   return any_holder([group](const Task& task) { return task.stat.group == group; });
 }

@@ -5,9 +5,7 @@
 
 namespace cudaclean {
 
-// Whether /proc shows this PID namespace, as all of the following needs.
-bool can_see_processes();
-
+// All of these need can_see_processes().
 bool has_holder_in_group(int group);
 bool has_holder();
 

@@ -76,7 +76,7 @@ class Reap : public Command {
     for (const std::string& refusal : plan.refusals) tell(refusal);
     for (const Holder& holder : plan.spared)
       tell(fmt::format("will not end pid {}: {}", holder.pid(), holder.evidence.back()));
-    const bool refused = !plan.refusals.empty() || snapshot.tasks.empty();
+    const bool refused = !plan.refusals.empty() || !snapshot.knows_holders();
     if (!json_ && !refused) fmt::print("{}", render_plan(snapshot, plan));
     std::fflush(stdout);
 

@@ -17,6 +17,7 @@ using Holders = std::vector<const Holder*>;
 
 // With less than this share left, a resource counts as full: a probe may fit where no job does.
 constexpr uint64_t kFullBelowOneIn = 20;
+constexpr char kUnseen[] = "processes that cannot be seen from here";
 constexpr char kKernelLog[] = "sudo dmesg | grep -E 'NVRM|Xid'";
 
 bool is_full(uint64_t free, uint64_t total) { return free < total / kFullBelowOneIn; }
@@ -31,17 +32,10 @@ std::vector<int> pids_of(const Holders& holders) {
   return pids;
 }
 
-std::string names_of(const Holders& holders) {
-  constexpr size_t kShown = 4;
-  if (holders.empty()) return "processes that cannot be seen from here";
-  std::string text;
-  for (size_t at = 0; at < std::min(kShown, holders.size()); ++at) {
-    const Task& task = *holders[at]->task;
-    text += fmt::format("{}pid {} ({}, user {})", at > 0 ? ", " : "", task.stat.pid, task.name,
-                        task.user);
-  }
-  if (holders.size() > kShown) text += fmt::format(" and {} more", holders.size() - kShown);
-  return text;
+std::string name_of(const Holder& holder, uint64_t bytes = 0) {
+  const Task& task = *holder.task;
+  return fmt::format("pid {} ({}, user {}{})", task.stat.pid, task.name, task.user,
+                     bytes > 0 ? ", " + format_size(bytes) : "");
 }
 
 // How nvidia-smi and reap are told which GPU is meant.
@@ -80,7 +74,7 @@ Ailment state_d(const Holder& holder) {
   return {Cause::kStateD,
           fmt::format("{} holds the GPU and is stuck in the kernel (state D{}), where no signal "
                       "will help.",
-                      names_of({&holder}), channel.size() > 1 ? ", in " + channel : ""),
+                      name_of(holder), channel.size() > 1 ? ", in " + channel : ""),
           fmt::format("See what it waits for: `sudo cat /proc/{}/stack`. If that is a disk, a "
                       "mount or another process, restore or end that. If it is the NVIDIA driver, "
                       "reset the GPU or reboot.",
@@ -140,17 +134,26 @@ class GpuCase {
  public:
   GpuCase(const Snapshot& snapshot, const std::vector<Holder>& holders, const Trial& trial,
           const GpuCheckup& checkup)
-      : trial_(trial),
+      : snapshot_(snapshot),
+        trial_(trial),
         gpu_(checkup.gpu),
         tried_(checkup.tried.has_value()),
         any_mig_(std::ranges::any_of(snapshot.nvml.gpus, &NvmlGpu::mig)) {
     if (checkup.tried) attempt_ = checkup.tried->attempt;
     for (const Holder& holder : holders) {
       if (!holds_gpu(holder, gpu_)) continue;
-      (holder.verdict == Verdict::kAbandoned ? abandoned_ : others_).push_back(&holder);
+      if (holder.verdict == Verdict::kAbandoned) {
+        abandoned_.push_back(&holder);
+      } else if (has_memory(snapshot, holder)) {
+        others_.push_back(&holder);
+      }
+    }
+    for (Holders* group : {&abandoned_, &others_}) {
+      std::ranges::stable_sort(*group, std::greater(),
+                               [this](const Holder* holder) { return bytes_of(*holder); });
     }
     for (const GpuUse& use : gpu_use(snapshot, holders)) {
-      if (use.gpu->index == gpu_.index) abandoned_bytes_ = use.abandoned_bytes;
+      if (use.gpu->index == gpu_.index) use_ = use;
     }
   }
 
@@ -182,6 +185,31 @@ class GpuCase {
     return all;
   }
 
+  uint64_t bytes_of(const Holder& holder) const { return bytes_held(snapshot_, holder, gpu_); }
+
+  std::string names_of(const Holders& holders) const {
+    constexpr size_t kShown = 4;
+    if (holders.empty()) return kUnseen;
+    std::string text;
+    for (size_t at = 0; at < std::min(kShown, holders.size()); ++at) {
+      const Holder& holder = *holders[at];
+      text += (at > 0 ? ", " : "") + name_of(holder, holder.inherited ? 0 : bytes_of(holder));
+    }
+    if (holders.size() > kShown) text += fmt::format(" and {} more", holders.size() - kShown);
+    return text;
+  }
+
+  // So that a small job is not blamed for another container's.
+  std::string who_has_the_memory() const {
+    uint64_t known = use_.abandoned_bytes;
+    for (const Holder* holder : others_) {
+      if (bytes_of(*holder) == 0) return names_of(others_);
+      known += bytes_of(*holder);
+    }
+    const bool mostly_unseen = !others_.empty() && known < gpu_.used_bytes / 2;
+    return (mostly_unseen ? fmt::format("{}, and by ", kUnseen) : "") + names_of(others_);
+  }
+
   bool known_to_nvml() const { return gpu_.total_bytes > 0; }
 
   Ailment needs_reset(const std::string& why) const {
@@ -207,7 +235,7 @@ class GpuCase {
   Ailment abandoned() const {
     return {Cause::kAbandoned,
             fmt::format("{} is kept by {}: {}.",
-                        abandoned_bytes_ > 0 ? format_size(abandoned_bytes_) : "This GPU",
+                        use_.abandoned_bytes > 0 ? capitalized(abandoned_size(use_)) : "This GPU",
                         counted(abandoned_.size(), "abandoned holder"), names_of(abandoned_)),
             fmt::format("cudaclean reap --gpu {} --yes", selector(gpu_)), pids_of(abandoned_)};
   }
@@ -265,7 +293,7 @@ class GpuCase {
 
   std::optional<Ailment> short_of_memory() const {
     if (!abandoned_.empty() &&
-        (others_.empty() || !is_full(gpu_.free_bytes + abandoned_bytes_, gpu_.total_bytes))) {
+        (others_.empty() || !is_full(gpu_.free_bytes + use_.abandoned_bytes, gpu_.total_bytes))) {
       return std::nullopt;
     }
     if (known_to_nvml() && gpu_.used_bytes < gpu_.free_bytes) {
@@ -277,12 +305,13 @@ class GpuCase {
                                       format_size(gpu_.total_bytes))
                         : "Too little memory is free";
     return Ailment{Cause::kHeldByOthers,
-                   fmt::format("{}. It is held by {}.", left, names_of(others_)),
+                   fmt::format("{}. It is held by {}.", left, who_has_the_memory()),
                    "Use another GPU, or wait with `cudaclean run --wait-for SIZE -- CMD`. To see "
                    "who has how much: cudaclean-inspect",
                    pids_of(others_)};
   }
 
+  const Snapshot& snapshot_;
   const Trial& trial_;
   const NvmlGpu& gpu_;
   bool tried_;
@@ -290,7 +319,7 @@ class GpuCase {
   Attempt attempt_;
   Holders abandoned_;
   Holders others_;
-  uint64_t abandoned_bytes_ = 0;
+  GpuUse use_;
 };
 
 // Joins NVML's GPUs and CUDA's by UUID.

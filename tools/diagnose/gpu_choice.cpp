@@ -55,7 +55,10 @@ std::vector<VisibleGpu> visible_gpus(const std::vector<NvmlGpu>& all,
 }
 
 uint64_t room_on(const NvmlGpu& gpu, const Promised& promised) {
-  const uint64_t free = gpu.error == 0 ? gpu.free_bytes : 0;
+  if (gpu.error != 0) return 0;
+  // Or a job that asks for the whole GPU would wait for ever.
+  const bool idle = gpu.clients.empty() && gpu.used_bytes <= kIdleGpuBytes;
+  const uint64_t free = gpu.free_bytes + (idle ? gpu.used_bytes : 0);
   return free - std::min(free, promised.contains(gpu.uuid) ? promised.at(gpu.uuid) : 0);
 }
 

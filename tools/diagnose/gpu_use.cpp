@@ -16,37 +16,77 @@ uint64_t bytes_on(const Process* process, const NvmlGpu& gpu) {
   return found != process->gpus.end() ? found->live_bytes : 0;
 }
 
-uint64_t abandoned_bytes(const Snapshot& snapshot, const std::vector<Holder>& holders,
-                         const NvmlGpu& gpu) {
+// What NVML charges to a PID, living or not.
+std::optional<uint64_t> charged_to(const Snapshot& snapshot, int pid, const NvmlGpu& gpu) {
+  const auto listed = std::ranges::find(gpu.clients, pid, &NvmlClient::pid);
+  return snapshot.nvml_pids_are_ours && listed != gpu.clients.end() ? listed->bytes : std::nullopt;
+}
+
+// Memory that neither NVML nor a ledger gives to a living process.
+uint64_t ownerless_bytes(const Snapshot& snapshot, const NvmlGpu& gpu) {
+  uint64_t owned = 0;
+  for (const auto& [pid, task] : snapshot.tasks) {
+    const auto charged = task.listed_by_nvml ? charged_to(snapshot, pid, gpu) : std::nullopt;
+    owned += charged.value_or(bytes_on(snapshot.ledger_of(task), gpu));
+  }
+  return gpu.used_bytes - std::min(owned, gpu.used_bytes);
+}
+
+// Where NVML lists ended processes. A PID of another namespace would pass for one.
+uint64_t charged_to_the_dead(const Snapshot& snapshot, const NvmlGpu& gpu) {
+  uint64_t bytes = 0;
+  for (const NvmlClient& client : gpu.clients) {
+    if (snapshot.task(client.pid) == nullptr)
+      bytes += charged_to(snapshot, client.pid, gpu).value_or(0);
+  }
+  return bytes;
+}
+
+void add_abandoned(const Snapshot& snapshot, const std::vector<Holder>& holders, GpuUse& use) {
+  const NvmlGpu& gpu = *use.gpu;
   uint64_t own = 0;
-  bool inherited = false;
+  uint64_t inherited = 0;
   std::set<const Process*> origins;
   for (const Holder& holder : holders) {
     if (holder.verdict != Verdict::kAbandoned || !holds_gpu(holder, gpu)) continue;
-    const auto listed = std::ranges::find(gpu.clients, holder.pid(), &NvmlClient::pid);
-    const bool charged =
-        snapshot.nvml_pids_are_ours && listed != gpu.clients.end() && listed->bytes;
-    own += charged ? listed->bytes.value_or(0) : bytes_on(holder.ledger, gpu);
-    inherited = inherited || holder.inherited;
-    if (holder.inherited) origins.insert(holder.inherited_from);
+    if (!holder.inherited) {
+      own += bytes_held(snapshot, holder, gpu);
+    } else if (origins.insert(holder.inherited_from).second) {
+      inherited += bytes_held(snapshot, holder, gpu);
+    }
   }
-  if (!inherited) return own;
-  if (origins.contains(nullptr)) return own + ownerless_bytes(snapshot, gpu);
-  for (const Process* origin : origins) {
-    if (origin->has_active_context()) own += bytes_on(origin, gpu);
+  if (origins.contains(nullptr)) {
+    inherited = charged_to_the_dead(snapshot, gpu);
+    use.abandoned_is_bound = inherited == 0;
+    if (use.abandoned_is_bound) inherited = ownerless_bytes(snapshot, gpu);
   }
-  return own;
+  // A ledger counts managed memory, which may exceed the GPU.
+  use.abandoned_bytes = std::min(own + inherited, gpu.used_bytes);
 }
 
 }  // namespace
 
-uint64_t ownerless_bytes(const Snapshot& snapshot, const NvmlGpu& gpu) {
-  uint64_t owned = 0;
-  for (const NvmlClient& client : gpu.clients) {
-    const Task* task = snapshot.task(client.pid);
-    if (task != nullptr && task->listed_by_nvml) owned += client.bytes.value_or(0);
-  }
-  return gpu.used_bytes - std::min(owned, gpu.used_bytes);
+bool has_nothing_ownerless(const Snapshot& snapshot, const NvmlGpu& gpu) {
+  return gpu.lists_clients && charged_to_the_dead(snapshot, gpu) == 0 &&
+         ownerless_bytes(snapshot, gpu) <= kIdleGpuBytes;
+}
+
+bool has_memory(const Snapshot& snapshot, const Holder& holder) {
+  return holder.inherited || snapshot.has_own_context(*holder.task);
+}
+
+uint64_t bytes_held(const Snapshot& snapshot, const Holder& holder, const NvmlGpu& gpu) {
+  const Process* origin = holder.inherited_from;
+  // NVML's figure includes the context, so it is the better one.
+  if (!holder.inherited)
+    return charged_to(snapshot, holder.pid(), gpu).value_or(bytes_on(holder.ledger, gpu));
+  if (origin == nullptr || !origin->has_active_context()) return 0;
+  const auto charged = origin->foreign_pid ? std::nullopt : charged_to(snapshot, origin->pid, gpu);
+  return charged.value_or(bytes_on(origin, gpu));
+}
+
+std::string abandoned_size(const GpuUse& use) {
+  return (use.abandoned_is_bound ? "up to " : "") + format_size(use.abandoned_bytes);
 }
 
 bool holds_gpu(const Holder& holder, const NvmlGpu& gpu) {
@@ -61,7 +101,10 @@ bool holds_gpu(const Holder& holder, const NvmlGpu& gpu) {
   }
   if (holder.task->listed_by_nvml)
     return std::ranges::count(gpu.clients, holder.pid(), &NvmlClient::pid) > 0;
-  return holder.task->has_device("nvidia" + std::to_string(gpu.minor));
+  // NVML opens every GPU's file.
+  const std::string device = "nvidia" + std::to_string(gpu.minor);
+  const std::set<std::string>& of_contexts = holder.task->context_devices;
+  return of_contexts.empty() ? holder.task->has_device(device) : of_contexts.contains(device);
 }
 
 std::vector<GpuUse> gpu_use(const Snapshot& snapshot, const std::vector<Holder>& holders) {
@@ -79,7 +122,7 @@ std::vector<GpuUse> gpu_use(const Snapshot& snapshot, const std::vector<Holder>&
     GpuUse use{&gpu};
     for (const Process* process : holding) use.ledger_bytes += bytes_on(process, gpu);
     use.unexplained_bytes = gpu.used_bytes - std::min(gpu.used_bytes, use.ledger_bytes);
-    use.abandoned_bytes = abandoned_bytes(snapshot, holders, gpu);
+    add_abandoned(snapshot, holders, use);
     all.push_back(use);
   }
   return all;

@@ -10,18 +10,30 @@ namespace cudaclean {
 
 struct GpuUse {
   const NvmlGpu* gpu = nullptr;
-  uint64_t ledger_bytes = 0;       // of living processes, and of ended ones that are still held
-  uint64_t unexplained_bytes = 0;  // contexts, modules, and processes without the shim
-  uint64_t abandoned_bytes = 0;    // what ending the abandoned holders would free, as far as known
+  uint64_t ledger_bytes = 0;        // of living processes, and of ended ones that are still held
+  uint64_t unexplained_bytes = 0;   // contexts, modules, and processes without the shim
+  uint64_t abandoned_bytes = 0;     // what ending the abandoned holders would free, as far as known
+  bool abandoned_is_bound = false;  // that figure includes whatever else no visible process owns
 };
 
 std::vector<GpuUse> gpu_use(const Snapshot& snapshot, const std::vector<Holder>& holders);
 
-// Memory that NVML charges to no living holder.
-uint64_t ownerless_bytes(const Snapshot& snapshot, const NvmlGpu& gpu);
+// Whether NVML rules out that an ended process still has memory here. The opposite proves nothing:
+// an idle GPU has memory that no process owns, and other containers' processes are hidden.
+bool has_nothing_ownerless(const Snapshot& snapshot, const NvmlGpu& gpu);
 
-// Whether the holder has this GPU's device file, or a context on it.
+// Whether the holder has a context on this GPU, its own or an inherited one. Where nothing tells of
+// its contexts, whether it has this GPU's device file.
 bool holds_gpu(const Holder& holder, const NvmlGpu& gpu);
+
+// Whether it has memory at all. NVML's users have device files too, and so do a living job's forks.
+bool has_memory(const Snapshot& snapshot, const Holder& holder);
+
+// What it has on this GPU, or keeps of an ended process's; 0 if that is not known.
+uint64_t bytes_held(const Snapshot& snapshot, const Holder& holder, const NvmlGpu& gpu);
+
+// Such as: 11.2 GiB, or: up to 11.2 GiB
+std::string abandoned_size(const GpuUse& use);
 
 // The GPU that a user means by NVML's index, or by the start of a UUID. Without NVML it is made up
 // from the device files or the ledgers. Throws if there is none.

@@ -40,7 +40,8 @@ void state_what_it_has(Holder& holder) {
   if (task.uninterruptible) evidence.emplace_back("it is stuck in the kernel (state D)");
 }
 
-// It has no context, only the files of the process that it was forked from.
+// It has no context, only the files of the process that it was forked from. NVML can clear it, but
+// never condemns it: the proof is that process's ledger, or the mappings of its context.
 bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
   const Task& task = *holder.task;
   if (!task.stat.forked_without_exec() || snapshot.has_own_context(task) ||
@@ -55,30 +56,36 @@ bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
     return &eldest != &task;
   }
   const Process* origin = ended_origin(snapshot, eldest);
+  const bool maps_context = !task.context_devices.empty();
   // Only CUDA opens nvidia-uvm. The other files may be NVML's, which the fork guard leaves alone.
-  if (!task.has_device("nvidia-uvm") && (origin == nullptr || task.has_nvml)) return false;
-  const bool memory_is_ownerless = std::ranges::any_of(snapshot.nvml.gpus, [&](const NvmlGpu& gpu) {
-    return gpu.lists_clients && holds_gpu(holder, gpu) && ownerless_bytes(snapshot, gpu) > 0;
-  });
-  const bool memory_is_back = snapshot.nvml.fine() && !memory_is_ownerless && origin != nullptr &&
-                              origin->total().live_bytes > 0 &&
-                              std::ranges::all_of(snapshot.nvml.gpus, &NvmlGpu::lists_clients);
-  if (memory_is_back) return false;
-  // With the shim in it, a process that had made a context would have a ledger.
-  holder.inherited_from = origin;
-  holder.inherited = (origin != nullptr && task.has_shim) || memory_is_ownerless;
-  if (!holder.inherited) {
-    holder.inherited_from = nullptr;
-    if (snapshot.nvml.fine()) return false;
+  const bool has_cudas_files = maps_context || task.has_device("nvidia-uvm");
+  if (!has_cudas_files && (origin == nullptr || task.has_nvml)) return false;
+  // With the shim in it, a process that had called CUDA itself would have a ledger.
+  const bool by_ledger = origin != nullptr && task.has_shim;
+  if (by_ledger ? !origin->has_active_context() && origin->total().live_bytes == 0
+                : !maps_context && is_fork_of(eldest, snapshot.task(eldest.stat.parent))) {
+    return false;
+  }
+  Holder heir = holder;
+  heir.inherited = true;
+  heir.inherited_from = origin;
+  const auto may_keep_memory = [&](const NvmlGpu& gpu) {
+    return holds_gpu(heir, gpu) && !has_nothing_ownerless(snapshot, gpu);
+  };
+  if (snapshot.nvml.fine() && std::ranges::none_of(snapshot.nvml.gpus, may_keep_memory))
+    return false;
+  if (!by_ledger && !(maps_context && snapshot.nvml.fine())) {
     conclude(holder, Verdict::kUnsure,
-             "it was forked and shows no context, but without NVML that cannot be confirmed");
+             maps_context
+                 ? "it was forked and shows no context, but without NVML that cannot be confirmed"
+                 : "the process that forked it has ended, but nothing shows that it keeps memory");
     return true;
   }
+  holder = std::move(heir);
   holder.evidence.push_back("it has no context of its own, only the device files of " +
                             (origin != nullptr ? describe(snapshot, *origin)
                                                : "the process that forked it, which has ended"));
-  if (memory_is_ownerless)
-    holder.evidence.emplace_back("NVML shows memory that no living process owns");
+  if (!by_ledger) holder.evidence.emplace_back("it still maps that process's context");
   std::optional<std::string> doubt = sign_of_detaching(snapshot, eldest, origin);
   if (!doubt && task.stat.session != eldest.stat.session) doubt = "it has a session of its own";
   holder.verdict = Verdict::kAbandoned;
@@ -103,8 +110,10 @@ bool judge_as_worker(const Snapshot& snapshot, Holder& holder) {
                                : "its launcher was gone before it reached CUDA");
     return true;
   }
-  const std::optional<Orphan> orphan = as_orphaned_worker(snapshot, task);
+  std::optional<Orphan> orphan = as_orphaned_worker(snapshot, task);
   if (!orphan) return false;
+  if (snapshot.partial_proc && orphan->doubt.empty())
+    orphan->doubt = "this kernel does not tell whether it runs under nohup";
   conclude(holder, Verdict::kAbandoned, orphan->proof);
   if (!orphan->doubt.empty())
     conclude(holder, Verdict::kUnsure, orphan->doubt + ", so it may be detached on purpose");
@@ -113,6 +122,7 @@ bool judge_as_worker(const Snapshot& snapshot, Holder& holder) {
 
 void judge_by_the_rest(const Snapshot& snapshot, Holder& holder, const Thresholds& thresholds) {
   const Task& task = *holder.task;
+  const Task* parent = snapshot.task(task.stat.parent);
   if (holder.ledger != nullptr && is_stuck_exiting(snapshot, *holder.ledger, thresholds)) {
     conclude(holder, Verdict::kUnsure, "it has been " + describe_ending(snapshot, *holder.ledger));
   } else if (task.stat.state == 'Z') {
@@ -121,6 +131,10 @@ void judge_by_the_rest(const Snapshot& snapshot, Holder& holder, const Threshold
   } else if (!task.hidden && was_adopted(snapshot, task)) {
     conclude(holder, Verdict::kUnsure,
              "the process that started it is gone; it may be detached on purpose");
+  } else if (snapshot.partial_proc && !task.context_devices.empty() &&
+             !snapshot.has_own_context(task) && (parent == nullptr || !parent->holds())) {
+    conclude(holder, Verdict::kUnsure,
+             "it maps a context that is not its own, but this kernel does not tell whose");
   }
 }
 

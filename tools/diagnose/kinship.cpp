@@ -8,12 +8,6 @@ namespace {
 constexpr int kMostGenerations = 64;  // a snapshot is not atomic, so parents could form a loop
 const std::string kRunId = "TORCHELASTIC_RUN_ID";
 
-// Forks share their stack's address, which the kernel picks at random on each exec.
-bool is_fork_of(const Task& child, const Task* parent) {
-  return parent != nullptr && child.stat.forked_without_exec() &&
-         parent->stat.stack_start == child.stat.stack_start;
-}
-
 bool adopts_orphans(const Task& task) {
   constexpr std::string_view kInits[] = {"systemd",   "init",        "tini",
                                          "dumb-init", "docker-init", "containerd-shim"};
@@ -80,6 +74,12 @@ bool session_is_younger_than_owner(const Snapshot& snapshot, const Task& task) {
 }
 
 }  // namespace
+
+// Forks share their stack's address, which the kernel picks at random on each exec.
+bool is_fork_of(const Task& child, const Task* parent) {
+  return parent != nullptr && child.stat.forked_without_exec() &&
+         parent->stat.stack_start == child.stat.stack_start;
+}
 
 const Task& eldest_heir(const Snapshot& snapshot, const Task& task) {
   const Task* eldest = &task;

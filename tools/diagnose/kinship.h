@@ -8,6 +8,8 @@
 
 namespace cudaclean {
 
+bool is_fork_of(const Task& child, const Task* parent);
+
 // Follows forks upwards for as long as the parent also holds device files. Stops at one that has a
 // context of its own.
 const Task& eldest_heir(const Snapshot& snapshot, const Task& task);

@@ -9,6 +9,9 @@
 
 namespace cudaclean {
 
+// The most that an idle GPU shows as used. An H100 is reported to show 4 to 14 MiB.
+inline constexpr uint64_t kIdleGpuBytes = 16U << 20;
+
 struct NvmlClient {
   int pid = 0;  // perhaps the host's; see Snapshot::nvml_pids_are_ours
   std::optional<uint64_t> bytes;

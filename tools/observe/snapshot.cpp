@@ -1,6 +1,7 @@
 #include "observe/snapshot.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "support/clock.h"
 #include "support/identity.h"
@@ -32,6 +33,31 @@ Task* find_writer(Snapshot& snapshot, const Process& process) {
   return nullptr;
 }
 
+// The lock lasts as long as the writer's address space, which a child can keep: by sharing it, or
+// by a descriptor of nvidia-uvm. So where we can see the writer's namespace, that decides.
+bool writer_is_gone(const Snapshot& snapshot, const Process& process) {
+  const ledger::Identity& owner = process.header.owner;
+  if (snapshot.boot_id != owner.boot_id) return false;  // it may be another machine's
+  if (owner.pid_namespace == snapshot.pid_namespace) {
+    if (kill(owner.pid, 0) != 0 && errno == ESRCH) return true;
+    // Restored from a checkpoint, or in another time namespace, it shows another start time.
+    const Task* named = snapshot.task(owner.pid);
+    if (named != nullptr && named->mapped_ledgers.contains(process.inode)) return false;
+    // Read anew: it may have started after the scan.
+    const auto stat = can_see_processes() ? read_stat(owner.pid) : std::nullopt;
+    return stat && (stat->ended() || stat->start_ticks != owner.start_ticks);
+  }
+  bool sees_namespace = false;
+  for (const auto& [pid, task] : snapshot.tasks) {
+    if (!task.stat.ended() && task.stat.start_ticks == owner.start_ticks &&
+        (!task.detailed || task.hidden || task.namespace_pid == owner.pid)) {
+      return false;
+    }
+    sees_namespace = sees_namespace || task.pid_namespace == owner.pid_namespace;
+  }
+  return sees_namespace && process.header.created_ns < snapshot.scanned_ns;
+}
+
 State state_of(const Process& process, bool lives) {
   const ledger::Ending& ending = process.header.ending;
   if (lives) return ending.exiting_ns != 0 ? State::kExiting : State::kRunning;
@@ -44,13 +70,10 @@ void place(Snapshot& snapshot, Process& process) {
   process.pid = writer != nullptr ? writer->stat.pid : owner.pid;
   process.foreign_pid = writer == nullptr && (owner.pid_namespace != snapshot.pid_namespace ||
                                               snapshot.boot_id != owner.boot_id);
-  // Anyone can lock a file, so the lock alone does not make it the ledger of a process that we see.
-  const Task* named = process.foreign_pid ? nullptr : snapshot.task(process.pid);
-  const bool is_someone_elses = named != nullptr && named->stat.start_ticks != owner.start_ticks &&
-                                process.file_owner != geteuid();
-  process.state =
-      state_of(process, process.has(ledger::kLockMarksLife) ? process.locked && !is_someone_elses
-                                                            : writer != nullptr);
+  process.state = state_of(
+      process, process.has(ledger::kLockMarksLife)
+                   ? process.locked && (writer != nullptr || !writer_is_gone(snapshot, process))
+                   : writer != nullptr);
 }
 
 // Shown as it is, such a ledger would put its author's words under someone else's PID. Root's may
@@ -69,6 +92,26 @@ void add_contained_ledgers(Snapshot& snapshot, const std::string& job) {
     if (auto process = read_contained_ledger(task, job, snapshot.processes, snapshot.problems)) {
       place(snapshot, snapshot.processes.emplace_back(std::move(*process)));
     }
+  }
+}
+
+void scan(Snapshot& snapshot) {
+  const DevicePaths devices(device_folder());
+  snapshot.scanned_ns = now_ns();
+  snapshot.tasks = scan_tasks(devices, snapshot.problems);
+  snapshot.no_device_files = !devices.any() && !snapshot.nvml.gpus.empty();
+  if (snapshot.no_device_files) {
+    snapshot.problems.push_back({"", device_folder() +
+                                         " has no nvidia* files (as on WSL2), so the "
+                                         "GPUs' holders are unknown. Ledgers are still read"});
+  }
+  snapshot.partial_proc = proc_is_partial();
+  if (snapshot.partial_proc) {
+    snapshot.problems.push_back({"",
+                                 "this kernel (gVisor, most likely) does not tell which "
+                                 "processes were forked or run under nohup, so a holder "
+                                 "without a ledger is never proven abandoned. To end one: "
+                                 "cudaclean reap --pid N --yes"});
   }
 }
 
@@ -161,8 +204,7 @@ Snapshot observe(const Scope& scope) {
   // In this order, a process that NVML lists and the scan lacks has ended, and a holder that has a
   // ledger is never seen without it.
   if (scope.ask_nvml) snapshot.nvml = ask_nvml(scope.nvml_timeout.value_or(nvml_timeout()));
-  if (scope.scan_holders)
-    snapshot.tasks = scan_tasks(DevicePaths(device_folder()), snapshot.problems);
+  if (scope.scan_holders) scan(snapshot);
   detail_ancestors_of_holders(snapshot.tasks);
   for (const std::string& folder : ledger_folders()) {
     read_ledger_folder(folder, scope.job, snapshot.processes, snapshot.problems);

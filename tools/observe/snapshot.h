@@ -15,16 +15,20 @@ namespace cudaclean {
 struct Snapshot {
   uint64_t now_ns = 0;  // on the ledgers' clock
   uint64_t now_unix_ns = 0;
+  uint64_t scanned_ns = 0;  // when the scan of processes began
   std::string boot_id;
   uint64_t pid_namespace = 0;
   std::vector<Process> processes;  // oldest first
   Tasks tasks;
   Nvml nvml;
   bool nvml_pids_are_ours = false;  // in a container they may be the host's
+  bool partial_proc = false;        // see proc_is_partial()
+  bool no_device_files = false;     // there are GPUs, but nothing by which to find their holders
   std::vector<Problem> problems;
 
   const Task* task(int pid) const;
   size_t hidden_tasks() const;
+  bool knows_holders() const { return !tasks.empty() && !no_device_files; }
   // The ledger that this task has mapped. Unlike a PID in a file, that cannot be forged.
   const Process* ledger_of(const Task& task) const;
   // As opposed to having only inherited another process's device files.

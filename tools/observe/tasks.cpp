@@ -49,6 +49,13 @@ uint64_t inode_in(std::string_view line) {
   return leading_number(line);
 }
 
+// By public memory maps of CUDA programs; the acceptance check "holders" tries it on hardware.
+bool is_of_a_context(std::string_view device, const ProcMapping& mapping) {
+  constexpr uint64_t kLeastBytes = 2U << 20;
+  const bool is_gpu = std::isdigit(static_cast<unsigned char>(device.back())) != 0;
+  return is_gpu && mapping.end - mapping.start >= kLeastBytes;
+}
+
 void scan_mappings(int thread, const DevicePaths& devices, Task& task) {
   const ShortText path("/proc/", task.stat.pid, "/task/", thread, "/maps");
   char buffer[32768];
@@ -56,8 +63,10 @@ void scan_mappings(int thread, const DevicePaths& devices, Task& task) {
     const size_t start = line.find('/');
     if (start == std::string_view::npos) return;
     const std::string_view file = without_deleted_mark(line.substr(start));
-    if (const auto device = devices.name_of(file); !device.empty())
+    if (const auto device = devices.name_of(file); !device.empty()) {
       task.mapped_devices.emplace(device);
+      if (is_of_a_context(device, parse_mapping(line))) task.context_devices.emplace(device);
+    }
     const std::string_view name = file.substr(file.rfind('/') + 1);
     if (name.ends_with(ledger::kSuffix)) task.mapped_ledgers.insert(inode_in(line));
     task.has_shim = task.has_shim || name.starts_with("libcudaclean.so");
@@ -127,6 +136,11 @@ std::string device_folder() {
   return folder != nullptr && *folder != '\0' ? folder : "/dev";
 }
 
+bool can_see_processes() {
+  const auto self = read_stat("/proc/self/stat");
+  return self && self->pid == getpid();
+}
+
 std::optional<Task> scan_task(int pid, const DevicePaths& devices) {
   const auto stat = read_stat(pid);
   if (!stat) return std::nullopt;
@@ -150,8 +164,7 @@ std::optional<Task> scan_task(int pid, const DevicePaths& devices) {
 }
 
 Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems) {
-  const auto self = read_stat("/proc/self/stat");
-  if (!self || self->pid != getpid()) {
+  if (!can_see_processes()) {
     problems.push_back({"/proc",
                         "it cannot be read, or is another PID namespace's, so holders are "
                         "unknown. Mount a /proc of this namespace"});

@@ -21,6 +21,8 @@ struct Task {
   // What it has of the GPU
   std::set<std::string> open_devices;  // names such as "nvidia0", in any of its threads
   std::set<std::string> mapped_devices;
+  // The GPUs' files of which it maps as much as only a context does. A fork keeps those mappings.
+  std::set<std::string> context_devices;
   bool holds() const { return !open_devices.empty() || !mapped_devices.empty(); }
   bool has_device(const std::string& device) const {
     return open_devices.contains(device) || mapped_devices.contains(device);
@@ -61,6 +63,9 @@ using Tasks = std::map<int, Task>;
 
 // CUDACLEAN_DEVICE_DIR, or /dev.
 std::string device_folder();
+
+// Whether /proc is mounted, and is that of our PID namespace.
+bool can_see_processes();
 
 // Every process that we can see. One that vanishes meanwhile is left out.
 Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems);

@@ -50,8 +50,8 @@ std::string summarize(const GpuUse& use) {
   if (use.unexplained_bytes > 0)
     text += fmt::format("; {} is in no ledger", format_size(use.unexplained_bytes));
   if (use.abandoned_bytes > 0) {
-    text += "; " + styled(Style::kBad, format_size(use.abandoned_bytes) + " is abandoned") +
-            " (see cudaclean reap)";
+    text +=
+        "; " + styled(Style::kBad, abandoned_size(use) + " is abandoned") + " (see cudaclean reap)";
   }
   return text + "\n";
 }

@@ -65,7 +65,7 @@ std::string gpu_gauges(const Snapshot& snapshot, const Diagnosis& diagnosis) {
     used.push_back({labels, use.gpu->used_bytes});
     ledger.push_back({labels, use.ledger_bytes});
     unexplained.push_back({labels, use.unexplained_bytes});
-    if (!snapshot.tasks.empty()) abandoned.push_back({labels, use.abandoned_bytes});
+    if (snapshot.knows_holders()) abandoned.push_back({labels, use.abandoned_bytes});
   }
   return gauge("gpu_up", "Whether NVML could read this GPU.", up) +
          gauge("gpu_capacity_bytes", "The GPU's memory.", total) +
@@ -101,7 +101,7 @@ std::string render_metrics(const Snapshot& snapshot, const Diagnosis& diagnosis)
   const bool ledgers_read = std::ranges::all_of(snapshot.problems, [](const Problem& problem) {
     return problem.file.empty() || problem.file == "/proc";
   });
-  return up_gauge(snapshot.nvml.fine(), !snapshot.tasks.empty(), ledgers_read) +
+  return up_gauge(snapshot.nvml.fine(), snapshot.knows_holders(), ledgers_read) +
          gpu_gauges(snapshot, diagnosis) + process_gauges(snapshot, diagnosis);
 }
 

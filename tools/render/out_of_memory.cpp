@@ -48,16 +48,6 @@ std::string render_largest(std::vector<Share> shares, size_t most) {
   return text;
 }
 
-// NVML's figure includes the context, so it is the better one.
-uint64_t bytes_of(const Snapshot& snapshot, int pid, const Process* process, const NvmlGpu& gpu) {
-  const auto listed = std::ranges::find(gpu.clients, pid, &NvmlClient::pid);
-  if (snapshot.nvml_pids_are_ours && listed != gpu.clients.end() && listed->bytes)
-    return listed->bytes.value_or(0);
-  if (process == nullptr) return 0;
-  const auto found = std::ranges::find(process->gpus, gpu.uuid, &ProcessGpu::uuid);
-  return found != process->gpus.end() ? found->live_bytes : 0;
-}
-
 std::vector<Share> other_shares(const Snapshot& snapshot, const std::vector<Holder>& holders,
                                 int pid, const NvmlGpu& gpu) {
   std::vector<Share> shares;
@@ -69,15 +59,15 @@ std::vector<Share> other_shares(const Snapshot& snapshot, const std::vector<Hold
     if (!may_hold && !holds_gpu(holder, gpu)) continue;
     // Workers that only inherited the files count once, as the process that they outlived.
     const Process* origin = holder.inherited_from;
-    if (!holder.inherited && !snapshot.has_own_context(*holder.task)) continue;
+    if (!has_memory(snapshot, holder)) continue;
     const int owner = origin != nullptr ? origin->pid : holder.pid();
     if (!named.insert(owner).second) continue;
     std::string notes = holder.task->user;
     if (origin != nullptr) notes += fmt::format(", ended, held by pid {}", holder.pid());
     if (holder.verdict != Verdict::kInUse) notes += fmt::format(", {}", name_of(holder.verdict));
-    shares.push_back({bytes_of(snapshot, owner, origin != nullptr ? origin : holder.ledger, gpu),
-                      fmt::format("pid {} ({}) {}", owner, printable(notes),
-                                  shortened(holder.task->command, 48))});
+    shares.push_back(
+        {bytes_held(snapshot, holder, gpu), fmt::format("pid {} ({}) {}", owner, printable(notes),
+                                                        shortened(holder.task->command, 48))});
   }
   for (const NvmlClient& client : gpu.clients) {
     if (snapshot.nvml_pids_are_ours && named.insert(client.pid).second) {
@@ -143,7 +133,7 @@ std::string render_other_holders(const Snapshot& snapshot, const std::vector<Hol
                : text + "  None is known to be abandoned, so cudaclean reap would free nothing.\n";
   const bool has_size = by_nvml && use->abandoned_bytes > 0;
   return text + fmt::format("  {} is abandoned. To free it: cudaclean reap --gpu {} --yes\n",
-                            has_size ? format_size(use->abandoned_bytes) : "Some of it",
+                            has_size ? capitalized(abandoned_size(*use)) : "Some of it",
                             by_nvml ? std::to_string(gpu.index) : uuid);
 }
 
