@@ -2,7 +2,7 @@
 # Usage: scripts/demo.sh [--torch] [--simulated] [--no-build]
 # Kills a training job that has forked data workers, without and then with cudaclean.
 # Uses a GPU if there is one, taking 60% of its free memory, and else the simulated driver.
-#   --torch       a PyTorch model and DataLoader (a download of about 4 GB)
+#   --torch       resnet18 under DataParallel, with DataLoader workers (a download of about 4 GB)
 #   --simulated   use the simulated driver even if there is a GPU
 #   --no-build    use the build as it is
 set -euo pipefail

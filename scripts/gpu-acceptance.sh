@@ -1,13 +1,17 @@
 #!/usr/bin/env bash
-# Usage: scripts/gpu-acceptance.sh [--simulated] [--only CHECK]... [--json FILE] [--no-build]
-#        scripts/gpu-acceptance.sh --pack FILE [--no-build]
+# Usage: scripts/gpu-acceptance.sh [--simulated] [--only CHECK[:CASE]]... [--out DIR] [--json FILE]
+#                                  [--seconds N] [--no-build]
+#        scripts/gpu-acceptance.sh --pack FILE | --compare RECORDING [--no-build]
 # Runs the checks that only hardware can settle, on an idle GPU (docs/gpu-acceptance.md).
 # Exits with 0 if none failed, 1 if one did, and 77 if there is no GPU.
-#   --simulated    test the checks themselves, on the simulated driver
-#   --only CHECK   run one module of tests/gpu/checks/
-#   --json FILE    write the results there too
-#   --pack FILE    write a .tar.gz of these checks and the built product, for an offline machine
-#   --no-build     use the build as it is
+#   --simulated      test the checks themselves, on the simulated driver
+#   --only CHECK     run one module of tests/gpu/checks/, or one of its cases
+#   --out DIR        where results and logs go after each case; acceptance-results by default
+#   --json FILE      write the results there too
+#   --seconds N      how long the run may take; 540 by default
+#   --pack FILE      write a .tar.gz of these checks and the built product, for an offline machine
+#   --compare FILE   list how a run's recording.json differs from the simulator; 1 if it does
+#   --no-build       use the build as it is
 # PYTHON names the interpreter that has PyTorch; the default is python3.
 set -euo pipefail
 source "$(dirname "$0")/lib/install.sh"
@@ -17,12 +21,17 @@ source "$ROOT/scripts/lib/pack.sh"
 rebuild=true
 simulated=false
 bundle=
+recording=
 options=()
 while (($#)); do
   case $1 in
-    --pack | --only | --json)
+    --pack | --compare | --only | --out | --json | --seconds)
       [[ -n ${2:-} ]] || die "$1 needs a value; see --help"
-      if [[ $1 == --pack ]]; then bundle=$2; else options+=("$1" "$2"); fi
+      case $1 in
+        --pack) bundle=$2 ;;
+        --compare) recording=$2 ;;
+        *) options+=("$1" "$2") ;;
+      esac
       shift
       ;;
     --simulated) simulated=true options+=(--simulated) ;;
@@ -40,8 +49,13 @@ if [[ $bundle ]]; then
   exit
 fi
 
-runner=(env "PYTHONPATH=$ROOT/tests/simulator${PYTHONPATH:+:$PYTHONPATH}" "${PYTHON:-python3}"
-  "$ROOT/tests/gpu/acceptance.py" --build "$BUILD")
+python=(env "PYTHONPATH=$ROOT/tests/simulator${PYTHONPATH:+:$PYTHONPATH}" "${PYTHON:-python3}")
+if [[ $recording ]]; then
+  if $rebuild; then build_product_and_simulator; fi
+  exec "${python[@]}" "$ROOT/tests/gpu/compare.py" "$BUILD" "$recording"
+fi
+
+runner=("${python[@]}" "$ROOT/tests/gpu/acceptance.py" --build "$BUILD")
 if $rebuild; then
   $simulated || "${runner[@]}" --probe
   build_product_and_simulator

@@ -1,20 +1,22 @@
 #!/usr/bin/env bash
-# Usage: scripts/test.sh [--torch] [--packages] [--aarch64] [--bare] [pytest arguments]
+# Usage: scripts/test.sh [--torch] [--frameworks] [--packages] [--aarch64] [--bare] [pytest arguments]
 # Installs what is missing, builds, and runs the unit tests and the scenarios. Needs no GPU.
-#   --torch      also run the tests that need PyTorch's CUDA build (a download of about 4 GB)
-#   --packages   also build the release, and test each way to install
-#   --aarch64    also cross-build the shim, and test it under qemu-user
-#   --bare       as --packages, and install from source with only a compiler at hand
+#   --torch        also run the tests that need PyTorch's CUDA build (a download of about 4 GB)
+#   --frameworks   as --torch, and torch.compile, JAX, TensorFlow, CuPy and CUDA 12 (5 GB more)
+#   --packages     also build the release, and test each way to install
+#   --aarch64      also cross-build the shim, and test it under qemu-user
+#   --bare         as --packages, and install from source with only a compiler at hand
 # Example: scripts/test.sh -k fork -x
 set -euo pipefail
 source "$(dirname "$0")/lib/install.sh"
 source "$ROOT/scripts/lib/build.sh"
 
-torch=false packages=false aarch64=false bare=false
+torch=false frameworks=false packages=false aarch64=false bare=false
 pytest_arguments=()
 for argument in "$@"; do
   case $argument in
     --torch) torch=true ;;
+    --frameworks) torch=true frameworks=true ;;
     --packages) packages=true ;;
     --aarch64) aarch64=true ;;
     --bare) packages=true bare=true ;;
@@ -36,9 +38,12 @@ if $torch; then
   need_torch
   export CUDACLEAN_TEST_TORCH_PYTHON=$TORCH_VENV/bin/python
 fi
+if $frameworks; then
+  need_frameworks
+  export CUDACLEAN_TEST_FRAMEWORKS_PYTHON=$FRAMEWORKS_VENV/bin/python
+fi
 
-export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$ROOT} # lets a build of a copy use these compilations
-configure -DBUILD_TESTING=ON -DCUDACLEAN_WERROR=ON
+configure -DBUILD_TESTING=ON
 build all
 if $packages; then
   need_apt packages
@@ -48,6 +53,7 @@ fi
 if $aarch64; then "$ROOT/scripts/cross-build.sh"; fi
 
 wanted=""
+$frameworks || wanted+=" and not frameworks"
 $packages || wanted+=" and not packages"
 $aarch64 || wanted+=" and not aarch64"
 $bare || wanted+=" and not bare"

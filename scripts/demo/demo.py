@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from jobs import Job, JobError
-from machine import MIB, PROGRAMS, Machine, NoGpu, clean_up_on_signals
+from machine import MIB, SIMULATED_GPUS, Machine, NoGpu, clean_up_on_signals
 from results import mib
 
 HERE = Path(__file__).resolve().parent
@@ -20,19 +20,16 @@ HERE = Path(__file__).resolve().parent
 class Demo:
     def __init__(self, machine: Machine, torch: bool) -> None:
         self.machine = machine
-        self.torch = torch
+        # A DataLoader's workers look for their parent every 5 seconds, and must get their chance.
+        self.patience = 8 if torch else 1
+        self.killed = 0.0  # when the latest job was
         # One run fits, and two do not.
         size = machine.free() * 6 // 10 // (8 * MIB) * (8 * MIB)
-        self.argv: list[object] = [sys.executable, HERE / "train.py", size]
-        if torch:
-            device = "cpu" if machine.simulated else "cuda"
-            self.argv = [sys.executable, HERE / "train_torch.py", size, device]
+        self.argv = [sys.executable, HERE / ("train_torch.py" if torch else "train.py"), size]
 
     def start(self, shim: bool) -> Job:
         # The workers are left alive, to show that the memory does not wait for them.
-        return self.machine.start(
-            self.argv, shim, self.torch, CUDACLEAN_ORPHANS="report", PYTHONPATH=str(PROGRAMS)
-        )
+        return self.machine.start(self.argv, shim, CUDACLEAN_ORPHANS="report")
 
     def train_and_kill(self, shim: bool) -> tuple[Job, float | None]:
         job = self.start(shim)
@@ -40,12 +37,10 @@ class Demo:
             print(f"  {job.line()}")
         print(f"  The job (pid {job.pid}) holds {mib(self.machine.taken())}.")
         print(f"  $ kill -KILL {job.pid}")
-        sent = time.monotonic()
-        job.send(signal.SIGKILL)
-        seconds = self.machine.time_until_back(sent, 10 if shim else 1)
-        job.wait()
+        _, self.killed = job.end(signal.SIGKILL)
+        seconds = self.machine.time_until_back(self.killed, 10 if shim else self.patience)
         if seconds is None:
-            print(f"  {mib(self.machine.taken())} is still taken.")
+            print(f"  {mib(self.machine.taken())} is still taken after {self.patience} s.")
         else:
             print(f"  The memory is back after {seconds * 1e3:.1f} ms ({self.machine.describe()}).")
         print(f"  {len(job.living())} forked workers are still alive.")
@@ -68,7 +63,8 @@ class Demo:
         _, seconds = self.train_and_kill(shim=False)
         started = self.next_run_starts(shim=False)
         self.machine.clear()
-        print("  (The demo now ends those workers.)")
+        waited = time.monotonic() - self.killed
+        print(f"  The demo kills those workers: the memory is back after {waited:.1f} s.")
         return seconds is None and not started
 
     def with_cudaclean(self) -> bool:
@@ -83,13 +79,13 @@ class Demo:
 def open_machine(build: Path, simulated: bool) -> Machine:
     if not simulated:
         try:
-            machine = Machine(build, simulated=False)
+            machine = Machine(build, simulated=None)
             print(f"Using a GPU, measured by NVML: {machine.describe()}.")
             return machine
         except NoGpu:
             print("No usable GPU was found.")
-    print("Using the simulated driver: memory is allocated on it, arithmetic is done on the CPU.")
-    return Machine(build, simulated=True)
+    print("Using the simulated driver: it holds memory, and its kernels compute nothing.")
+    return Machine(build, SIMULATED_GPUS)
 
 
 def main() -> int:

@@ -6,6 +6,7 @@ PACKAGES=$ROOT/scripts/packages
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/cudaclean
 VENV=$CACHE/venv
 TORCH_VENV=$CACHE/venv-torch
+FRAMEWORKS_VENV=$CACHE/venv-frameworks
 
 say() { printf '== %s\n' "$*" >&2; }
 
@@ -71,12 +72,20 @@ pip_install() {
 # need_python LIST: packages/python-LIST.txt, in $VENV.
 need_python() { locked pip_install "$VENV" -r "$PACKAGES/python-$1.txt"; }
 
-# PyTorch's CUDA build, in $TORCH_VENV.
-need_torch() {
-  [[ -x $TORCH_VENV/bin/torchrun ]] || say "Installing PyTorch (about 4 GB to download)"
+# need_gpu_python VENV LIST: packages/python-LIST.txt, able to run on a GPU or on the simulator.
+need_gpu_python() {
+  [[ -x $1/bin/torchrun ]] || say "Installing $PACKAGES/python-$2.txt (several GB to download)"
   # Compiled now, because every import would do it again where Python may not write bytecode.
-  UV_COMPILE_BYTECODE=1 locked pip_install "$TORCH_VENV" -r "$PACKAGES/python-torch.txt"
+  UV_COMPILE_BYTECODE=1 locked pip_install "$1" -r "$PACKAGES/python-$2.txt"
+  local hook=$ROOT/tests/simulator/site/cudasim.pth site=("$1"/lib/python3*/site-packages)
+  cmp -s "$hook" "${site[0]}/cudasim.pth" || cp "$hook" "${site[0]}"
 }
+
+# The current PyTorch, with torchvision, transformers and Lightning, in $TORCH_VENV.
+need_torch() { need_gpu_python "$TORCH_VENV" torch; }
+
+# JAX, TensorFlow, CuPy and PyTorch for CUDA 12, in $FRAMEWORKS_VENV.
+need_frameworks() { need_gpu_python "$FRAMEWORKS_VENV" frameworks; }
 
 # fill_once FOLDER RECIPE COMMAND...: runs COMMAND unless FOLDER was completed from this RECIPE.
 fill_once() {

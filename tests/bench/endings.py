@@ -80,7 +80,7 @@ def measure(cell: Cell, python: str, window: float) -> float | None:
         settings["PYTHONDONTWRITEBYTECODE"] = None  # or every import compiles PyTorch anew
         try:
             with starting:
-                job = lab.start(command(cell, python), shim=preload, cudart=True, **settings)
+                job = lab.start(command(cell, python), shim=preload, frameworks=True, **settings)
                 for _ in range(owners):
                     job.line(START_PATIENCE)
             time.sleep(0.5)  # a blocked job says that it is ready just before it blocks

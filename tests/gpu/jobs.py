@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import subprocess
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -37,10 +38,13 @@ def _default_signals() -> None:
 class Job:
     """Runs in a session of its own. Its descendants are known by a mark in their environment."""
 
-    def __init__(self, argv: Sequence[object], env: Mapping[str, str], folder: Path) -> None:
+    def __init__(
+        self, argv: Sequence[object], env: Mapping[str, str], folder: Path, log: Path
+    ) -> None:
+        """It works in `folder`, and prints to `log` with the endings .out and .err."""
         token = uuid.uuid4().hex
         self._mark = f"ACCEPTANCE_JOB={token}".encode()
-        self._output, self._errors = folder / f"{token}.out", folder / f"{token}.err"
+        self._output, self._errors = Path(f"{log}.out"), Path(f"{log}.err")
         self._lines_read = 0
         with self._output.open("ab") as output, self._errors.open("ab") as errors:
             self._process = subprocess.Popen(
@@ -90,8 +94,28 @@ class Job:
         """Signals the top process alone."""
         self._process.send_signal(number)
 
-    def wait(self) -> int:
-        return self._process.wait(PATIENCE)
+    def wait(self, patience: float = PATIENCE) -> int:
+        """Blocks in the kernel. Popen's own timeout would poll, and add up to 50 ms."""
+        deadline = time.monotonic() + patience
+        timer = threading.Timer(patience, self._process.kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            status = self._process.wait()
+        finally:
+            timer.cancel()
+        if time.monotonic() >= deadline:
+            raise JobError(f"the job did not end in {patience:.0f} s")
+        return status
+
+    def end(self, number: int | None) -> tuple[int, float]:
+        """Sends the signal or, with None, a line. Gives the status, and when that was sent."""
+        sent = time.monotonic()
+        if number is None:
+            self.proceed()
+        else:
+            self.send(number)
+        return self.wait(), sent
 
     def living(self) -> list[int]:
         found = []

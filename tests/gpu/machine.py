@@ -1,9 +1,10 @@
-"""One GPU, real or simulated, with a private ledger folder and the jobs started on it."""
+"""GPUs, real or simulated, with a private ledger folder and the jobs started on them."""
 
 from __future__ import annotations
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import sys
@@ -19,6 +20,7 @@ from nvml import Nvml, NvmlError
 MIB = 1 << 20
 GIB = 1 << 30
 PROGRAMS = Path(__file__).resolve().parent / "programs"
+SIMULATED_GPUS = (8 * GIB, 8 * GIB)
 
 
 class NoGpu(Exception):
@@ -37,18 +39,26 @@ def clean_up_on_signals() -> None:
 
 
 class Machine:
-    """The GPU is the one that CUDA numbers 0, so CUDA_VISIBLE_DEVICES chooses it."""
+    """The GPU is the one that CUDA numbers 0. A second is used if CUDA_VISIBLE_DEVICES names it.
 
-    def __init__(self, build: Path, simulated: bool, torch_python: str | None = None) -> None:
+    `simulated` is None for hardware, or else the sizes of the GPUs to simulate.
+    """
+
+    def __init__(self, build: Path, simulated: Sequence[int] | None) -> None:
         self.build = build.resolve()
         self.shim = self.build / "lib/libcudaclean.so"
         self.cudaclean = self.build / "bin/cudaclean"
-        self.simulated = simulated
-        self.torch_python = torch_python
+        self.simulated = simulated is not None
+        # On hardware PyTorch is required: if it is missing, its checks fail.
+        own = None if self.simulated else sys.executable
+        self.torch_python = os.environ.get("CUDACLEAN_TEST_TORCH_PYTHON", own)
+        self.frameworks_python = os.environ.get("CUDACLEAN_TEST_FRAMEWORKS_PYTHON", own)
         # A real driver's own use of memory drifts a little.
         self.slack = 0 if simulated else 64 * MIB
         self.folder = Path(tempfile.mkdtemp(prefix="cudaclean-"))
         self._jobs: list[Job] = []
+        self._started = 0
+        self.logs = self.folder  # where the next jobs' output goes
         self._env = {
             name: value
             for name, value in os.environ.items()
@@ -57,19 +67,22 @@ class Machine:
         }
         self._env.update(CUDACLEAN_DIR=str(self.folder / "ledgers"), TMPDIR=str(self.folder))
         try:
-            self._nvml = self._simulate() if simulated else Nvml()
-            self.uuid: str = self.start(program("identify"), shim=False).report()
+            self.nvml = Nvml() if simulated is None else self._simulate(simulated)
+            visible: list[str] = self.start(program("identify"), shim=False).report()
+            named = self.simulated or "CUDA_VISIBLE_DEVICES" in self._env
+            self.uuids = visible[: 2 if named else 1]
+            self.uuid = visible[0]
+            self._env["CUDA_VISIBLE_DEVICES"] = ",".join(self.uuids)
             self.idle = self.used()
         except BaseException as error:
             self.close()
-            if isinstance(error, (NvmlError, JobError)) and not simulated:
+            if isinstance(error, (NvmlError, JobError)) and not self.simulated:
                 raise NoGpu(str(error)) from error
             raise
 
-    def _simulate(self) -> Nvml:
-        simulator = Simulator(self.build, self.folder / "dev", [8 * GIB])
-        self._cudart = simulator.cudart
-        self._env.update(simulator.env(), CUDACLEAN_DEVICE_DIR=str(simulator.folder))
+    def _simulate(self, gpus: Sequence[int]) -> Nvml:
+        simulator = Simulator(self.build, self.folder / "dev", gpus)
+        self._env.update(simulator.env(frameworks=True), CUDACLEAN_DEVICE_DIR=str(simulator.folder))
         self._env.pop("CUDA_VISIBLE_DEVICES", None)
         os.environ["CUDASIM_DIR"] = str(simulator.folder)  # for the NVML in this process
         return Nvml(str(simulator.nvml))
@@ -83,13 +96,13 @@ class Machine:
     def describe(self) -> str:
         if self.simulated:
             return "simulated driver"
-        return f"{self._nvml.name(self.uuid)}, driver {self._nvml.driver_version()}"
+        return f"{self.nvml.name(self.uuid)}, driver {self.nvml.driver_version()}"
 
     def used(self) -> int:
-        return int(self._nvml.memory(self.uuid).used)
+        return sum(int(self.nvml.memory(uuid).used) for uuid in self.uuids)
 
     def free(self) -> int:
-        return int(self._nvml.memory(self.uuid).free)
+        return int(self.nvml.memory(self.uuid).free)
 
     def taken(self) -> int:
         """The bytes in use beyond those in use before any job started."""
@@ -105,15 +118,19 @@ class Machine:
         """Whether the memory is still taken after the time that a driver needs to free it."""
         return self.time_until_back(time.monotonic(), 0.2 if self.simulated else 2) is None
 
-    def start(
-        self, argv: Sequence[object], shim: bool = True, torch: bool = False, **settings: str
-    ) -> Job:
-        preloads = [self.shim] if shim else []
-        if torch and self.simulated:
-            preloads.append(self._cudart)
-        env = {**self._env, "LD_PRELOAD": ":".join(map(str, preloads)), **settings}
-        self._jobs.append(Job(argv, env, self.folder))
+    def start(self, argv: Sequence[object], shim: bool = True, **settings: str) -> Job:
+        env = {**self._env, "LD_PRELOAD": str(self.shim) if shim else "", **settings}
+        self._started += 1
+        self.logs.mkdir(parents=True, exist_ok=True)
+        log = self.logs / str(self._started)
+        words = [f"{name}={value}" for name, value in settings.items()] + list(map(str, argv))
+        Path(f"{log}.command").write_text(f"{'(shim) ' * shim}{shlex.join(words)}\n")
+        self._jobs.append(Job(argv, env, self.folder, log))
         return self._jobs[-1]
+
+    def has_modules(self, python: str, *modules: str) -> bool:
+        code = f"import importlib.util as u; exit(not all(map(u.find_spec, {modules})))"
+        return self.start([python, "-c", code], shim=False).wait() == 0
 
     def inspect(self, *words: object) -> str:
         job = self.start([self.build / "bin/cudaclean-inspect", *words], shim=False)
@@ -123,7 +140,7 @@ class Machine:
 
     def ask(self, *words: object, **settings: str) -> tuple[int, Any]:
         """The status and the JSON of a cudaclean command."""
-        job = self.start([self.cudaclean, *words, "--json"], False, False, **settings)
+        job = self.start([self.cudaclean, *words, "--json"], False, **settings)
         status = job.wait()
         if not job.output():
             raise JobError(f"cudaclean {words[0]} gave {status}: {job.messages().strip()}")

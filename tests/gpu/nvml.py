@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 
+NOT_AVAILABLE = (1 << 64) - 1
+
 
 class NvmlError(Exception):
     pass
@@ -11,6 +13,10 @@ class NvmlError(Exception):
 
 class Memory(ctypes.Structure):
     _fields_ = [(name, ctypes.c_ulonglong) for name in ("total", "free", "used")]
+
+
+class Process(ctypes.Structure):
+    _fields_ = [("pid", ctypes.c_uint), ("bytes", ctypes.c_ulonglong)]
 
 
 class Nvml:
@@ -45,3 +51,25 @@ class Nvml:
         memory = Memory()
         self._call("nvmlDeviceGetMemoryInfo", self._device(uuid), ctypes.byref(memory))
         return memory
+
+    def _number(self, name: str, *arguments: object) -> int:
+        number = ctypes.c_uint()
+        self._call(name, *arguments, ctypes.byref(number))
+        return number.value
+
+    def count(self) -> int:
+        return self._number("nvmlDeviceGetCount_v2")
+
+    def minor(self, uuid: str) -> int:
+        """The N of /dev/nvidiaN."""
+        return self._number("nvmlDeviceGetMinorNumber", self._device(uuid))
+
+    def processes(self, uuid: str) -> dict[int, int | None]:
+        """The bytes of each PID, where NVML tells. By the first version, whose layout is fixed."""
+        entries = (Process * 1024)()
+        count = ctypes.c_uint(len(entries))
+        name = "nvmlDeviceGetComputeRunningProcesses"
+        self._call(name, self._device(uuid), ctypes.byref(count), entries)
+        return {
+            e.pid: None if e.bytes == NOT_AVAILABLE else e.bytes for e in entries[: count.value]
+        }

@@ -12,6 +12,7 @@ class Result:
     status: str  # pass, fail, answer (to an open question) or not-run
     detail: str
     data: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, Any] = field(default_factory=dict)  # to save as JSON, by name
 
 
 def verdict(name: str, passed: bool, detail: str, **data: Any) -> Result:

@@ -12,16 +12,17 @@ SIZE = 512 * MIB
 NO_TORCH = "set CUDACLEAN_TEST_TORCH_PYTHON"
 
 
-def start_trainer(machine: Machine, client: str, shim: bool, **settings: str) -> Job:
+def start_trainer(
+    machine: Machine, client: str, shim: bool, size: int = SIZE, **settings: str
+) -> Job:
     """Starts the "driver" or the "torch" job, and returns once it has its memory and workers."""
     if client == "torch":
         assert machine.torch_python is not None
-        device = "cpu" if machine.simulated else "cuda"
-        argv = program("torch_trainer", SIZE, device, python=machine.torch_python)
+        argv = program("torch_trainer", size, python=machine.torch_python)
     else:
-        argv = program("holder", SIZE)
+        argv = program("holder", size, 2)
     # Workers must live on: were they ended, the memory would return for that reason.
-    job = machine.start(argv, shim, client == "torch", CUDACLEAN_ORPHANS="report", **settings)
+    job = machine.start(argv, shim, CUDACLEAN_ORPHANS="report", **settings)
     return _once_ready(machine, job)
 
 
@@ -32,8 +33,7 @@ def start_ranks(machine: Machine, how: str, shim: bool, under: Sequence[object] 
 
 def abandon_workers(job: Job) -> list[int]:
     """Kills a trainer, and returns the workers that it leaves."""
-    job.send(signal.SIGKILL)
-    job.wait()
+    job.end(signal.SIGKILL)
     workers = job.living()
     if not workers:
         raise JobError("the workers did not outlive their trainer")

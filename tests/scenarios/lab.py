@@ -16,6 +16,9 @@ from cudasim import Simulator
 
 MIB = 1 << 20
 GIB = 1 << 30
+# On each of a lab's GPUs: what no process owns, what a context takes, and what that leaves one job.
+UNOWNED, CONTEXT = 4 * MIB, 16 * MIB
+ROOM = GIB - UNOWNED - CONTEXT
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CUDACLEAN_TEST_BUILD", ROOT / "build")).resolve()
 SHIM = BUILD / "lib/libcudaclean.so"
@@ -23,6 +26,7 @@ CUDACLEAN = BUILD / "bin/cudaclean"
 INSPECT = BUILD / "bin/cudaclean-inspect"
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 TORCH_PYTHON = os.environ.get("CUDACLEAN_TEST_TORCH_PYTHON")
+FRAMEWORKS_PYTHON = os.environ.get("CUDACLEAN_TEST_FRAMEWORKS_PYTHON")
 SANITIZER = os.environ.get("LAB_SANITIZED", "").split()  # a runtime that must be loaded first
 PATIENCE = 60  # seconds; reached only by a test that fails
 
@@ -107,13 +111,14 @@ class Lab:
         self.sim = Simulator(BUILD, folder / "dev", gpus=list(gpus))
         self._jobs = []
 
-    def env(self, shim=True, cudart=False, **settings):
+    def env(self, shim=True, frameworks=False, **settings):
         """A job's environment. A setting of None is left out."""
         ours = ("CUDACLEAN_", "CUDASIM_", "LD_PRELOAD", "CUDA_VISIBLE", "SLURM_", "PYTEST_")
         env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-        env.update(self.sim.env(), CUDACLEAN_DIR=self.ledgers, CUDACLEAN_DEVICE_DIR=self.sim.folder)
+        env.update(self.sim.env(frameworks))
+        env.update(CUDACLEAN_DIR=self.ledgers, CUDACLEAN_DEVICE_DIR=self.sim.folder)
         env.update(PYTHONPATH=PROGRAMS, LAB_FOLDER=self.folder)
-        preloads = [*SANITIZER, SHIM] * shim + [self.sim.cudart] * cudart
+        preloads = [*SANITIZER, SHIM] * shim
         env.update({"LD_PRELOAD": ":".join(map(str, preloads)) or None, **settings})
         return {name: str(value) for name, value in env.items() if value is not None}
 

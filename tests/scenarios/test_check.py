@@ -47,7 +47,7 @@ def check_program(lab, name, *options):
     torch = name.startswith("torch")
     command = [TORCH_PYTHON if torch else sys.executable, PROGRAMS / "check/leaks.py", name]
     settings = {"NUMBA_CUDA_DRIVER": lab.sim.libcuda, "PYTORCH_CUDA_ALLOC_CONF": allocator or None}
-    return check(lab, *options, "--", *command, cudart=torch, **settings)
+    return check(lab, *options, "--", *command, frameworks=torch, **settings)
 
 
 def allocating(lab, *sizes, name="job.py"):

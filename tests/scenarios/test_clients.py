@@ -72,7 +72,7 @@ def test_pytorch_reserves_what_the_ledger_holds(lab, setting, kind):
         torch.cuda.synchronize(), torch.cuda.empty_cache()
         report()
     """)
-    job = lab.start([TORCH_PYTHON, script], cudart=True, PYTORCH_CUDA_ALLOC_CONF=setting)
+    job = lab.start([TORCH_PYTHON, script], frameworks=True, PYTORCH_CUDA_ALLOC_CONF=setting)
     reserved = []
     for _ in range(2):
         reserved.append(int(job.line()))

@@ -55,4 +55,6 @@ def test_ending_the_demo_leaves_nothing_on_the_gpu(lab):
 
 @pytest.mark.torch
 def test_with_a_pytorch_model_and_dataloader(lab):
-    assert_fault_then_cure(lab.run([*DEMO, "--torch", "--simulated"], timeout=300, **SETTINGS))
+    result = lab.run([*DEMO, "--torch", "--simulated"], timeout=300, **SETTINGS)
+    assert_fault_then_cure(result)
+    assert "on GPUs [0, 1]" in result.stdout

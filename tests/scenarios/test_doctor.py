@@ -1,18 +1,20 @@
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
 import pytest
-from lab import CUDACLEAN, GIB, MIB, alive, program, wait_until
+from lab import CONTEXT, CUDACLEAN, GIB, MIB, ROOM, alive, program, wait_until
 
+FULL = ROOM - CONTEXT  # leaves room for another context, and no more
 HOLDER = """
     import sys, gpu
     gpu.start(int(sys.argv[1])); gpu.alloc(int(sys.argv[2])); gpu.say("ready"); input()
 """
 TRAINER = """
     import os, time, gpu
-    gpu.start(1); gpu.alloc(1 << 30)
+    gpu.start(1); gpu.alloc(1000 << 20)
     if os.fork() == 0:
         gpu.say(os.getpid()); time.sleep(600)
     input()
@@ -83,7 +85,7 @@ def test_a_pending_remapping_hinders_no_job_and_hides_no_cause(lab):
     lab.sim.set_condition(1, health="remap-pending")
     assert a_job_works(lab, 1)
     assert causes(doctor(lab)) == [("needs-reset", 1)]
-    hold(lab, 1, GIB)
+    hold(lab, 1, FULL)
     assert causes(doctor(lab)) == [("held-by-others", 1), ("needs-reset", 1)]
 
 
@@ -115,12 +117,41 @@ def test_m9_exclusive_mode_matters_only_once_the_gpu_is_taken(lab):
 
 
 def test_a_gpu_that_a_living_job_fills(lab):
-    job = hold(lab, 1, GIB)
+    job = hold(lab, 1, FULL)
     report = doctor(lab)
     assert causes(report) == [("held-by-others", 1)]
     assert report["gpus"][1]["probe"]["call"] == "cuMemAlloc"
     assert report["findings"][0]["pids"] == [job.pid]
     assert "reap" not in report["findings"][0]["fix"] and alive(job.pid)
+
+
+def monitors(lab, count):
+    code = "import ctypes; ctypes.CDLL('libnvidia-ml.so.1').nvmlInit_v2(); input('ready\\n')"
+    for _ in range(count):
+        lab.start(lab.script(code), shim=False).line()
+
+
+def test_those_who_have_the_memory_are_named_and_not_the_monitors(lab):
+    monitors(lab, 5)
+    jobs = [hold(lab, 1, size * MIB) for size in (1, 2, 3, 4, 900)]
+    assert len(lab.inspect()["holders"]) == 10
+    (finding,) = doctor(lab)["findings"]
+    assert finding["pids"] == [job.pid for job in reversed(jobs)]
+    assert re.search(rf"held by pid {jobs[-1].pid} \([^)]*916.0 MiB\).* 1 more", finding["message"])
+
+
+@pytest.mark.parametrize("nvml", [None, "pid-offset:5000000"])
+def test_an_exclusive_gpu_is_taken_by_its_job_and_not_by_monitors(lab, nvml):
+    monitors(lab, 4)
+    lab.sim.set_condition(0, compute_mode="exclusive-process")
+    job = hold(lab, 0, MIB)
+    assert doctor(lab, CUDASIM_NVML=nvml)["findings"][0]["pids"] == [job.pid]
+
+
+def test_a_small_job_is_not_blamed_for_another_containers_memory(lab):
+    job = hold(lab, 0, MIB)
+    (finding,) = doctor(lab, CUDASIM_UNOWNED_BYTES=970 * MIB)["findings"]
+    assert f"cannot be seen from here, and by pid {job.pid}" in finding["message"]
 
 
 def test_the_fix_for_an_abandoned_holder_cures_the_gpu(lab):
@@ -200,7 +231,7 @@ def test_no_driver_is_installed(lab):
 
 
 def test_without_nvml_the_gpus_are_still_tried(lab):
-    hold(lab, 1, GIB)
+    hold(lab, 1, FULL)
     report = doctor(lab, LD_LIBRARY_PATH=libraries(lab, lab.sim.libcuda))
     assert causes(report) == [("held-by-others", None)]
     assert report["findings"][0]["gpu"]["uuid"] == lab.sim.uuid(1)

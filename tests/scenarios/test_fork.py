@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from lab import MIB, alive, program, wait_until
+from lab import MIB, SHIM, alive, program, wait_until
 
 PRELUDE = """
 import ctypes, gpu, os, signal, sys
@@ -100,6 +100,23 @@ def test_m11_cuda_after_fork_is_explained_once(lab):
     assert "spawn" in message and str(job.pid) in message
     findings = lab.inspect()["findings"]
     assert [f["pid"] for f in findings if f["kind"] == "cuda-after-fork"] == [child]
+
+
+def test_a_child_that_only_probes_for_the_driver_is_no_fault(lab):
+    probe = "say(cuda.cuInit(0), cuda.cuDeviceGetCount(ctypes.byref(ctypes.c_int())))"
+    result = lab.run(script(lab, "gpu.start()", f"in_child(lambda: {probe})"))
+    assert (result.stdout, result.stderr) == ("3 3\n", "")
+    seen = lab.inspect("--all")
+    assert (seen["findings"], len(seen["processes"])) == ([], 1)
+
+
+def test_a_fork_is_guarded_until_the_last_destructor(lab):
+    argv = script(lab, "gpu.start(); gpu.alloc(MIB)")
+    library = program("libforks_at_exit.so")
+    for preload, left in [(f"{SHIM}:{library}", 0), (library, MIB)]:
+        settings = {"CUDACLEAN_RELEASE": "off", "CUDACLEAN_ORPHANS": "report"}
+        child = int(lab.run(argv, LD_PRELOAD=preload, **settings).stdout)
+        assert (alive(child), lab.sim.used()) == (True, left)
 
 
 @pytest.mark.parametrize("pinned", [None, "device"])

@@ -1,5 +1,6 @@
 """Holders, their verdicts and `reap`. Unless a test says so, the jobs have no shim."""
 
+import fcntl
 import json
 import os
 import pty
@@ -11,7 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from lab import INSPECT, MIB, alive, program, wait_until
+from lab import CONTEXT, INSPECT, MIB, alive, program, wait_until
 
 TRAINER = """
     import gpu, os, signal, sys, time
@@ -67,7 +68,7 @@ def test_m2_the_living_holders_are_named_and_reaped(lab, nvml):
     assert [(h["pid"], h["outcome"]) for h in done["holders"]] == [
         (pid, "terminated") for pid in workers
     ]
-    assert (done["freed_bytes"], lab.sim.used()) == (64 * MIB, 8 * MIB)
+    assert (done["freed_bytes"], lab.sim.used()) == (64 * MIB + CONTEXT, 8 * MIB)
     assert bystander.poll() is None
 
 
@@ -80,14 +81,85 @@ def test_workers_of_a_living_trainer_are_in_use(lab):
 
 
 def test_bytes_that_no_ledger_explains_are_shown(lab):
-    healthy_job(lab, shim=True, CUDASIM_CONTEXT_BYTES=MIB)
+    healthy_job(lab, shim=True)
     killed_trainer(lab)
     gpu = lab.inspect()["gpus"][0]
     figures = [
         gpu[f"{name}_bytes"] // MIB for name in ("used", "ledger", "unexplained", "abandoned")
     ]
-    assert figures == [73, 8, 65, 64]
-    assert "65.0 MiB is in no ledger" in lab.cudaclean("inspect").stdout
+    assert figures == [108, 8, 100, 80]
+    assert "100.0 MiB is in no ledger" in lab.cudaclean("inspect").stdout
+
+
+# Each leaves a forked process that has CUDA's files and keeps no memory.
+INNOCENT = {
+    "its parent only probed": "probe(); os.fork() and sys.exit()",
+    "its parent probed and asked NVML": "nvml(); probe(); os.fork() and sys.exit()",
+    "it probed after its parent left": "os.fork() and sys.exit(); probe()",
+    "it probed while its parent lives": "os.fork() and os.wait(); probe()",
+    "its parent gave its context back": "gpu.start(); gpu.cuda.cuDevicePrimaryCtxRelease_v2(0)\n"
+    "os.fork() and sys.exit()",
+}
+
+
+@pytest.mark.parametrize("neighbour", ["none", "another container", "another killed job"])
+@pytest.mark.parametrize("case", INNOCENT)
+def test_memory_that_no_one_owns_proves_no_one_abandoned(lab, case, neighbour):
+    lines = [
+        "import ctypes, gpu, os, sys, time",
+        "def probe(): gpu.must(gpu.cuda.cuInit(0))",
+        "def nvml(): gpu.must(ctypes.CDLL('libnvidia-ml.so.1').nvmlInit_v2())",
+        INNOCENT[case],
+        "gpu.say(os.getpid()); time.sleep(600)",
+    ]
+    job = lab.start(lab.script("\n".join(lines)), shim=False)
+    innocent = int(job.line())
+    if "lives" not in case:
+        job.end()
+    guilty = killed_trainer(lab, 1) if neighbour == "another killed job" else []
+    unowned = {"CUDASIM_UNOWNED_BYTES": 500 * MIB if neighbour == "another container" else None}
+    seen = verdicts(lab, **unowned)
+    assert seen[innocent] in (["in-use"] if "lives" in case else ["in-use", "unsure"])
+    assert [holder["pid"] for holder in reap(lab, "--yes", **unowned)["holders"]] == guilty
+    assert alive(innocent)
+
+
+def test_what_nvml_gives_to_no_one_is_only_a_bound(lab):
+    killed_trainer(lab, 1)
+    unowned = {"CUDASIM_UNOWNED_BYTES": 500 * MIB}
+    assert "; 80.0 MiB is abandoned" in lab.cudaclean("inspect", **unowned).stdout
+    shown = lab.cudaclean("inspect", CUDASIM_NVML="hide-dead", **unowned).stdout
+    assert "; up to 580.0 MiB is abandoned" in shown
+
+
+def test_nvmls_files_do_not_make_a_worker_a_holder_of_every_gpu(lab):
+    nvml = "\n    import ctypes; ctypes.CDLL('libnvidia-ml.so.1').nvmlInit_v2()"
+    job = lab.start(
+        lab.script(nvml + TRAINER.format(workers=1, in_worker="", device=0)), shim=False
+    )
+    worker = int(job.line())
+    job.end(signal.SIGKILL)
+    assert "nvidia1" in str(lab.inspect()["holders"][0]["devices"])
+    assert reap(lab, "--gpu", 1, "--yes")["holders"] == []
+    assert [holder["pid"] for holder in reap(lab, "--gpu", 0)["holders"]] == [worker]
+
+
+@pytest.mark.parametrize("where", ["reaped", "zombie", "container"])
+def test_a_dead_process_is_not_running_though_a_child_keeps_its_address_space(lab, where):
+    init = ["sh", "-c", '"$@"; sleep 600', "sh"]
+    container = ["unshare", "-rpf", "--mount-proc", "--kill-child", *init]
+    job = healthy_job(lab, [*container * (where == "container"), program("state_d")], shim=True)
+    (process,) = lab.inspect()["processes"]
+    assert process["state"] == "running"
+    wait_until(lambda: len(lab.inspect()["holders"]) == 2)
+    os.kill(process["pid"], signal.SIGKILL)
+    wait_until(lambda: not alive(process["pid"]))
+    if where == "reaped":
+        job.end()
+    with open(process["ledger"], "rb") as ledger, pytest.raises(BlockingIOError):
+        fcntl.lockf(ledger, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    for words in [[]] if where == "container" else [[], ["--ledgers-only"]]:
+        assert [entry["state"] for entry in lab.inspect("--all", *words)["processes"]] == ["killed"]
 
 
 def test_a_worker_that_ignores_term_is_killed_after_the_grace_period(lab):
@@ -197,7 +269,7 @@ def test_m5_a_process_whose_main_thread_ended_is_a_holder(lab):
     assert os.listdir(f"/proc/{job.pid}/fd") == []
     (holder,) = lab.inspect()["holders"]
     assert (holder["pid"], holder["command"]) == (job.pid, program("main_thread_leaves"))
-    assert reap(lab, "--yes", "--pid", job.pid)["freed_bytes"] == 8 * MIB
+    assert reap(lab, "--yes", "--pid", job.pid)["freed_bytes"] == 8 * MIB + CONTEXT
 
 
 def test_m6_state_d_is_said_to_be_beyond_signals(lab):

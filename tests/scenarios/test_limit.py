@@ -1,5 +1,6 @@
 """CUDACLEAN_LIMIT."""
 
+import re
 import textwrap
 
 import pytest
@@ -46,6 +47,24 @@ def test_each_kind_of_device_memory_stops_at_the_limit(lab, kind, making, free):
     assert job.line() == "0"
 
 
+@pytest.mark.parametrize(
+    "making",
+    [
+        '"cuMemAlloc_v2", size',
+        '"cuMemAllocManaged", size, 1',
+        '"cuMemAllocAsync", size, 0',
+        '"cuMemAllocFromPoolAsync", size, pool(False), 0',
+        '"cuMemAllocFromPoolAsync", size, managed_pool(True), 0',
+        '"cuMemCreate", size, located(), 0',
+    ],
+)
+def test_past_the_limit_the_driver_is_asked_for_no_more_than_a_page(lab, making):
+    trace = lab.folder / "trace"
+    code = f"print(*(refusal({making}) for size in (100 * MIB, 4096 * MIB)))"
+    assert output(lab, code, "64M", CUDASIM_TRACE=trace) == ["2 2"]
+    assert re.findall(r" asked (\d+)", trace.read_text()) == [str(2 * MIB)] * 2
+
+
 def test_the_limit_is_for_each_gpu_and_is_what_the_program_is_told(lab):
     code = """
         gpu.alloc(48 * MIB)
@@ -56,12 +75,12 @@ def test_the_limit_is_for_each_gpu_and_is_what_the_program_is_told(lab):
     """
     assert output(lab, code, "64 mb") == ["(16, 64) 64", "0", "(0, 64) 2"]
     unchanged = output(lab, code, None, shim=False)
-    assert unchanged == ["(976, 1024) 1024", "0", "(960, 1024) 0"]
+    assert unchanged == ["(956, 1024) 1024", "0", "(940, 1024) 0"]
     assert output(lab, code, None) == output(lab, code, "8G") == unchanged
 
 
 def test_free_memory_is_never_more_than_the_gpu_has(lab):
-    other = lab.start(script(lab, "gpu.alloc(1000 * MIB), pause()"))
+    other = lab.start(script(lab, "gpu.alloc(964 * MIB), pause()"))
     other.line()
     assert output(lab, "print(info())", "64M") == ["(24, 64)"]
 
@@ -120,7 +139,7 @@ def test_racing_threads_get_exactly_the_limit(lab):
 @pytest.mark.parametrize("value", ["lots", "0", "-1G"])
 def test_a_bad_limit_is_one_warning_and_no_limit(lab, value):
     result = lab.run(script(lab, "print(info())"), CUDACLEAN_LIMIT=value)
-    assert result.stdout == "(1024, 1024)\n"
+    assert result.stdout == "(1004, 1024)\n"
     (warning,) = result.stderr.splitlines()
     assert f"CUDACLEAN_LIMIT={value} is not a size" in warning
 
@@ -138,7 +157,7 @@ def test_pytorch_runs_out_at_the_limit(lab):
         print(torch.empty(64 << 20, dtype=torch.uint8, device="cuda").numel())
     """)
     settings = {"CUDACLEAN_LIMIT": GIB // 4, "CUDACLEAN_EXPLAIN_DEADLINE": "60s"}
-    result = lab.run([TORCH_PYTHON, path], cudart=True, **settings)
+    result = lab.run([TORCH_PYTHON, path], frameworks=True, **settings)
     assert result.stdout.splitlines() == [f"{64 * MIB} {256 * MIB}", "refused", f"{64 * MIB}"]
     assert result.stderr.count("out of memory") == 1
     assert "job0.py:2" in result.stderr

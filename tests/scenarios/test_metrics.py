@@ -8,9 +8,10 @@ import signal
 import socket
 import subprocess
 
-from lab import CUDACLEAN, MIB, PATIENCE, wait_until
+from lab import CONTEXT, CUDACLEAN, MIB, PATIENCE, wait_until
 from programs.cluster import CLUSTER_FILES, HERE, free_port, servers
 
+ABANDONED = 64 * MIB + CONTEXT
 RULES = CLUSTER_FILES / "prometheus-alerts.yml"
 TRAINER = """
     import gpu, os, time
@@ -59,7 +60,7 @@ def test_holders_change_the_values_and_not_the_series(lab):
     page = lab.cudaclean("metrics").stdout
     seen = samples(page)
     assert seen.keys() == idle.keys()
-    assert [seen[on_gpu(lab, "abandoned_bytes", gpu)] for gpu in (0, 1)] == [64 * MIB, 0]
+    assert [seen[on_gpu(lab, "abandoned_bytes", gpu)] for gpu in (0, 1)] == [ABANDONED, 0]
     assert seen['holders{verdict="abandoned"}'] == seen['findings{kind="inherited-holder"}'] == 1
     assert [value for name, value in seen.items() if name.startswith("up")] == [1, 1, 1]
     assert promtool("check", "metrics", page=page) == 0
@@ -69,7 +70,7 @@ def test_a_textfile_is_written(lab):
     abandon(lab)
     file = lab.folder / "gpu.prom"
     assert lab.cudaclean("metrics", "--textfile", file).stdout == ""
-    assert samples(file.read_text())[on_gpu(lab, "abandoned_bytes")] == 64 * MIB
+    assert samples(file.read_text())[on_gpu(lab, "abandoned_bytes")] == ABANDONED
     assert lab.cudaclean("metrics", "--textfile", lab.folder / "no/file").returncode == 2
 
 
@@ -148,6 +149,6 @@ def test_prometheus_scrapes_an_abandoned_holder_and_the_alert_fires(lab):
 
     (alert,) = wait_until(alerts)
     assert (alert["labels"]["alertname"], alert["state"]) == ("GpuMemoryAbandoned", "firing")
-    assert (alert["labels"]["uuid"], float(alert["value"])) == (lab.sim.uuid(0), 64 * MIB)
+    assert (alert["labels"]["uuid"], float(alert["value"])) == (lab.sim.uuid(0), ABANDONED)
     assert lab.cudaclean("reap", "--yes").returncode == 0
     wait_until(lambda: not alerts())

@@ -11,7 +11,7 @@ from lab import MIB, PATIENCE, alive, wait_until
 from python_package import PACKAGE
 
 SETUP = """
-import gpu, multiprocessing, os, time
+import gc, gpu, multiprocessing, os, time
 gpu.start()
 class Buffer:
     def __init__(self, size):
@@ -21,7 +21,10 @@ class Buffer:
 weights = Buffer(8)
 def train():
     batch = Buffer(100)
-    time.sleep(600)
+    gc.collect()  # an interrupt is lost if it lands in a __del__
+    os.mkdir("training")
+    while True:
+        time.sleep(0.01)
 worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
 """
 
@@ -56,7 +59,7 @@ class Notebook:
 
     def interrupt_training(self, lab):
         self.client.execute("train()", stop_on_error=False)
-        wait_until(lambda: lab.sim.used() == 108 * MIB)
+        wait_until((lab.folder / "training").exists)
         self.manager.interrupt_kernel()
         assert (
             self.client.get_shell_msg(timeout=PATIENCE)["content"]["ename"] == "KeyboardInterrupt"

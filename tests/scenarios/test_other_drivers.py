@@ -1,7 +1,7 @@
 """Drivers that are older than the headers, or that differ from them."""
 
 import pytest
-from lab import MIB
+from lab import CONTEXT, MIB, UNOWNED
 
 HOLDER = "import sys, gpu; gpu.start(); gpu.alloc(int(sys.argv[1])); gpu.say('up'); input()"
 
@@ -40,11 +40,16 @@ def test_an_old_driver_passes_the_doctor(lab, before_cuda_11):
 
 @pytest.mark.parametrize("entry_bytes", [16, 24, 32])
 def test_nvmls_process_list_is_read_whatever_the_size_of_its_entries(lab, entry_bytes):
-    sizes = {hold(lab, size * MIB, shim=False).pid: size * MIB for size in (100, 200, 300)}
+    sizes = {
+        hold(lab, size * MIB, shim=False).pid: size * MIB + CONTEXT for size in (100, 200, 300)
+    }
     holders = lab.inspect(CUDASIM_NVML=f"entry-bytes:{entry_bytes}")["holders"]
     assert {holder["pid"]: holder["nvml_bytes"] for holder in holders} == sizes
 
 
 def test_reserved_memory_is_never_counted_as_used(lab):
     hold(lab, 100 * MIB, shim=False)
-    assert lab.inspect(CUDASIM_NVML="reserved-in-used")["gpus"][0]["used_bytes"] == 100 * MIB
+    assert (
+        lab.inspect(CUDASIM_NVML="reserved-in-used")["gpus"][0]["used_bytes"]
+        == 100 * MIB + CONTEXT + UNOWNED
+    )

@@ -6,7 +6,7 @@ import signal
 import textwrap
 
 import pytest
-from lab import CUDACLEAN, MIB, PROGRAMS, SHIM, alive, line_of, program, wait_until
+from lab import CONTEXT, CUDACLEAN, MIB, PROGRAMS, SHIM, alive, line_of, program, wait_until
 from test_tracking import PRELUDE
 
 SOURCE = PROGRAMS / "limit/last_job.c"
@@ -32,7 +32,7 @@ def row(text, mark):
 
 
 def test_m10_the_last_of_ten_jobs_is_told_who_holds_the_rest(lab):
-    sizes = range(101, 110)
+    sizes = range(85, 94)
     others = [
         python(lab, f"gpu.start(), gpu.alloc({size} * MIB), pause()", shim=size % 2 == 0)
         for size in sizes
@@ -46,11 +46,11 @@ def test_m10_the_last_of_ten_jobs_is_told_who_holds_the_rest(lab):
     job = last_job(lab, 40, 200)
     text = job.messages()
     assert text.count("cudaclean:") == 1
-    assert "asked for 200.0 MiB on cuda:0, which has 39.0 MiB free of 1.0 GiB" in text
+    assert "asked for 200.0 MiB on cuda:0, which has 19.0 MiB free of 1.0 GiB" in text
     assert WORKSPACE in row(text, "Asked by")
     assert row(text, WEIGHTS).startswith("40.0 MiB")
     for size, other in zip(sizes, others, strict=True):
-        assert row(text, f"pid {other.pid} ").startswith(f"{size}.0 MiB")
+        assert row(text, f"pid {other.pid} ").startswith(f"{size + CONTEXT // MIB}.0 MiB")
     assert len(re.findall(r"  pid \d+ ", text)) == 9
     assert "reap would free nothing" in text
     assert "may recover" in text
@@ -68,8 +68,8 @@ def test_it_says_what_reap_would_free(lab):
     parent.line()
     parent.end(signal.SIGKILL)
     text = last_job(lab, 40, 200).messages()
-    assert row(text, f"pid {parent.pid} ").startswith("900.0 MiB")
-    assert "900.0 MiB is abandoned. To free it: cudaclean reap --gpu 0 --yes" in text
+    assert row(text, f"pid {parent.pid} ").startswith("916.0 MiB")
+    assert "916.0 MiB is abandoned. To free it: cudaclean reap --gpu 0 --yes" in text
     assert lab.cudaclean("reap", "--gpu", "0", "--yes").returncode == 0
     wait_until(lambda: lab.sim.used() == 40 * MIB)
 
@@ -95,7 +95,7 @@ def test_a_hung_nvml_costs_only_its_figures(lab):
     other.line()
     settings = {"CUDASIM_FAULTS": "nvmlInit=hang", "CUDACLEAN_EXPLAIN_DEADLINE": "6s"}
     text = last_job(lab, **settings).messages()
-    assert "884.0 MiB free" in text
+    assert "848.0 MiB free" in text
     assert "NVML gave no figures" in text
     assert row(text, f"pid {other.pid} ").startswith("100.0 MiB")
 
@@ -109,7 +109,7 @@ def test_the_message_comes_without_the_tools(lab, tools):
     shim = install(lab, tools)
     job = last_job(lab, LD_PRELOAD=shim, CUDACLEAN_EXPLAIN_DEADLINE="300ms")
     text = job.messages()
-    assert "which has 984.0 MiB free of 1.0 GiB. It holds 40.0 MiB there." in text
+    assert "which has 964.0 MiB free of 1.0 GiB. It holds 40.0 MiB there." in text
     assert f"cudaclean oom --pid {job.pid}" in text
     assert "half a li" not in text
 
@@ -145,11 +145,11 @@ def test_a_context_that_does_not_fit_is_explained(lab, making):
         call("cuInit", 0)
         gpu.say(attempt({making})), input()
     """
-    job = python(lab, code, CUDASIM_CONTEXT_BYTES=100 * MIB)
+    job = python(lab, code)
     assert job.line() == "2"
     assert "asked for a context on cuda:1" in job.messages()
-    assert "GPU 1 has 24.0 MiB free" in job.messages()
-    assert row(job.messages(), f"pid {other.pid} ").startswith("1000.0 MiB")
+    assert "GPU 1 has 4.0 MiB free" in job.messages()
+    assert row(job.messages(), f"pid {other.pid} ").startswith("1016.0 MiB")
     assert lab.process(job.pid)["out_of_memory"]["first"]["cause"] == "context"
 
 
@@ -163,7 +163,7 @@ def test_a_capture_survives_the_message(lab):
     """
     job = python(lab, code)
     assert job.line() == "2 0"
-    assert "which has 1.0 GiB free" in job.messages()
+    assert "which has 1004.0 MiB free" in job.messages()
 
 
 def test_a_job_killed_while_it_waits_for_the_tools_leaves_nothing(lab):

@@ -109,6 +109,8 @@ def test_pytorchs_cache_is_allowed_and_a_kept_tensor_is_not(lab):
     # That Python has no pytest of its own, and must find its own packages first.
     theirs = lab.run([TORCH_PYTHON, "-c", "import site; print(site.getsitepackages()[0])"]).stdout
     path = f"{PACKAGE['PYTHONPATH']}:{theirs.strip()}:{sysconfig.get_path('purelib')}"
-    failed = failures(lab, suite, "--cudaclean", python=TORCH_PYTHON, cudart=True, PYTHONPATH=path)
+    failed = failures(
+        lab, suite, "--cudaclean", python=TORCH_PYTHON, frameworks=True, PYTHONPATH=path
+    )
     assert set(failed) == {"keeps", "keeps_a_small_one"}
     assert f"test_suite.py:{line_of(lab.folder / 'test_suite.py', '# keeps')}" in failed["keeps"]

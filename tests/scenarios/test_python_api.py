@@ -156,6 +156,6 @@ def test_with_pytorch(lab, shim):
             lines = [site.line for site in error.sites]
             tell(freed.freed_bytes, freed.variables, error.bytes, lines)
     """
-    told, _ = run(lab, code, TORCH_PYTHON, shim=shim, cudart=True)
+    told, _ = run(lab, code, TORCH_PYTHON, shim=shim, frameworks=True)
     lines = [line_of(lab.folder / "job.py", "# makes")] * shim
     assert told == [40 * MIB, {"weights": 20 * MIB}, 12 * MIB, lines]

@@ -72,14 +72,23 @@ def test_a_reservation_lasts_until_the_memory_is_taken(lab):
     assert is_held_back(second)
     assert "kept for other jobs" in second.messages()
 
-    take(first, 400)  # with the 200 still promised, that leaves 424
-    third = waiter(lab, "424M", ["true"])
+    take(first, 400)  # with its context, what no one owns and the 200 still promised, 404 are left
+    third = waiter(lab, "404M", ["true"])
     assert third.end() == 0
     assert is_held_back(second)
     take(first, 200)
     wait_until(lambda: not list(lab.ledgers.glob("*.reservation")))
     first.tell()
     assert second.line() == "started"
+
+
+def test_the_whole_gpu_can_be_waited_for_though_it_is_never_all_free(lab):
+    other = occupy(lab, 1)
+    job = waiter(lab, "1G")
+    assert is_held_back(job)
+    other.tell()
+    assert job.line() == "started"
+    assert lab.inspect()["gpus"][0]["used_bytes"] > 0
 
 
 def test_killed_waiters_keep_nothing(lab):

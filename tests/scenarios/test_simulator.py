@@ -50,7 +50,7 @@ def device_descriptors():
 
 def unmap_devices():
     for line in open("/proc/self/maps").readlines():
-        if line.endswith("/nvidiactl\\n"):
+        if line.endswith(("/nvidiactl\\n", "/nvidia0\\n")):
             low, high = (int(word, 16) for word in line.split()[0].split("-"))
             ctypes.CDLL(None).munmap(u64(low), u64(high - low))
 """
@@ -95,10 +95,10 @@ def test_capacity_is_shared_and_returns_after_sigkill(tmp_path: Path) -> None:
     simulator = machine(tmp_path)
     with spawn(simulator, "start(); print(try_alloc(40 * MIB)); sys.stdin.read()") as holder:
         assert read_line(holder) == "0"
-        assert run(simulator, "start(); print(try_alloc(25 * MIB), try_alloc(24 * MIB))") == "2 0"
+        assert run(simulator, "start(); print(try_alloc(22 * MIB), try_alloc(21 * MIB))") == "2 0"
         holder.kill()
     assert simulator.used() == 0
-    assert run(simulator, "start(); print(try_alloc(64 * MIB))") == "0"
+    assert run(simulator, "start(); print(try_alloc(62 * MIB))") == "0"
 
 
 @pytest.mark.parametrize(
@@ -249,8 +249,8 @@ def test_nvml_lists_holders_and_needs_its_own_descriptor(tmp_path: Path) -> None
         start(1); try_alloc(MIB); nvml.nvmlInit()
         gpu = nvml.nvmlDeviceGetHandleByUUID(simulator.uuid(1))
         [holder] = nvml.nvmlDeviceGetComputeRunningProcesses(gpu)
-        assert (holder.pid, holder.usedGpuMemory) == (os.getpid() + 7, MIB)
-        assert nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2).free == 127 * MIB
+        assert (holder.pid, holder.usedGpuMemory) == (os.getpid() + 7, 3 * MIB)
+        assert nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2).free == 124.5 * MIB
         simulator.set_condition(1, health="remap-pending", bar1_full=True)
         assert nvml.nvmlDeviceGetRemappedRows(gpu)[2] == 1
         assert nvml.nvmlDeviceGetBAR1MemoryInfo(gpu).bar1Free == 0
@@ -258,3 +258,46 @@ def test_nvml_lists_holders_and_needs_its_own_descriptor(tmp_path: Path) -> None
         print(ctypes.CDLL("libnvidia-ml.so.1").nvmlDeviceGetCount_v2(byref(u64())))
     """
     assert run(machine(tmp_path), code, CUDASIM_NVML="pid-offset:7") == "999"
+
+
+def test_it_is_untidy_unless_told_otherwise(tmp_path: Path) -> None:
+    simulator = Simulator(os.environ["CUDACLEAN_TEST_BUILD"], tmp_path / "dev", [80 << 30] * 2)
+    code = """
+        import pynvml as nvml
+        nvml.nvmlInit()
+        def shown(): return nvml.nvmlDeviceGetMemoryInfo(nvml.nvmlDeviceGetHandleByIndex(0)).used
+        print(len(device_descriptors()), shown() // MIB, start() and shown() // MIB, used())
+    """
+    assert run(simulator, code) == "3 14 430 0"
+    assert run(simulator, code, CUDASIM_UNOWNED_BYTES="0", CUDASIM_CONTEXT_BYTES="0") == "3 0 0 0"
+
+
+def test_managed_memory_may_exceed_the_gpu(tmp_path: Path) -> None:
+    code = """
+        start(); small, large = (new("cuMemAllocManaged", u64(n * MIB), 1) for n in (1, 1000))
+        ctypes.memset(large.value + 999 * MIB, 1, 1)
+        print(used() // MIB, try_alloc(MIB), try_alloc(1000 * MIB))
+    """
+    assert run(machine(tmp_path), code) == "1 0 2"
+
+
+def test_small_copies_are_real_and_the_rest_reads_as_zeros(tmp_path: Path) -> None:
+    code = """
+        start(); first, second = (new("cuMemAlloc_v2", u64(MIB)).value for _ in range(2))
+        def write(at, data): ok("cuMemcpyHtoD_v2", u64(at), data, u64(len(data)))
+        def read(at, size):
+            out = ctypes.create_string_buffer(b"?" * size, size)
+            ok("cuMemcpyDtoH_v2", out, u64(at), u64(size))
+            return out.raw
+        write(first, b"abcdef"); write(first + 2, b"X")
+        ok("cuMemsetD8_v2", u64(first + 4), 33, u64(1))
+        ok("cuMemcpyDtoD_v2", u64(second), u64(first + 1), u64(6))
+        assert (read(second, 6), read(second + 1, 2)) == (b"bXd!f\\0", b"Xd")
+        ok("cuLaunchKernel", None, 1, 1, 1, 1, 1, 1, 0, None, None, None)
+        assert (read(second, 6), read(second + 1, 2)) == (b"bXd!f\\0", bytes(2))
+        write(first, b"x" * MIB)
+        assert read(first, MIB) == bytes(MIB)
+        ok("cuMemFree_v2", u64(second))
+        assert (new("cuMemAlloc_v2", u64(MIB)).value, read(second, 6)) == (second, bytes(6))
+    """
+    run(machine(tmp_path), code)

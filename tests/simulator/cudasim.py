@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import fcntl
 import os
+import re
 import shlex
 import struct
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Iterator, Sequence
 from uuid import UUID, uuid4
 
 GIB = 1 << 30
+_SITE = Path(__file__).resolve().parent / "site"
 
 # The layout of common/state.h.
 _MAGIC = b"CUDASIM1"
@@ -21,7 +23,7 @@ _MAX_CLIENTS = 1024
 _HEADER = struct.Struct("=8sii16x")
 _GPU = struct.Struct("=Q16s16x")
 _GPU_CONDITIONS = 24
-_CLIENT = struct.Struct(f"=ii{_MAX_GPUS}Q{_MAX_GPUS}I")
+_CLIENT = struct.Struct(f"=ii{_MAX_GPUS}Q{_MAX_GPUS}I{_MAX_GPUS}Q")
 _SHARE = struct.Struct("=QQii")
 _CLIENT_SIZE = _CLIENT.size + 256 * _SHARE.size
 _CLIENTS = _HEADER.size + _MAX_GPUS * _GPU.size
@@ -44,7 +46,6 @@ class Simulator:
         self.libraries = Path(build_dir).resolve() / "simulator"
         self.libcuda = self.libraries / "libcuda.so.1"
         self.nvml = self.libraries / "libnvidia-ml.so.1"
-        self.cudart = self.libraries / "cudart" / "libcudart.so.12"
         self.folder = Path(folder).resolve()
         self._state = self.folder / "state"
         if gpus is not None:
@@ -53,17 +54,29 @@ class Simulator:
         if magic != _MAGIC:
             raise ValueError(f"{self._state} is not a simulator's state")
 
-    def env(self) -> dict[str, str]:
-        """The variables to add to a process's environment."""
-        search = [str(self.libraries), os.environ.get("LD_LIBRARY_PATH", "")]
-        return {"LD_LIBRARY_PATH": ":".join(filter(None, search)), "CUDASIM_DIR": str(self.folder)}
+    def env(self, frameworks: bool = False) -> dict[str, str]:
+        """The variables to add to a process's environment.
+
+        With `frameworks` the runtime, cuBLAS, cuDNN and NCCL are simulated too.
+        """
+        env = {"CUDASIM_DIR": str(self.folder)}
+        search = [self.libraries]
+        if frameworks:
+            search.append(self.libraries / "libraries")
+            env.update(CUDASIM_LIBRARIES=str(search[-1]), CUDASIM_SITE=str(_SITE))
+            env.update(PYTHONPATH=_before("PYTHONPATH", [_SITE]))
+        return {**env, "LD_LIBRARY_PATH": _before("LD_LIBRARY_PATH", search)}
+
+    def capacities(self) -> list[int]:
+        offsets = map(self._gpu_offset, range(self.gpu_count))
+        return [_GPU.unpack(self._read(offset, _GPU.size))[0] for offset in offsets]
 
     def used(self, gpu: int | None = None) -> int:
-        """The bytes charged now, on one GPU or on all."""
+        """The bytes that programs have allocated, on one GPU or on all. NVML shows more."""
         return sum(self.used_by_pid(gpu).values())
 
     def used_by_pid(self, gpu: int | None = None) -> dict[int, int]:
-        """The bytes charged now to each creator, dead or alive, that has any."""
+        """Those bytes for each creator, dead or alive, that has any."""
         used: dict[int, int] = {}
         for pid, where, size in self._charges():
             if size and gpu in (None, where):
@@ -151,31 +164,51 @@ class Simulator:
                         yield creator, gpu, size
 
 
-def _size(text: str) -> int:
-    shift = {"K": 10, "M": 20, "G": 30}.get(text[-1:].upper())
-    return int(text[:-1]) << shift if shift else int(text)
+def _before(variable: str, folders: Sequence[Path]) -> str:
+    return ":".join(filter(None, [*map(str, folders), os.environ.get(variable)]))
+
+
+def _sizes(text: str) -> list[int]:
+    sizes = []
+    for word in text.split(","):
+        found = re.fullmatch(r"(\d+(?:\.\d+)?) *([MGT])(?:I?B)?", word.strip().upper())
+        if found is None or float(found[1]) == 0:
+            raise ValueError(f'"{word}" is not the size of a GPU. Give one for each, as in 80G,80G')
+        sizes.append(int(float(found[1]) * 1024 ** (2 + "MGT".index(found[2]))))
+    return sizes
+
+
+def _open_or_create(build_dir: str, folder: Path, gpus: str | None) -> Simulator:
+    """A folder keeps its GPUs, so that one command sees what another has left running."""
+    wanted = None if gpus is None else _sizes(gpus)
+    if not (folder / "state").exists():
+        return Simulator(build_dir, folder, wanted or [80 * GIB] * 2)
+    simulator = Simulator(build_dir, folder, None)
+    if wanted not in (None, simulator.capacities()):
+        raise ValueError(f"{folder} has other GPUs. Leave out --gpus, or use another folder")
+    return simulator
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    create = commands.add_parser("create", help="make a device folder; print the shell's exports")
-    create.add_argument("build_dir")
-    create.add_argument("folder")
-    create.add_argument("gpus", nargs="*", type=_size, default=[GIB], help="such as 512M or 8G")
-    used = commands.add_parser("used", help="print the bytes charged now")
+    env = commands.add_parser("env", help="open or make a device folder; print the shell's exports")
+    env.add_argument("build_dir")
+    env.add_argument("folder", type=Path)
+    env.add_argument("--gpus", help="such as 512M,8G")
+    used = commands.add_parser("used", help="print the bytes that programs have allocated")
     used.add_argument("folder")
     used.add_argument("--gpu", type=int)
     arguments = parser.parse_args()
     try:
-        if arguments.command == "create":
-            simulator = Simulator(arguments.build_dir, arguments.folder, arguments.gpus)
-            for name, value in simulator.env().items():
+        if arguments.command == "env":
+            simulator = _open_or_create(arguments.build_dir, arguments.folder, arguments.gpus)
+            for name, value in simulator.env(frameworks=True).items():
                 print(f"export {name}={shlex.quote(value)}")
         else:
             print(Simulator(".", arguments.folder, None).used(arguments.gpu))
     except (OSError, ValueError) as error:
-        parser.exit(1, f"cudasim: {error}\n")
+        parser.exit(2, f"cudasim: {error}\n")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def rows(lab):
     for turn in range(ROUNDS):
         for shim in (turn % 2 == 0, turn % 2 == 1):
             runs[shim].append(
-                [float(s) for s in output_of(lab, argv, shim=shim, cudart=True).split()]
+                [float(s) for s in output_of(lab, argv, shim=shim, frameworks=True).split()]
             )
     for index, what in enumerate(("`import torch`", "A DataLoader epoch with 2 workers")):
         ratios = [ours[index] / plain[index] for ours, plain in zip(runs[True], runs[False])]

@@ -1,32 +1,87 @@
-"""CuPy and JAX compute under the shim, and their memory is in the ledger."""
+"""Ordinary training programs end under the shim as without it, and the ledger has their memory.
+
+Each process of a program prints "reserved" and the bytes of its framework's pools.
+"""
 
 from __future__ import annotations
 
-import importlib.util
+import re
+import tempfile
+from dataclasses import dataclass
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import MIB, Machine, program
+from machine import PROGRAMS, Machine
 from results import Result, mib, not_run, verdict
 
-SIZE = 256 * MIB
+PATIENCE = 400  # seconds: some compile their kernels first
 
 
-def check(machine: Machine, module: str) -> Result:
-    if machine.simulated:
-        return not_run(module, "the simulator runs no kernels")
-    if importlib.util.find_spec(module.partition(".")[0]) is None:
-        return not_run(module, "not installed")
-    argv = program("array_library", module, SIZE // 4)
-    job = machine.start(argv, XLA_PYTHON_CLIENT_PREALLOCATE="false")
-    largest = job.report()
-    live, taken = machine.ledger(job)["live_bytes"], machine.taken()
-    job.proceed()
-    status = job.wait()
-    passed = largest == 1 and SIZE <= live <= taken + machine.slack and status == 0
-    return verdict(module, passed, f"ledger {mib(live)}, NVML {mib(taken)}, status {status}")
+@dataclass
+class Program:
+    file: str
+    modules: tuple[str, ...]
+
+
+TRAINING = {
+    "transformer": Program("transformer", ("torch",)),
+    "DataParallel": Program("data_parallel", ("torch", "torchvision")),
+    "Trainer": Program("hf_trainer", ("torch", "transformers", "accelerate")),
+    "Lightning": Program("lightning_fit", ("torch", "lightning")),
+    "DDP": Program("ddp", ("torch",)),
+    "CUDA graph": Program("cuda_graph", ("torch",)),
+    "JAX": Program("jax_mlp", ("jax",)),
+    "CuPy": Program("cupy_regression", ("cupy",)),
+    "TensorFlow": Program("keras_fit", ("tensorflow",)),
+    "torch.compile": Program("compiled", ("torch", "triton")),
+}
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "NCCL_SOCKET_IFNAME": "lo"}
+
+
+def words_of(messages: str) -> set[str]:
+    """Without numbers, paths and progress bars, which differ between two runs of one program."""
+    return set(re.findall(r"\b[A-Za-z]{3,}\b", re.sub(r"\S*/\S*", "", messages)))
+
+
+def check(machine: Machine, name: str) -> Result:
+    program = TRAINING[name]
+    is_torch = "torch" in program.modules
+    python = machine.torch_python if is_torch else machine.frameworks_python
+    if python is None or not machine.has_modules(python, *program.modules):
+        return not_run(name, f"it needs {', '.join(program.modules)}")
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    launcher = [*torchrun, f"--nproc-per-node={len(machine.uuids)}"] if name == "DDP" else []
+    argv = [python, *launcher, PROGRAMS / "training" / f"{program.file}.py"]
+    ledgers = tempfile.mkdtemp(dir=machine.folder)
+
+    plain = machine.start(argv, False, **OFFLINE)
+    if status := plain.wait(PATIENCE):
+        return verdict(name, False, f"status {status} without the shim: {plain.messages()[-400:]}")
+    job = machine.start(argv, True, CUDACLEAN_DIR=ledgers, **OFFLINE)
+    status = job.wait(PATIENCE)
+    seen = machine.ask("inspect", "--all", CUDACLEAN_DIR=ledgers)[1]
+
+    lines = re.findall(r"^reserved (.*)", job.output(), re.MULTILINE)
+    reserved = sorted(sum(map(int, line.split())) for line in lines)
+    # PyTorch leaves its pools at exit. The others free theirs, which only ever grew.
+    figure = "live_bytes" if is_torch else "peak_bytes"
+    held = sorted(entry[figure] for entry in seen["processes"] if entry["peak_bytes"])
+    # NVIDIA's own libraries allocate beside the pools, and their stand-ins do not.
+    covered = len(held) == len(reserved) > 0 and all(a >= b for a, b in zip(held, reserved))
+    news = sorted(words_of(job.messages()) - words_of(plain.messages()))
+    expected = {
+        f"status {status} under the shim": status == 0,
+        f"new messages, with the words {' '.join(news[:20])}": not news,
+        "the ledger differs": covered and (held == reserved or not machine.simulated),
+        "a ledger is incomplete": all(entry["complete"] for entry in seen["processes"]),
+        f"findings: {[finding['message'] for finding in seen['findings']]}": not seen["findings"],
+        "its memory stayed taken": not machine.stays(),
+    }
+    faults = [fault for fault, fine in expected.items() if not fine]
+    sizes = f"reserved {' + '.join(map(mib, reserved))}, ledger {' + '.join(map(mib, held))}"
+    return verdict(name, not faults, "; ".join([sizes, *faults]), reserved=reserved, ledger=held)
 
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
-    for module in ("cupy", "jax.numpy"):
-        yield partial(check, machine, module)
+    for name in TRAINING:
+        yield partial(check, machine, name)

@@ -19,7 +19,7 @@ def by_driver(machine: Machine, name: str) -> Result:
 
 def by_torch(machine: Machine, name: str) -> Result:
     if machine.simulated or machine.torch_python is None:
-        return not_run(name, "the simulator runs no kernels")
+        return not_run(name, "the simulator computes no result to compare")
     same = machine.start(program("torch_graph", python=machine.torch_python)).report()
     return verdict(name, same, f"the replay {'equals' if same else 'differs from'} the eager run")
 

@@ -16,7 +16,7 @@ def verdicts(machine: Machine, job: Job) -> list[str]:
     return [h["verdict"] for h in machine.ask("inspect")[1]["holders"] if h["pid"] in ours]
 
 
-def check(machine: Machine, name: str, shim: bool) -> Result:
+def check(machine: Machine, shim: bool, name: str) -> Result:
     job = start_trainer(machine, "driver", shim, CUDACLEAN_FORK="keep")
     before = verdicts(machine, job)
     abandon_workers(job)
@@ -26,5 +26,5 @@ def check(machine: Machine, name: str, shim: bool) -> Result:
 
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
-    yield partial(check, machine, "without a ledger", False)
-    yield partial(check, machine, "with a ledger", True)
+    yield partial(check, machine, False, "without a ledger")
+    yield partial(check, machine, True, "with a ledger")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import time
 from functools import partial
 from typing import Callable, Iterator
 
@@ -16,8 +15,8 @@ def spawned(machine: Machine, name: str) -> Result:
     start_ranks(machine, "spawn", shim=False).send(signal.SIGKILL)
     stayed = machine.stays()
     machine.clear()
-    start_ranks(machine, "spawn", shim=True).send(signal.SIGKILL)
-    seconds = machine.time_until_back(time.monotonic(), 20)
+    _, sent = start_ranks(machine, "spawn", shim=True).end(signal.SIGKILL)
+    seconds = machine.time_until_back(sent, 20)
     detail = f"without: memory {'stayed taken' if stayed else 'came back'}"
     passed = stayed and seconds is not None
     return verdict(name, passed, f"{detail}; with: {memory_fate(seconds)}", seconds=seconds)
@@ -25,8 +24,7 @@ def spawned(machine: Machine, name: str) -> Result:
 
 def detached(machine: Machine, name: str) -> Result:
     job = start_ranks(machine, "detached", shim=True)
-    job.send(signal.SIGKILL)
-    job.wait()
+    job.end(signal.SIGKILL)
     stayed, ranks = machine.stays(), len(job.living())
     return verdict(name, stayed and ranks == 2, f"{ranks} of 2 ranks live on")
 

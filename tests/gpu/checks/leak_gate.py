@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import re
 import shutil
@@ -16,7 +15,7 @@ from results import Result, mib, not_run, verdict
 
 def timed(machine: Machine, argv: Sequence[object], **settings: str) -> tuple[float, int, str]:
     started = time.monotonic()
-    job = machine.start(argv, False, False, **settings)
+    job = machine.start(argv, False, **settings)
     status = job.wait()
     return time.monotonic() - started, status, job.output()
 
@@ -27,8 +26,7 @@ def checked(machine: Machine, argv: Sequence[object], **settings: str) -> tuple[
     return seconds, status, json.loads(output)
 
 
-def compare(machine: Machine, size: int) -> Result:
-    name = f"leak of {mib(size)}"
+def compare(machine: Machine, size: int, name: str) -> Result:
     argv = program("leaky", size)
     plain = timed(machine, argv)[0]
     seconds, status, report = checked(machine, argv)
@@ -49,11 +47,10 @@ def compare(machine: Machine, size: int) -> Result:
 
 
 def healthy(machine: Machine, module: str) -> Result:
-    if machine.simulated:
-        return not_run(module, "the simulator runs no kernels")
-    if importlib.util.find_spec(module.partition(".")[0]) is None:
+    python = machine.frameworks_python
+    if python is None or not machine.has_modules(python, module.partition(".")[0]):
         return not_run(module, "not installed")
-    _, status, report = checked(machine, program("array_steps", module))
+    _, status, report = checked(machine, program("array_steps", module, python=python))
     findings = "; ".join(finding["message"] for finding in report["findings"]) or "no finding"
     detail = f"{findings}, {mib(report['cached_bytes'])} in its cache"
     return verdict(module, status == 0 and report["cached_bytes"] > 0, detail)
@@ -61,6 +58,6 @@ def healthy(machine: Machine, module: str) -> Result:
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
     for size in (0, 4 * MIB):
-        yield partial(compare, machine, size)
+        yield partial(compare, machine, size, f"leak of {mib(size)}")
     for module in ("cupy", "jax.numpy"):
         yield partial(healthy, machine, module)

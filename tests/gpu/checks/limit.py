@@ -1,11 +1,11 @@
-"""The two things that CUDACLEAN_LIMIT assumes of the real driver and runtime."""
+"""CUDACLEAN_LIMIT refuses each kind of memory. Open question: does the runtime show it?"""
 
 from __future__ import annotations
 
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import MIB, Machine, program
+from machine import GIB, MIB, Machine, program
 from results import Result, answer, mib, not_run, verdict
 from trainers import NO_TORCH
 
@@ -13,28 +13,23 @@ LIMIT = 256 * MIB
 OUT_OF_MEMORY = 2
 
 
-def enlarged(machine: Machine, kind: str) -> Result:
-    """The driver may refuse or grant the enlarged request; the program must see out-of-memory."""
-    argv = program("too_much", kind, 2 * LIMIT)
-    plain = machine.start([*argv, "enlarged"], shim=False).report()
-    machine.clear()
-    job = machine.start(argv, CUDACLEAN_LIMIT=str(LIMIT))
-    limited = job.report()
+def refused(machine: Machine, kind: str) -> Result:
+    """The request would fit the GPU, so that only the limit can refuse it."""
+    # More managed memory than is free can hang a GPU. The margin is for the job's context.
+    if machine.free() < 2 * LIMIT + GIB:
+        return not_run(kind, f"only {mib(machine.free())} is free")
+    job = machine.start(program("too_much", kind, 2 * LIMIT), CUDACLEAN_LIMIT=str(LIMIT))
+    code = job.report()
     live = machine.ledger(job)["live_bytes"]
-    detail = (
-        f"the driver answers an enlarged request with code {plain['code']} in "
-        f"{plain['seconds'] * 1e3:.1f} ms; under the limit the program gets {limited['code']}, "
-        f"and the process takes {mib(machine.taken())} with its context"
-    )
-    passed = limited["code"] == OUT_OF_MEMORY and live == 0
-    return verdict(kind, passed, detail, driver=plain, limited=limited)
+    detail = f"the program gets code {code}, and takes {mib(machine.taken())} with its context"
+    return verdict(kind, code == OUT_OF_MEMORY and live == 0, detail, code=code)
 
 
 def properties(machine: Machine, name: str) -> Result:
     if machine.torch_python is None:
         return not_run(name, NO_TORCH)
     argv = program("torch_total", python=machine.torch_python)
-    total, by_info = machine.start(argv, torch=True, CUDACLEAN_LIMIT=str(LIMIT)).report()
+    total, by_info = machine.start(argv, CUDACLEAN_LIMIT=str(LIMIT)).report()
     detail = (
         f"under a limit of {mib(LIMIT)}, cudaGetDeviceProperties shows {mib(total)} "
         f"and cudaMemGetInfo {mib(by_info)}"
@@ -44,5 +39,5 @@ def properties(machine: Machine, name: str) -> Result:
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
     for kind in ("device", "managed", "stream-ordered", "virtual"):
-        yield partial(enlarged, machine, kind)
+        yield partial(refused, machine, kind)
     yield partial(properties, machine, "device properties")

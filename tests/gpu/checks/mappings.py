@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import time
 from functools import partial
 from typing import Callable, Iterator
 
@@ -14,9 +13,7 @@ from results import Result, answer, memory_fate, verdict
 def check(machine: Machine, name: str) -> Result:
     job = machine.start(program("mappings_only", 512 * MIB), shim=False)
     child = job.report()
-    sent = time.monotonic()
-    job.send(signal.SIGKILL)
-    job.wait()
+    _, sent = job.end(signal.SIGKILL)
     seconds = machine.time_until_back(sent, 0.2 if machine.simulated else 3)
     if not child["closed"] or not job.living():
         return verdict(name, False, "the child died, or inherited no device file", **child)

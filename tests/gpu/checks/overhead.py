@@ -26,10 +26,10 @@ SECONDS = 60  # after which no further pair starts
 def time_pair(machine: Machine, shim_first: bool) -> tuple[float, float]:
     """The seconds for a step without and with the shim: each the median of its turns' means."""
     assert machine.torch_python is not None
-    device, turns = ("cpu", 2) if machine.simulated else ("cuda", 12)
-    argv = program("timed_steps", device, python=machine.torch_python)
+    turns = 2 if machine.simulated else 12
+    argv = program("timed_steps", python=machine.torch_python)
     order = [shim_first, not shim_first]
-    jobs = {shim: machine.start(argv, shim, torch=True) for shim in order}
+    jobs = {shim: machine.start(argv, shim) for shim in order}
     for job in jobs.values():
         job.report()
     if machine.ledger(jobs[True])["live_bytes"] == 0:
@@ -72,7 +72,7 @@ def check(machine: Machine, name: str) -> Result:
     result = judge(name, pairs)
     if machine.simulated:
         result.status = "answer"
-        result.detail += "; not judged, as the arithmetic ran on the CPU"
+        result.detail += "; not judged, as the simulator runs no kernels"
     return result
 
 

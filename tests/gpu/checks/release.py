@@ -7,7 +7,6 @@ Whatever the answer, the job's status must stand.
 from __future__ import annotations
 
 import signal
-import time
 from functools import partial
 from typing import Callable, Iterator
 
@@ -16,19 +15,14 @@ from results import Result, answer, memory_fate, not_run, verdict
 from trainers import NO_TORCH, start_trainer
 
 
-def check(machine: Machine, client: str, how: str) -> Result:
-    name = f"{client} {how}"
+def check(machine: Machine, name: str) -> Result:
+    client, how = name.split()
     if client == "torch" and machine.torch_python is None:
         return not_run(name, NO_TORCH)
     job = start_trainer(machine, client, shim=True, CUDACLEAN_FORK="keep")
-    sent = time.monotonic()
-    if how == "exit":
-        expected = 3
-        job.proceed()
-    else:
-        expected = -signal.Signals[how]
-        job.send(-expected)
-    status = job.wait()
+    number = None if how == "exit" else signal.Signals[how]
+    expected = 3 if number is None else -number
+    status, sent = job.end(number)
     seconds = machine.time_until_back(sent, 2)
     workers = len(job.living())
     release = machine.ledger(job)["release"]
@@ -41,6 +35,6 @@ def check(machine: Machine, client: str, how: str) -> Result:
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
     for how in ("exit", "SIGINT", "SIGTERM", "SIGHUP"):
-        yield partial(check, machine, "driver", how)
+        yield partial(check, machine, f"driver {how}")
     for how in ("exit", "SIGTERM"):
-        yield partial(check, machine, "torch", how)
+        yield partial(check, machine, f"torch {how}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import time
 from functools import partial
 from typing import Callable, Iterator
 
@@ -17,15 +16,11 @@ STATUSES = {"exit": (3,), "SIGTERM": (-15, 143), "SIGKILL": (-9,)}
 def check(machine: Machine, how: str) -> Result:
     run = [machine.cudaclean, "run", "--grace", "1s", "--"]
     job = start_ranks(machine, "detached", shim=False, under=run)
-    sent = time.monotonic()
-    if how == "exit":
-        job.proceed()
-    else:
-        job.send(signal.Signals[how])
-    status = job.wait()
+    status, sent = job.end(None if how == "exit" else signal.Signals[how])
     # Only a run that was killed may return before its job has let go.
     left = [] if how == "SIGKILL" else job.living()
-    holding = {holder["pid"] for holder in machine.ask("inspect")[1]["holders"]} & set(left)
+    holders = machine.ask("inspect")[1]["holders"] if left else []
+    holding = {holder["pid"] for holder in holders} & set(left)
     seconds = machine.time_until_back(sent, 20)
     passed = status in STATUSES[how] and not holding and seconds is not None
     detail = f"status {status}, {len(holding)} holders left, {memory_fate(seconds)}"

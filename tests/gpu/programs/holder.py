@@ -1,4 +1,4 @@
-"""holder.py BYTES: allocates, forks two idle workers, and exits with 3 when given a line."""
+"""holder.py BYTES WORKERS: allocates, forks idle workers, and exits with 3 when given a line."""
 
 import multiprocessing
 import os
@@ -12,7 +12,7 @@ signal.signal(signal.SIGINT, signal.SIG_DFL)
 start()
 allocate(int(sys.argv[1]))
 started = multiprocessing.get_context("fork").Semaphore(0)
-for _ in range(2):
+for _ in range(int(sys.argv[2])):
     if os.fork() == 0:
         started.release()
         time.sleep(600)

@@ -1,11 +1,15 @@
-"""Reports the UUID of CUDA's device 0."""
+"""Reports the UUID of each GPU that CUDA offers."""
 
 import ctypes
 import uuid
 
 from driver import call, report
 
-raw = ctypes.create_string_buffer(16)
+raw, count = ctypes.create_string_buffer(16), ctypes.c_int()
 call("cuInit", 0)
-call("cuDeviceGetUuid", raw, 0)
-report(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+call("cuDeviceGetCount", ctypes.byref(count))
+uuids = []
+for ordinal in range(count.value):
+    call("cuDeviceGetUuid", raw, ordinal)
+    uuids.append(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+report(uuids)

@@ -1,7 +1,4 @@
-"""timed_steps.py DEVICE: for each line given, trains a transformer and reports the steps' times.
-
-With DEVICE "cpu" the model is tiny, and the GPU only takes a copy of each batch.
-"""
+"""For each line given, trains a transformer and reports the steps' times."""
 
 import sys
 import time
@@ -10,21 +7,19 @@ import torch
 from driver import report
 
 STEPS = 10
-device = sys.argv[1]
-width, layers, length = (512, 4, 128) if device == "cuda" else (16, 1, 4)
+width, layers, length = 512, 4, 128
 
 torch.manual_seed(0)
 torch.set_num_threads(1)
 layer = torch.nn.TransformerEncoderLayer(width, 8, 4 * width, batch_first=True)
-model = torch.nn.TransformerEncoder(layer, layers).to(device)
+model = torch.nn.TransformerEncoder(layer, layers).cuda()
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
 samples = torch.randn(16, length, width)
 
 
 def step() -> float:
     start = time.perf_counter()
-    on_gpu = samples.cuda()
-    batch = on_gpu if device == "cuda" else samples
+    batch = samples.cuda()
     loss = torch.nn.functional.mse_loss(model(batch), batch)
     optimizer.zero_grad()
     loss.backward()

@@ -1,8 +1,8 @@
 """Captures a model in a CUDA graph, and reports whether a replay equals the eager result."""
 
 import torch
+from classifier import make_model
 from driver import report
-from training import make_model
 
 model = make_model().cuda()
 inputs = torch.zeros(32, 64, device="cuda")

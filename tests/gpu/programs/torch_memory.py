@@ -1,11 +1,10 @@
-"""torch_memory.py DEVICE: trains, grows and shrinks, reporting PyTorch's own counts each time."""
+"""Trains, grows and shrinks, reporting PyTorch's own counts each time."""
 
 import itertools
-import sys
 
 import torch
+from classifier import train
 from driver import report
-from training import train
 
 
 def pause(**more: object) -> None:
@@ -15,7 +14,7 @@ def pause(**more: object) -> None:
     input()
 
 
-steps = train(sys.argv[1], workers=0)
+steps = train(workers=0)
 losses = list(itertools.islice(steps, 40))
 torch.cuda.empty_cache()
 pause(first_loss=losses[0], last_loss=losses[-1])

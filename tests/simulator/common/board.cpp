@@ -63,6 +63,10 @@ bool Board::Attach() {
     return false;
   }
   state_ = state;
+  for (int gpu = 0; gpu < state->gpu_count; ++gpu) {
+    const uint64_t usual = std::min<uint64_t>(14 << 20, state->gpus[gpu].capacity / 256);
+    unowned_[gpu] = NumberSetting("CUDASIM_UNOWNED_BYTES", usual);
+  }
   return true;
 }
 
@@ -81,10 +85,10 @@ Descriptor Board::OpenDevice(const std::string& name) const {
   return Descriptor(open((folder_ + "/" + name).c_str(), flags));
 }
 
-bool Board::IsControlFile(int fd) const {
-  struct stat opened, control;
-  return fstat(fd, &opened) == 0 && stat((folder_ + "/nvidiactl").c_str(), &control) == 0 &&
-         opened.st_dev == control.st_dev && opened.st_ino == control.st_ino;
+bool Board::IsDevice(int fd, const std::string& name) const {
+  struct stat opened, device;
+  return fstat(fd, &opened) == 0 && stat((folder_ + "/" + name).c_str(), &device) == 0 &&
+         opened.st_dev == device.st_dev && opened.st_ino == device.st_ino;
 }
 
 int Board::Claim(int control) const {
@@ -112,7 +116,7 @@ bool Board::Locked(const std::string& name, int slot) const {
 bool Board::Alive(int slot) const {
   if (Locked("nvidiactl", slot) || Locked("nvidia-uvm", slot)) return true;
   for (int gpu = 0; gpu < state_->gpu_count; ++gpu) {
-    if (Locked("nvidia" + std::to_string(gpu), slot)) return true;
+    if (Locked(GpuFile(gpu), slot)) return true;
   }
   return false;
 }
@@ -148,7 +152,7 @@ void Board::ForEachCharge(int gpu, Visitor visit) const {
   std::set<uint64_t> seen;
   for (int slot = 0; slot < state_->clients_end; ++slot) {
     const Client& client = state_->clients[slot];
-    const uint64_t bytes = client.bytes[gpu];
+    const uint64_t bytes = client.bytes[gpu] + client.contexts[gpu] * client.context_bytes[gpu];
     if (bytes || client.contexts[gpu]) visit(client.pid, bytes);
     for (int i = 0; i < client.shares_end; ++i) {
       const Share& share = client.shares[i];
@@ -159,7 +163,7 @@ void Board::ForEachCharge(int gpu, Visitor visit) const {
 }
 
 uint64_t Board::Used(int gpu) const {
-  uint64_t used = 0;
+  uint64_t used = unowned_[gpu];
   ForEachCharge(gpu, [&](int, uint64_t bytes) { used += bytes; });
   return used;
 }

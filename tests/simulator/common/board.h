@@ -34,6 +34,8 @@ class Descriptor {
   int fd_;
 };
 
+inline std::string GpuFile(int gpu) { return "nvidia" + std::to_string(gpu); }
+
 class Board {
  public:
   // Maps the state in $CUDASIM_DIR. No descriptor of it is kept.
@@ -43,7 +45,7 @@ class Board {
 
   // Opens a device file as the real libraries do, through open().
   Descriptor OpenDevice(const std::string& name) const;
-  bool IsControlFile(int fd) const;
+  bool IsDevice(int fd, const std::string& name) const;
 
   // Takes a slot that lives as long as the description of `control`. Gives -1 if all are taken.
   int Claim(int control) const;
@@ -54,7 +56,7 @@ class Board {
   void Sweep(int control) const;
 
   // These two count a client that is gone until the next sweep. They make no system call.
-  uint64_t Used(int gpu) const;
+  uint64_t Used(int gpu) const;  // With the memory that no process owns.
   std::map<int, uint64_t> UsedByPid(int gpu) const;
 
  private:
@@ -65,6 +67,7 @@ class Board {
 
   std::string folder_;
   State* state_ = nullptr;
+  uint64_t unowned_[kMaxGpus] = {};
 };
 
 }  // namespace cudasim

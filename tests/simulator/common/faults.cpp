@@ -70,6 +70,21 @@ void Crash() {
   *static_cast<volatile char*>(page) = 0;
 }
 
+void WriteTrace(const char* name, unsigned long long number) {
+  static const auto* path = new std::string(Setting("CUDASIM_TRACE"));
+  if (path->empty()) return;
+  // Opened for each line, so that tracing adds no descriptor to the program.
+  const int saved_errno = errno;
+  const int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC;
+  if (const int fd = syscall(SYS_openat, AT_FDCWD, path->c_str(), flags, 0666); fd >= 0) {
+    char line[128];
+    const int length = std::snprintf(line, sizeof line, "%d %s %llu\n", getpid(), name, number);
+    syscall(SYS_write, fd, line, length);
+    syscall(SYS_close, fd);
+  }
+  errno = saved_errno;
+}
+
 }  // namespace
 
 std::string_view BaseName(std::string_view name) { return name.substr(0, name.find('_')); }
@@ -90,19 +105,10 @@ int Inject(const char* name, int gpu) {
 }
 
 int Trace(const char* name, int result) {
-  static const auto* path = new std::string(Setting("CUDASIM_TRACE"));
-  if (path->empty()) return result;
-  // Opened for each line, so that tracing adds no descriptor to the program.
-  const int saved_errno = errno;
-  const int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC;
-  if (const int fd = syscall(SYS_openat, AT_FDCWD, path->c_str(), flags, 0666); fd >= 0) {
-    char line[128];
-    const int length = std::snprintf(line, sizeof line, "%d %s %d\n", getpid(), name, result);
-    syscall(SYS_write, fd, line, length);
-    syscall(SYS_close, fd);
-  }
-  errno = saved_errno;
+  WriteTrace(name, result);
   return result;
 }
+
+void TraceRequest(uint64_t bytes) { WriteTrace("asked", bytes); }
 
 }  // namespace cudasim

@@ -1,6 +1,7 @@
 // CUDASIM_FAULTS and CUDASIM_TRACE. Both are read at the first call.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace cudasim {
@@ -15,5 +16,8 @@ int Inject(const char* name, int gpu);
 
 // Records a finished call, and gives `result` back.
 int Trace(const char* name, int result);
+
+// Records that the call under way asks for this much device memory.
+void TraceRequest(uint64_t bytes);
 
 }  // namespace cudasim

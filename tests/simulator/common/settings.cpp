@@ -22,4 +22,9 @@ std::vector<std::string> ListSetting(const char* name) {
 
 uint64_t Number(const std::string& text) { return std::strtoull(text.c_str(), nullptr, 10); }
 
+uint64_t NumberSetting(const char* name, uint64_t otherwise) {
+  const std::string text = Setting(name);
+  return text.empty() ? otherwise : Number(text);
+}
+
 }  // namespace cudasim

@@ -11,5 +11,6 @@ namespace cudasim {
 std::string Setting(const char* name);
 std::vector<std::string> ListSetting(const char* name);
 uint64_t Number(const std::string& text);
+uint64_t NumberSetting(const char* name, uint64_t otherwise);
 
 }  // namespace cudasim

@@ -41,6 +41,7 @@ struct Client {
   std::atomic<int32_t> shares_end;
   std::atomic<uint64_t> bytes[kMaxGpus];
   std::atomic<uint32_t> contexts[kMaxGpus];
+  uint64_t context_bytes[kMaxGpus];  // What each of those contexts takes.
   Share shares[kMaxShares];
 };
 
@@ -54,7 +55,7 @@ struct State {
   Client clients[kMaxClients];
 };
 
-static_assert(sizeof(Gpu) == 40 && sizeof(Share) == 24 && sizeof(Client) == 6344);
+static_assert(sizeof(Gpu) == 40 && sizeof(Share) == 24 && sizeof(Client) == 6472);
 static_assert(offsetof(State, gpus) == 32 && offsetof(State, clients) == 672);
 
 }  // namespace cudasim

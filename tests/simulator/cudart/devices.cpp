@@ -1,36 +1,9 @@
 // Devices, and the primary context that the runtime keeps for each.
-#include <cstddef>
 #include <mutex>
 
 #include "cudart/runtime.h"
 
 namespace cudasim {
-
-// The parts of CUDA 12's cudaDeviceProp that PyTorch reads.
-struct DeviceProperties {
-  char name[256];
-  CUuuid uuid;
-  char unused1[16];
-  size_t total_memory;
-  size_t shared_memory_per_block;
-  int registers_per_block;
-  int warp_size;
-  size_t pitch;
-  int threads_per_block;
-  int block_size[3];
-  int grid_size[3];
-  char unused2[12];
-  int major;
-  int minor;
-  char unused3[20];
-  int multiprocessors;
-  char unused4[192];
-  int pci_bus;
-  char unused5[36];
-  int threads_per_multiprocessor;
-  char unused6[404];
-};
-static_assert(sizeof(DeviceProperties) == 1032);
 
 namespace {
 
@@ -67,31 +40,6 @@ CUresult ResetDevice() {
   return DRIVER(cuCtxSetCurrent)(nullptr);
 }
 
-CUresult GetProperties(DeviceProperties* out, int device) {
-  const auto attribute = [&](CUdevice_attribute which) {
-    int value = 0;
-    DRIVER(cuDeviceGetAttribute)(&value, which, device);
-    return value;
-  };
-  *out = {};
-  out->shared_memory_per_block = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
-  out->warp_size = attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE);
-  out->threads_per_block = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-  for (int axis = 0; axis < 3; ++axis) {
-    out->block_size[axis] =
-        attribute(CUdevice_attribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis));
-    out->grid_size[axis] = attribute(CUdevice_attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis));
-  }
-  out->major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-  out->minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  out->multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  out->pci_bus = attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID);
-  out->threads_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
-  DRIVER(cuDeviceGetName)(out->name, sizeof out->name, device);
-  DRIVER(cuDeviceGetUuid)(&out->uuid, device);
-  return DRIVER(cuDeviceTotalMem)(&out->total_memory, device);
-}
-
 }  // namespace
 
 CUresult EnterContext() {
@@ -109,8 +57,6 @@ RUNTIME_WITH_DRIVER(cudaGetDeviceCount, (int* out), DRIVER(cuDeviceGetCount)(out
 RUNTIME_WITH_DRIVER(cudaGetDevice, (int* out), GetDevice(out))
 RUNTIME_WITH_DRIVER(cudaSetDevice, (int device), SetDevice(device))
 RUNTIME_WITH_DRIVER(cudaDeviceReset, (), ResetDevice())
-RUNTIME_WITH_DRIVER(cudaGetDeviceProperties_v2, (DeviceProperties * out, int device),
-                    GetProperties(out, device))
 RUNTIME_WITH_DRIVER(cudaDeviceGetAttribute, (int* out, CUdevice_attribute which, int device),
                     DRIVER(cuDeviceGetAttribute)(out, which, device))
 RUNTIME_WITH_DRIVER(cudaDeviceGetPCIBusId, (char* out, int length, int device),
@@ -118,6 +64,4 @@ RUNTIME_WITH_DRIVER(cudaDeviceGetPCIBusId, (char* out, int length, int device),
 RUNTIME_WITH_DRIVER(cudaDeviceCanAccessPeer, (int* out, int device, int peer),
                     DRIVER(cuDeviceCanAccessPeer)(out, device, peer))
 RUNTIME_WITH_CONTEXT(cudaDeviceSynchronize, (), DRIVER(cuCtxSynchronize)())
-RUNTIME_UNSUPPORTED(cudaDeviceEnablePeerAccess)
-RUNTIME_UNSUPPORTED(cudaProfilerStart)
-RUNTIME_UNSUPPORTED(cudaProfilerStop)
+RUNTIME_WITH_DRIVER(cudaSetDeviceFlags, (), CUDA_SUCCESS)

@@ -15,6 +15,16 @@ struct LaunchShape {
   CUstream stream;
 };
 
+// cudaFuncAttributes.
+struct FunctionAttributes {
+  size_t bytes[3] = {};
+  int threads_per_block = 1024;
+  int registers = 32;
+  int ptx_version = 80;
+  int binary_version = 80;
+  int rest[26] = {};
+};
+
 namespace {
 
 thread_local LaunchShape pending_launch;
@@ -23,11 +33,6 @@ CUresult Launch(CUfunction kernel, const LaunchShape& shape, void** arguments) {
   const auto& [grid, block, shared_bytes, stream] = shape;
   return DRIVER(cuLaunchKernel)(kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z,
                                 shared_bytes, stream, arguments, nullptr);
-}
-
-CUresult OneBlock(int* blocks) {
-  *blocks = 1;
-  return CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -42,9 +47,14 @@ RUNTIME_WITH_CONTEXT(cudaLaunchKernel,
 RUNTIME_WITH_CONTEXT(cudaLaunchKernelExC,
                      (const LaunchShape* shape, CUfunction kernel, void** arguments),
                      Launch(kernel, *shape, arguments))
-RUNTIME_WITH_CONTEXT(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, (int* blocks),
-                     OneBlock(blocks))
-RUNTIME_UNSUPPORTED(cudaFuncGetAttributes)
+RUNTIME_WITH_CONTEXT(cudaLaunchCooperativeKernel,
+                     (CUfunction kernel, Extent grid, Extent block, void** arguments,
+                      size_t shared_bytes, CUstream stream),
+                     Launch(kernel, {grid, block, shared_bytes, stream}, arguments))
+RUNTIME_WITH_CONTEXT(cudaOccupancyMaxActiveBlocksPerMultiprocessor, (int* out), Answer(out, 1))
+RUNTIME_WITH_CONTEXT(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, (int* out),
+                     Answer(out, 1))
+RUNTIME_WITH_CONTEXT(cudaFuncGetAttributes, (FunctionAttributes * out), Answer(out, {}))
 
 extern "C" {
 
@@ -56,6 +66,8 @@ void __cudaUnregisterFatBinary() {}
 void __cudaRegisterFunction() {}
 void __cudaRegisterVar() {}
 char __cudaInitModule() { return 1; }
+CUresult __cudaGetKernel(CUfunction* out, CUfunction stub) { return Answer(out, stub); }
+[[gnu::alias("cudaLaunchKernel")]] decltype(cudaLaunchKernel) __cudaLaunchKernel;
 
 unsigned __cudaPushCallConfiguration(Extent grid, Extent block, size_t shared_bytes,
                                      CUstream stream) {

@@ -28,6 +28,16 @@ CUresult GetPointerAttributes(PointerAttributes* out, CUdeviceptr address) {
   return DRIVER(cuPointerGetAttributes)(4, asked, answers, address);
 }
 
+// Rows lie `pitch` bytes apart.
+CUresult CopyRows(CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pitch,
+                  size_t width, size_t height, CUstream stream) {
+  CUresult result = CUDA_SUCCESS;
+  for (size_t row = 0; row < height && !result; ++row) {
+    result = DRIVER(cuMemcpyAsync)(to + row * to_pitch, from + row * from_pitch, width, stream);
+  }
+  return result;
+}
+
 }  // namespace
 }  // namespace cudasim
 
@@ -45,6 +55,8 @@ RUNTIME_WITH_CONTEXT(cudaPointerGetAttributes, (PointerAttributes * out, CUdevic
 
 RUNTIME_WITH_CONTEXT(cudaHostAlloc, (void** out, size_t bytes, unsigned flags),
                      DRIVER(cuMemHostAlloc)(out, bytes, flags))
+RUNTIME_WITH_CONTEXT(cudaMallocHost, (void** out, size_t bytes),
+                     DRIVER(cuMemHostAlloc)(out, bytes, 0))
 RUNTIME_WITH_CONTEXT(cudaFreeHost, (void* memory), DRIVER(cuMemFreeHost)(memory))
 RUNTIME_WITH_CONTEXT(cudaHostRegister, (void* memory, size_t bytes, unsigned flags),
                      DRIVER(cuMemHostRegister)(memory, bytes, flags))
@@ -84,10 +96,11 @@ RUNTIME_WITH_CONTEXT(cudaMemcpyAsync,
 RUNTIME_WITH_CONTEXT(cudaMemcpyPeerAsync,
                      (CUdeviceptr to, int, CUdeviceptr from, int, size_t bytes, CUstream stream),
                      DRIVER(cuMemcpyAsync)(to, from, bytes, stream))
+RUNTIME_WITH_CONTEXT(cudaMemcpy2DAsync,
+                     (CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pitch,
+                      size_t width, size_t height, int, CUstream stream),
+                     CopyRows(to, to_pitch, from, from_pitch, width, height, stream))
 RUNTIME_WITH_CONTEXT(cudaMemset, (CUdeviceptr to, int value, size_t bytes),
                      DRIVER(cuMemsetD8)(to, value, bytes))
 RUNTIME_WITH_CONTEXT(cudaMemsetAsync, (CUdeviceptr to, int value, size_t bytes, CUstream stream),
                      DRIVER(cuMemsetD8Async)(to, value, bytes, stream))
-RUNTIME_UNSUPPORTED(cudaMemcpy2DAsync)
-RUNTIME_UNSUPPORTED(cudaMemcpyToSymbol)
-RUNTIME_UNSUPPORTED(cudaGetSymbolAddress)

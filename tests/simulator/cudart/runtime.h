@@ -1,14 +1,16 @@
 // The simulated runtime's way to the driver.
 //
-// The runtime's handles, flags and error numbers equal the driver's wherever we use them, so it is
-// written with the types of cuda.h and needs no header of CUDA 12.
+// It is built once for each CUDASIM_MAJOR, 12 and 13. Its handles, flags and error numbers equal
+// the driver's wherever we use them, so it is written with the types of cuda.h.
 #pragma once
 
 #include <cuda.h>
 
 namespace cudasim {
 
-constexpr int kRuntimeVersion = 12080;
+constexpr int kRuntimeVersion = CUDASIM_MAJOR == 12 ? 12080 : 13020;
+// The driver's functions have the signatures that we call them with in this version.
+constexpr int kSignatureVersion = 12080;
 
 CUresult GetProcAddress(const char* name, void** out, int version, cuuint64_t flags,
                         CUdriverProcAddressQueryResult* status);
@@ -23,7 +25,7 @@ CUresult Remember(CUresult result);
 template <typename Function>
 struct DriverFunction {
   explicit DriverFunction(const char* name) {
-    GetProcAddress(name, &address, kRuntimeVersion, 0, nullptr);
+    GetProcAddress(name, &address, kSignatureVersion, 0, nullptr);
   }
 
   template <typename... Arguments>
@@ -34,6 +36,12 @@ struct DriverFunction {
 
   void* address = nullptr;
 };
+
+template <typename Out, typename Value = Out>
+CUresult Answer(Out* out, const Value& value) {
+  *out = value;
+  return CUDA_SUCCESS;
+}
 
 template <typename Body>
 CUresult After(CUresult preparation, Body body) {
@@ -59,6 +67,9 @@ CUresult After(CUresult preparation, Body body) {
     return cudasim::After(cudasim::EnterContext(), [&] { return result; }); \
   }
 
-// For names that must exist for PyTorch to load.
-#define RUNTIME_UNSUPPORTED(name) \
-  extern "C" CUresult name() { return cudasim::Remember(CUDA_ERROR_NOT_SUPPORTED); }
+// CUDA 13 dropped the suffix "_v2" from the runtime's names.
+#if CUDASIM_MAJOR == 12
+#define RUNTIME_V2(name) name##_v2
+#else
+#define RUNTIME_V2(name) name
+#endif

@@ -13,11 +13,6 @@ CUresult GetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64
   return DRIVER(cuStreamIsCapturing)(stream, status);
 }
 
-CUresult CountNodes(size_t* count) {
-  *count = 0;
-  return CUDA_SUCCESS;
-}
-
 }  // namespace
 }  // namespace cudasim
 
@@ -37,9 +32,16 @@ RUNTIME_WITH_CONTEXT(cudaStreamQuery, (CUstream stream), DRIVER(cuStreamQuery)(s
 RUNTIME_WITH_CONTEXT(cudaStreamSynchronize, (CUstream stream), DRIVER(cuStreamSynchronize)(stream))
 RUNTIME_WITH_CONTEXT(cudaStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags),
                      DRIVER(cuStreamWaitEvent)(stream, event, flags))
-RUNTIME_UNSUPPORTED(cudaStreamAddCallback)
-RUNTIME_UNSUPPORTED(cudaLaunchHostFunc)
+RUNTIME_WITH_CONTEXT(cudaStreamGetFlags, (CUstream stream, unsigned* out),
+                     DRIVER(cuStreamGetFlags)(stream, out))
+RUNTIME_WITH_CONTEXT(cudaLaunchHostFunc, (CUstream stream, CUhostFn function, void* data),
+                     DRIVER(cuLaunchHostFunc)(stream, function, data))
+RUNTIME_WITH_CONTEXT(cudaStreamAddCallback,
+                     (CUstream stream, CUstreamCallback function, void* data, unsigned flags),
+                     DRIVER(cuStreamAddCallback)(stream, function, data, flags))
 
+RUNTIME_WITH_CONTEXT(cudaEventElapsedTime, (float* out, CUevent start, CUevent end),
+                     DRIVER(cuEventElapsedTime)(out, start, end))
 RUNTIME_WITH_CONTEXT(cudaEventCreate, (CUevent * out), DRIVER(cuEventCreate)(out, 0))
 RUNTIME_WITH_CONTEXT(cudaEventCreateWithFlags, (CUevent * out, unsigned flags),
                      DRIVER(cuEventCreate)(out, flags))
@@ -50,9 +52,6 @@ RUNTIME_WITH_CONTEXT(cudaEventRecord, (CUevent event, CUstream stream),
                      DRIVER(cuEventRecord)(event, stream))
 RUNTIME_WITH_CONTEXT(cudaEventRecordWithFlags, (CUevent event, CUstream stream, unsigned),
                      DRIVER(cuEventRecord)(event, stream))
-RUNTIME_UNSUPPORTED(cudaEventElapsedTime)
-RUNTIME_UNSUPPORTED(cudaIpcGetEventHandle)
-RUNTIME_UNSUPPORTED(cudaIpcOpenEventHandle)
 
 RUNTIME_WITH_CONTEXT(cudaThreadExchangeStreamCaptureMode, (CUstreamCaptureMode * mode),
                      DRIVER(cuThreadExchangeStreamCaptureMode)(mode))
@@ -62,11 +61,19 @@ RUNTIME_WITH_CONTEXT(cudaStreamEndCapture, (CUstream stream, CUgraph* out),
                      DRIVER(cuStreamEndCapture)(stream, out))
 RUNTIME_WITH_CONTEXT(cudaStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus* out),
                      DRIVER(cuStreamIsCapturing)(stream, out))
+#if CUDASIM_MAJOR == 13
+RUNTIME_WITH_CONTEXT(cudaStreamGetCaptureInfo,
+                     (CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                      CUgraph* graph, const CUgraphNode**, const CUgraphEdgeData**, size_t* count),
+                     GetCaptureInfo(stream, status, id, graph, count))
+#else
 RUNTIME_WITH_CONTEXT(cudaStreamGetCaptureInfo_v2,
                      (CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
                       CUgraph* graph, const CUgraphNode**, size_t* count),
                      GetCaptureInfo(stream, status, id, graph, count))
-RUNTIME_WITH_CONTEXT(cudaGraphGetNodes, (CUgraph, CUgraphNode*, size_t* count), CountNodes(count))
+#endif
+// PyTorch warns of a graph with no node.
+RUNTIME_WITH_CONTEXT(cudaGraphGetNodes, (CUgraph, CUgraphNode*, size_t* count), Answer(count, 1))
 RUNTIME_WITH_CONTEXT(cudaGraphInstantiate, (CUgraphExec * out, CUgraph graph, cuuint64_t flags),
                      DRIVER(cuGraphInstantiateWithFlags)(out, graph, flags))
 RUNTIME_WITH_CONTEXT(cudaGraphInstantiateWithFlags,
@@ -76,5 +83,3 @@ RUNTIME_WITH_CONTEXT(cudaGraphLaunch, (CUgraphExec graph, CUstream stream),
                      DRIVER(cuGraphLaunch)(graph, stream))
 RUNTIME_WITH_CONTEXT(cudaGraphDestroy, (CUgraph graph), DRIVER(cuGraphDestroy)(graph))
 RUNTIME_WITH_CONTEXT(cudaGraphExecDestroy, (CUgraphExec graph), DRIVER(cuGraphExecDestroy)(graph))
-RUNTIME_UNSUPPORTED(cudaGraphDebugDotPrint)
-RUNTIME_UNSUPPORTED(cudaGraphNodeGetDependencies)

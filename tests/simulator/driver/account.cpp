@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "common/faults.h"
 #include "common/settings.h"
 
 namespace cudasim {
@@ -9,6 +10,8 @@ namespace {
 
 // An exported descriptor names its slot by its file position, which travels with it.
 constexpr off_t kExportPosition = 1 << 20;
+// What a context maps of its GPU's file. Nothing reads it: it is there to be inherited.
+constexpr size_t kContextMapping = 2 << 20;
 
 CUresult AddShare(Client& client, const Charge& charge, int creator) {
   for (int i = 0; i < kMaxShares; ++i) {
@@ -49,7 +52,10 @@ CUresult Account::Open() {
   slot_ = slot;
   control_ = std::move(control);
   uvm_ = std::move(uvm);
-  context_bytes_ = Number(Setting("CUDASIM_CONTEXT_BYTES"));
+  for (int gpu = 0; gpu < board_.state().gpu_count; ++gpu) {
+    const uint64_t usual = std::min<uint64_t>(416 << 20, board_.state().gpus[gpu].capacity / 64);
+    client().context_bytes[gpu] = NumberSetting("CUDASIM_CONTEXT_BYTES", usual);
+  }
   return CUDA_SUCCESS;
 }
 
@@ -78,21 +84,30 @@ CUresult Account::CheckConditions(int gpu) const {
 
 CUresult Account::AddContext(int gpu) {
   if (!gpus_[gpu]) {
-    gpus_[gpu] = board_.OpenDevice("nvidia" + std::to_string(gpu));
+    gpus_[gpu] = board_.OpenDevice(GpuFile(gpu));
     if (!gpus_[gpu]) return CUDA_ERROR_INVALID_DEVICE;
     Board::Tie(gpus_[gpu].get(), slot_);
   }
-  // Counted before the check, so that two processes cannot both win an exclusive GPU.
-  ++client().contexts[gpu];
+  // Counted before the checks, so that two processes cannot both win an exclusive or a full GPU.
+  const bool first = client().contexts[gpu]++ == 0;
   CUresult error = CheckConditions(gpu);
-  if (!error) error = Take({gpu, context_bytes_});
+  if (!error && Overfull(gpu)) error = CUDA_ERROR_OUT_OF_MEMORY;
+  if (!error && first) {
+    mappings_[gpu] = mmap(nullptr, kContextMapping, PROT_READ, MAP_SHARED, gpus_[gpu].get(), 0);
+    if (mappings_[gpu] == MAP_FAILED) error = CUDA_ERROR_OUT_OF_MEMORY;
+  }
   if (error) --client().contexts[gpu];
   return error;
 }
 
 void Account::RemoveContext(int gpu) {
-  Return({gpu, context_bytes_});
-  --client().contexts[gpu];
+  if (--client().contexts[gpu] == 0) munmap(mappings_[gpu], kContextMapping);
+}
+
+bool Account::Overfull(int gpu) const {
+  const uint64_t capacity = board_.state().gpus[gpu].capacity;
+  if (board_.Used(gpu) > capacity) board_.Sweep(control_.get());
+  return board_.Used(gpu) > capacity;
 }
 
 // Charges first and checks after, so that racing processes cannot overfill the GPU. The check
@@ -107,6 +122,7 @@ bool Account::TryTake(const Charge& charge) {
 }
 
 CUresult Account::Take(const Charge& charge) {
+  TraceRequest(charge.bytes);
   if (charge.bytes == 0 || TryTake(charge)) return CUDA_SUCCESS;
   while (FreeBytes(charge.gpu) >= charge.bytes) {
     if (TryTake(charge)) return CUDA_SUCCESS;
@@ -154,7 +170,7 @@ CUresult Account::ExportToDescriptor(Charge& charge, int& fd) {
 }
 
 CUresult Account::ImportFromDescriptor(int fd, Charge& charge) {
-  if (!board_.IsControlFile(fd)) return CUDA_ERROR_INVALID_VALUE;
+  if (!board_.IsDevice(fd, "nvidiactl")) return CUDA_ERROR_INVALID_VALUE;
   const off_t slot = lseek(fd, 0, SEEK_CUR) - kExportPosition;
   if (slot < 0 || slot >= kMaxClients) return CUDA_ERROR_INVALID_VALUE;
   return Import(board_.state().clients[slot].shares[0].id, charge);

@@ -35,6 +35,7 @@ class Account {
  private:
   Client& client() const { return board_.state().clients[slot_]; }
   bool TryTake(const Charge& charge);
+  bool Overfull(int gpu) const;
   CUresult CheckConditions(int gpu) const;
 
   Board board_;
@@ -42,7 +43,7 @@ class Account {
   Descriptor control_;
   Descriptor uvm_;
   Descriptor gpus_[kMaxGpus];
-  uint64_t context_bytes_ = 0;
+  void* mappings_[kMaxGpus] = {};
 };
 
 }  // namespace cudasim

@@ -25,12 +25,15 @@ class AddressSpace {
 
   void Return(uint64_t address, uint64_t bytes) { freed_[SizeClass(bytes)].push_back(address); }
 
+  bool Has(uint64_t address) const { return address >= kStart && address < end_; }
+
   static constexpr uint64_t kLargest = uint64_t{1} << 44;
 
  private:
   static int SizeClass(uint64_t bytes) { return std::bit_width((bytes - 1) | 511); }
 
-  uint64_t end_ = uint64_t{1} << 44;  // Far from where Linux puts host memory.
+  static constexpr uint64_t kStart = uint64_t{1} << 44;  // Far from where Linux puts host memory.
+  uint64_t end_ = kStart;
   std::vector<uint64_t> freed_[64];
 };
 

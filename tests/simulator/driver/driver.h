@@ -10,6 +10,7 @@
 
 #include "driver/account.h"
 #include "driver/address_space.h"
+#include "driver/contents.h"
 
 namespace cudasim {
 
@@ -86,6 +87,7 @@ struct Driver {
   std::mutex mutex;
   Account account;
   AddressSpace addresses;
+  Contents contents;
   std::vector<Device> devices;  // By ordinal. Its size and GPUs are fixed by cuInit.
   std::map<CUcontext, Context> contexts;
   std::set<CUcontext> greens;
@@ -150,6 +152,7 @@ int GpuOf(CUcontext context);
 
 // memory.cpp
 CUdeviceptr AddDeviceAllocation(const Allocation& allocation);
+CUresult AddManagedAllocation(CUdeviceptr* out, Allocation allocation);
 Allocations::iterator Release(Allocations::iterator allocation);
 CUresult FreeDeviceMemory(CUdeviceptr address);
 
@@ -161,6 +164,8 @@ void ReturnToPool(CUmemoryPool pool, uint64_t bytes);
 CUresult ResolveStream(CUstream& stream);
 CUcontext ContextOf(CUstream resolved);
 CUresult CheckCapture(CUstream resolved, bool& capturing);
+// Whether the stream takes work now.
+CUresult Enqueue(CUstream resolved);
 // For calls that are unsafe in capture: invalidates the captures that forbid them.
 CUresult ForbidInCapture();
 CUresult SynchronizeContext(CUcontext context);

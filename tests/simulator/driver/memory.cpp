@@ -1,6 +1,8 @@
 // Plain, pitched and managed device memory, and questions about pointers.
 #include <sys/mman.h>
 
+#include <optional>
+
 #include "driver/entry.h"
 
 namespace cudasim {
@@ -16,10 +18,20 @@ CUresult AllocateDevice(CUdeviceptr* out, uint64_t bytes) {
 // The 32-bit functions work only in a context of their own era, which we never make.
 CUresult RefuseLegacy() { return CUDA_ERROR_INVALID_CONTEXT; }
 
+// A mapping of cuMemCreate's memory is described as an allocation too.
+std::optional<std::pair<CUdeviceptr, Allocation>> Containing(CUdeviceptr address) {
+  const auto allocation = FindRange(driver().allocations, address);
+  if (allocation != driver().allocations.end()) return *allocation;
+  const auto mapping = FindRange(driver().mappings, address);
+  if (mapping == driver().mappings.end()) return std::nullopt;
+  const Charge& charge = driver().physicals.at(mapping->second.handle).charge;
+  return {{mapping->first, {Kind::kDevice, mapping->second.bytes, nullptr, charge}}};
+}
+
 CUresult DescribePointer(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
-  const auto found = FindRange(driver().allocations, address);
-  if (!out || found == driver().allocations.end()) return CUDA_ERROR_INVALID_VALUE;
-  const Allocation& allocation = found->second;
+  const auto found = Containing(address);
+  if (!out || !found) return CUDA_ERROR_INVALID_VALUE;
+  const auto& [start, allocation] = *found;
   const bool on_host = allocation.kind == Kind::kPinned || allocation.kind == Kind::kRegistered;
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
@@ -34,8 +46,7 @@ CUresult DescribePointer(void* out, CUpointer_attribute attribute, CUdeviceptr a
       return Give(static_cast<unsigned*>(out), allocation.kind == Kind::kManaged);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       return Give(static_cast<int*>(out), OrdinalOf(allocation.charge.gpu));
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return Give(static_cast<CUdeviceptr*>(out), found->first);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return Give(static_cast<CUdeviceptr*>(out), start);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return Give(static_cast<size_t*>(out), allocation.bytes);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
       return Give(static_cast<CUmemoryPool*>(out), allocation.pool);
@@ -51,14 +62,25 @@ CUdeviceptr AddDeviceAllocation(const Allocation& allocation) {
   return address;
 }
 
+CUresult AddManagedAllocation(CUdeviceptr* out, Allocation allocation) {
+  void* memory = mmap(nullptr, allocation.bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  allocation.charge.bytes = allocation.bytes;
+  if (driver().account.Take(allocation.charge))
+    allocation.charge.bytes = 0;  // It stays on the host.
+  driver().allocations[CUdeviceptr(memory)] = allocation;
+  return Give(out, CUdeviceptr(memory));
+}
+
 Allocations::iterator Release(Allocations::iterator entry) {
   const auto& [address, allocation] = *entry;
   driver().account.Return(allocation.charge);
   if (allocation.kind == Kind::kPooled) ReturnToPool(allocation.pool, allocation.bytes);
-  if (allocation.kind == Kind::kManaged || allocation.kind == Kind::kPinned ||
-      (allocation.kind == Kind::kPooled && driver().pools.at(allocation.pool).managed)) {
+  if (allocation.kind == Kind::kManaged || allocation.kind == Kind::kPinned) {
     munmap(reinterpret_cast<void*>(address), allocation.bytes);
   } else if (allocation.kind != Kind::kRegistered) {
+    driver().contents.Erase(address, allocation.bytes);
     driver().addresses.Return(address, allocation.bytes);
   }
   return driver().allocations.erase(entry);
@@ -101,17 +123,8 @@ CUresult cuMemAllocManaged(CUdeviceptr* out, size_t bytes, unsigned flags) {
     if (!out || bytes == 0 || (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST)) {
       return CUDA_ERROR_INVALID_VALUE;
     }
-    const Charge charge = {GpuOf(CurrentContext()), bytes};
-    if (CUresult error = driver().account.Take(charge)) return error;
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) {
-      driver().account.Return(charge);
-      return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    *out = CUdeviceptr(memory);
-    driver().allocations[*out] = {Kind::kManaged, bytes, CurrentContext(), charge};
-    return CUDA_SUCCESS;
+    return AddManagedAllocation(
+        out, {Kind::kManaged, bytes, CurrentContext(), {GpuOf(CurrentContext())}});
   });
 }
 

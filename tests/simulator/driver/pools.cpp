@@ -1,6 +1,4 @@
 // Stream-ordered memory. Streams are always idle, so a free takes effect at once.
-#include <sys/mman.h>
-
 #include "driver/entry.h"
 
 namespace cudasim {
@@ -49,6 +47,8 @@ CUresult AllocateFromPool(CUdeviceptr* out, uint64_t bytes, CUmemoryPool handle,
   bool capturing;
   if (CUresult error = CheckCapture(stream, capturing)) return error;
   if (capturing) return Give(out, AddDeviceAllocation({Kind::kGraph, bytes, nullptr, {pool->gpu}}));
+  if (pool->managed)
+    return AddManagedAllocation(out, {Kind::kManaged, bytes, nullptr, {pool->gpu}, handle});
   const uint64_t reserved = std::max(pool->reserved, pool->used + bytes);
   if (!pool->on_host) {
     if (CUresult error = driver().account.Take({pool->gpu, reserved - pool->reserved}))
@@ -58,16 +58,7 @@ CUresult AllocateFromPool(CUdeviceptr* out, uint64_t bytes, CUmemoryPool handle,
   pool->used += bytes;
   pool->reserved_high = std::max(pool->reserved_high, pool->reserved);
   pool->used_high = std::max(pool->used_high, pool->used);
-  const Allocation allocation = {Kind::kPooled, bytes, nullptr, {pool->gpu}, handle};
-  if (!pool->managed) return Give(out, AddDeviceAllocation(allocation));
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) {
-    ReturnToPool(handle, bytes);
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  }
-  driver().allocations[CUdeviceptr(memory)] = allocation;
-  return Give(out, CUdeviceptr(memory));
+  return Give(out, AddDeviceAllocation({Kind::kPooled, bytes, nullptr, {pool->gpu}, handle}));
 }
 
 CUresult AllocateOnStream(CUdeviceptr* out, uint64_t bytes, CUstream stream) {

@@ -111,6 +111,11 @@ CUresult CheckCapture(CUstream resolved, bool& capturing) {
   return CUDA_SUCCESS;
 }
 
+CUresult Enqueue(CUstream resolved) {
+  bool capturing;
+  return CheckCapture(resolved, capturing);
+}
+
 // The rules are those that cuda.h gives for cuThreadExchangeStreamCaptureMode.
 CUresult ForbidInCapture() {
   const bool forbidden = InvalidateCaptures([](const Stream& stream) {

@@ -134,6 +134,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
 CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
   return Call(__func__, [&] {
     if (!WhollyMapped(address, bytes)) return CUDA_ERROR_INVALID_VALUE;
+    driver().contents.Erase(address, bytes);
     auto& all = driver().mappings;
     for (auto it = all.find(address); it != all.end() && it->first < address + bytes;
          it = all.erase(it)) {

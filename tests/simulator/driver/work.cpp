@@ -1,12 +1,12 @@
-// Launches, copies, events and graphs. They check their context and stream, and do nothing.
+// Launches, events and graphs. They check their context and stream, and do nothing.
 #include "driver/entry.h"
 
 namespace cudasim {
 namespace {
 
-CUresult Enqueue(CUstream stream) {
-  bool capturing;
-  return CheckCapture(stream, capturing);
+CUresult Launch(CUstream stream) {
+  driver().contents.NoteLaunch();
+  return Enqueue(stream);
 }
 
 CUresult CheckEvent(CUevent event) {
@@ -27,48 +27,66 @@ CUresult DestroyEvent(CUevent event) {
   return driver().events.erase(event) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
+CUresult LaunchAsConfigured(const char* name, const CUlaunchConfig* config) {
+  if (!config) return CUDA_ERROR_INVALID_VALUE;
+  CUstream stream = config->hStream;
+  return CallOnStream(name, stream, [&] { return Launch(stream); });
+}
+
+// Streams are always idle, so the callback runs at once, without the mutex. A graph drops it.
+template <typename Callback>
+CUresult CallBack(const char* name, CUstream stream, Callback callback) {
+  bool capturing = false;
+  const CUresult result =
+      CallOnStream(name, stream, [&] { return CheckCapture(stream, capturing); });
+  if (!result && !capturing) callback();
+  return result;
+}
+
+CUresult ElapsedTime(const char* name, float* milliseconds, CUevent start, CUevent end) {
+  return Call(name, [&] {
+    return CheckEvent(start) || CheckEvent(end) ? CUDA_ERROR_INVALID_HANDLE : Give(milliseconds, 1);
+  });
+}
+
 }  // namespace
 }  // namespace cudasim
 
 using namespace cudasim;
 
-#define CUDASIM_BLOCKING_FUNCTION(name, parameters)                       \
-  CUresult name parameters { return CallOutsideCapture(#name, Succeed); } \
-  CUresult name##_ptds parameters { return CallOutsideCapture(#name "_ptds", Succeed); }
-
-CUDASIM_BLOCKING_FUNCTION(cuMemcpy, (CUdeviceptr, CUdeviceptr, size_t))
-CUDASIM_BLOCKING_FUNCTION(cuMemcpyHtoD_v2, (CUdeviceptr, const void*, size_t))
-CUDASIM_BLOCKING_FUNCTION(cuMemcpyDtoH_v2, (void*, CUdeviceptr, size_t))
-CUDASIM_BLOCKING_FUNCTION(cuMemcpyDtoD_v2, (CUdeviceptr, CUdeviceptr, size_t))
-CUDASIM_BLOCKING_FUNCTION(cuMemsetD8_v2, (CUdeviceptr, unsigned char, size_t))
-CUDASIM_BLOCKING_FUNCTION(cuMemsetD16_v2, (CUdeviceptr, unsigned short, size_t))
-CUDASIM_BLOCKING_FUNCTION(cuMemsetD32_v2, (CUdeviceptr, unsigned, size_t))
-
-CUDASIM_STREAM_FUNCTION(cuMemcpyAsync, (CUdeviceptr, CUdeviceptr, size_t, CUstream stream),
-                        Enqueue(stream))
-CUDASIM_STREAM_FUNCTION(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void*, size_t, CUstream stream),
-                        Enqueue(stream))
-CUDASIM_STREAM_FUNCTION(cuMemcpyDtoHAsync_v2, (void*, CUdeviceptr, size_t, CUstream stream),
-                        Enqueue(stream))
-CUDASIM_STREAM_FUNCTION(cuMemcpyDtoDAsync_v2, (CUdeviceptr, CUdeviceptr, size_t, CUstream stream),
-                        Enqueue(stream))
-CUDASIM_STREAM_FUNCTION(cuMemsetD8Async, (CUdeviceptr, unsigned char, size_t, CUstream stream),
-                        Enqueue(stream))
-CUDASIM_STREAM_FUNCTION(cuMemsetD16Async, (CUdeviceptr, unsigned short, size_t, CUstream stream),
-                        Enqueue(stream))
-CUDASIM_STREAM_FUNCTION(cuMemsetD32Async, (CUdeviceptr, unsigned, size_t, CUstream stream),
-                        Enqueue(stream))
 CUDASIM_STREAM_FUNCTION(cuLaunchKernel,
                         (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                          unsigned, CUstream stream, void**, void**),
-                        Enqueue(stream))
+                        Launch(stream))
+CUDASIM_STREAM_FUNCTION(cuLaunchCooperativeKernel,
+                        (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                         unsigned, CUstream stream, void**),
+                        Launch(stream))
 CUDASIM_STREAM_FUNCTION(cuStreamWriteValue32_v2,
                         (CUstream stream, CUdeviceptr, cuuint32_t, unsigned), Enqueue(stream))
-CUDASIM_STREAM_FUNCTION(cuGraphLaunch, (CUgraphExec, CUstream stream), Enqueue(stream))
+CUDASIM_STREAM_FUNCTION(cuGraphLaunch, (CUgraphExec, CUstream stream), Launch(stream))
 CUDASIM_STREAM_FUNCTION(cuEventRecord, (CUevent event, CUstream stream),
                         EnqueueEvent(event, stream))
 CUDASIM_STREAM_FUNCTION(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned),
                         EnqueueEvent(event, stream))
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction, void**, void**) {
+  return LaunchAsConfigured(__func__, config);
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+  return CallBack(__func__, stream, [&] { function(data); });
+}
+CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback function, void* data, unsigned) {
+  return CallBack(__func__, stream, [&] { function(stream, CUDA_SUCCESS, data); });
+}
+
+CUresult cuEventElapsedTime(float* out, CUevent start, CUevent end) {
+  return ElapsedTime(__func__, out, start, end);
+}
+CUresult cuEventElapsedTime_v2(float* out, CUevent start, CUevent end) {
+  return ElapsedTime(__func__, out, start, end);
+}
 
 CUresult cuEventCreate(CUevent* out, unsigned) {
   return CallInContext(__func__, [&] {

@@ -22,6 +22,9 @@ nvmlReturn_t Start() {
     self.page = mmap(nullptr, 4096, PROT_READ, MAP_SHARED, control.get(), 0);
     if (self.page == MAP_FAILED) return NVML_ERROR_MEMORY;
     self.control = std::move(control);
+    for (int gpu = 0; gpu < self.board.state().gpu_count; ++gpu) {
+      self.gpus.push_back(self.board.OpenDevice(GpuFile(gpu)));
+    }
   }
   ++self.users;
   return NVML_SUCCESS;
@@ -36,7 +39,11 @@ Session& session() {
 
 nvmlReturn_t Session::Check() const {
   if (users == 0) return NVML_ERROR_UNINITIALIZED;
-  return board.IsControlFile(control.get()) && MapsDevice(page) ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
+  for (size_t gpu = 0; gpu < gpus.size(); ++gpu) {
+    if (gpus[gpu] && !board.IsDevice(gpus[gpu].get(), GpuFile(gpu))) return NVML_ERROR_UNKNOWN;
+  }
+  const bool intact = board.IsDevice(control.get(), "nvidiactl") && MapsDevice(page);
+  return intact ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
 }
 
 nvmlReturn_t GiveText(char* out, unsigned length, const std::string& text) {
@@ -66,6 +73,7 @@ nvmlReturn_t nvmlShutdown() {
     if (--self.users == 0) {
       munmap(self.page, 4096);
       self.control = Descriptor();
+      self.gpus.clear();
     }
     return NVML_SUCCESS;
   });

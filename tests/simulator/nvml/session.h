@@ -5,6 +5,7 @@
 #include <nvml.h>
 
 #include <mutex>
+#include <vector>
 
 #include "common/board.h"
 #include "common/faults.h"
@@ -16,9 +17,10 @@ struct Session {
   Board board;
   int users = 0;
   Descriptor control;
+  std::vector<Descriptor> gpus;
   void* page = nullptr;
 
-  // Fails unless we are initialised and still have our own descriptor and page.
+  // Fails unless we are initialised and still have our own descriptors and page.
   nvmlReturn_t Check() const;
 };
 

@@ -104,7 +104,7 @@ def torch_direct_malloc():
 
     torch.empty(1, device="cuda")
     lost, size = ctypes.c_void_p(), ctypes.c_size_t(MIB)
-    ctypes.CDLL("libcudart.so.12").cudaMalloc(ctypes.byref(lost), size)  # torch_direct_malloc
+    ctypes.CDLL("libcudart.so.13").cudaMalloc(ctypes.byref(lost), size)  # torch_direct_malloc
 
 
 def torch_trains():

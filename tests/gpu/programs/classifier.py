@@ -1,4 +1,4 @@
-"""A small PyTorch classifier and its DataLoader, for the checks and the demo."""
+"""A small PyTorch classifier and its DataLoader."""
 
 from __future__ import annotations
 
@@ -27,19 +27,16 @@ class Samples:
         return features, int(features.sum() > 0), f"sample {index} " * 200
 
 
-def train(arithmetic: str, workers: int) -> Iterator[float]:
-    """Yields each step's loss. With `arithmetic` "cpu", the GPU holds copies and runs nothing."""
+def train(workers: int) -> Iterator[float]:
+    """Yields each step's loss."""
     torch.set_num_threads(1)
-    on_gpu = make_model().cuda()
-    model = on_gpu if arithmetic == "cuda" else make_model()
+    model = make_model().cuda()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.2)
     loader = torch.utils.data.DataLoader(
         Samples(), 64, num_workers=workers, multiprocessing_context="fork" if workers else None
     )
     for features, labels, _ in loader:
-        batch = features.cuda(), labels.cuda()
-        inputs, targets = batch if arithmetic == "cuda" else (features, labels)
-        loss = torch.nn.functional.cross_entropy(model(inputs), targets)
+        loss = torch.nn.functional.cross_entropy(model(features.cuda()), labels.cuda())
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

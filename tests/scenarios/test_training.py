@@ -1,0 +1,45 @@
+"""Ordinary training programs, without and with the shim. tests/gpu/checks/frameworks.py judges."""
+
+import pytest
+from lab import FRAMEWORKS_PYTHON, TORCH_PYTHON
+from test_gpu_acceptance import accept
+
+
+def train(lab, name, torch=TORCH_PYTHON):
+    """Returns the bytes that each process reserved."""
+    pythons = {
+        "CUDACLEAN_TEST_TORCH_PYTHON": torch,
+        "CUDACLEAN_TEST_FRAMEWORKS_PYTHON": FRAMEWORKS_PYTHON,
+    }
+    results = accept(lab, "--simulated", "--only", f"frameworks:{name}", **pythons)
+    result = results["frameworks", name]
+    assert result["status"] == "pass", result["detail"]
+    assert result["data"]["ledger"] == result["data"]["reserved"]
+    return result["data"]["reserved"]
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    "name", ["transformer", "DataParallel", "Trainer", "Lightning", "DDP", "CUDA graph"]
+)
+def test_pytorch(lab, name):
+    assert len(train(lab, name)) == (2 if name == "DDP" else 1)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("name", ["torch.compile", "JAX", "TensorFlow", "CuPy"])
+def test_the_other_frameworks(lab, name):
+    assert len(train(lab, name)) == 1
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("name", ["transformer", "DataParallel", "DDP", "CUDA graph"])
+def test_pytorch_for_cuda_12(lab, name):
+    assert len(train(lab, name, torch=FRAMEWORKS_PYTHON)) == (2 if name == "DDP" else 1)
+
+
+@pytest.mark.frameworks
+def test_healthy_cupy_and_jax_loops_pass_the_leak_gate(lab):
+    words = ["--simulated", "--only", "leak_gate:cupy", "--only", "leak_gate:jax.numpy"]
+    results = accept(lab, *words, CUDACLEAN_TEST_FRAMEWORKS_PYTHON=FRAMEWORKS_PYTHON)
+    assert [row["status"] for row in results.values()] == ["pass", "pass"]
