@@ -52,8 +52,8 @@ def healthy(machine: Machine, module: str) -> Result:
         return not_run(module, "not installed")
     _, status, report = checked(machine, program("array_steps", module, python=python))
     findings = "; ".join(finding["message"] for finding in report["findings"]) or "no finding"
-    detail = f"{findings}, {mib(report['cached_bytes'])} in its cache"
-    return verdict(module, status == 0 and report["cached_bytes"] > 0, detail)
+    detail = f"{findings}, a peak of {mib(report['peak_bytes'])}"
+    return verdict(module, status == 0 and report["peak_bytes"] > 0, detail)
 
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
