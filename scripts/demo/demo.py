@@ -15,6 +15,7 @@ from machine import MIB, SIMULATED_GPUS, Machine, NoGpu, clean_up_on_signals
 from results import mib
 
 HERE = Path(__file__).resolve().parent
+MOST_LINES = 25  # of the inspector's; a real model allocates in dozens of places
 
 
 class Demo:
@@ -62,9 +63,9 @@ class Demo:
         print("\n1. Without cudaclean")
         _, seconds = self.train_and_kill(shim=False)
         started = self.next_run_starts(shim=False)
-        self.machine.clear()
-        waited = time.monotonic() - self.killed
-        print(f"  The demo kills those workers: the memory is back after {waited:.1f} s.")
+        if self.machine.clear() and seconds is None:
+            waited = time.monotonic() - self.killed
+            print(f"  The demo kills those workers: the memory is back after {waited:.1f} s.")
         return seconds is None and not started
 
     def with_cudaclean(self) -> bool:
@@ -72,7 +73,9 @@ class Demo:
         job, seconds = self.train_and_kill(shim=True)
         workers = job.living()
         print(f"  $ cudaclean-inspect --pid {job.pid}")
-        print(textwrap.indent(self.machine.inspect("--pid", job.pid), "    "))
+        lines = self.machine.inspect("--pid", job.pid).splitlines()
+        more = [f"({len(lines) - MOST_LINES} more lines)"] * (len(lines) > MOST_LINES)
+        print(textwrap.indent("\n".join(lines[:MOST_LINES] + more), "    "), end="\n\n")
         return self.next_run_starts(shim=True) and seconds is not None and bool(workers)
 
 

@@ -153,11 +153,12 @@ class Machine:
             raise JobError(f"process {job.pid} has no ledger")
         return dict(entries[0])
 
-    def clear(self) -> None:
-        """Ends every job, and takes the memory then in use as the new idle level."""
+    def clear(self) -> bool:
+        """Ends every job, and says whether its memory came back. What stays then counts as idle."""
         self._end_jobs()
-        self.time_until_back(time.monotonic(), 10)
+        back = self.time_until_back(time.monotonic(), 10) is not None
         self.idle = self.used()
+        return back
 
     def _end_jobs(self) -> None:
         while self._jobs:
