@@ -19,7 +19,7 @@ def test_the_streams_and_the_status_are_the_commands(lab):
     command = ["sh", "-c", 'read -r line; echo "$line [$LD_PRELOAD] $CUDACLEAN_DIR"; exit 5']
     job = lab.start([*SCRIPT, "--", *command], TMPDIR=lab.folder, **SETTINGS)
     job.tell("hello")
-    assert job.end() == 5
+    assert job.wait(200) == 5
     (folder,) = lab.folder.glob("cudaclean-simulated-*")
     assert job.output() == f"hello [] {folder}/ledgers\n"
     assert f"--dir {folder}" in job.messages()

@@ -6,36 +6,22 @@
 
 #include <algorithm>
 
-#include "diagnose/gpu_use.h"
+#include "diagnose/gpu_holders.h"
 #include "support/units.h"
 
 namespace cudaclean {
 namespace {
 
 using Status = Attempt::Status;
-using Holders = std::vector<const Holder*>;
 
 // With less than this share left, a resource counts as full: a probe may fit where no job does.
 constexpr uint64_t kFullBelowOneIn = 20;
-constexpr char kUnseen[] = "processes that cannot be seen from here";
 constexpr char kKernelLog[] = "sudo dmesg | grep -E 'NVRM|Xid'";
 
 bool is_full(uint64_t free, uint64_t total) { return free < total / kFullBelowOneIn; }
 
 bool gave(const Attempt& attempt, std::initializer_list<int> errors) {
   return attempt.status == Status::kFailed && std::ranges::count(errors, attempt.error) > 0;
-}
-
-std::vector<int> pids_of(const Holders& holders) {
-  std::vector<int> pids;
-  for (const Holder* holder : holders) pids.push_back(holder->pid());
-  return pids;
-}
-
-std::string name_of(const Holder& holder, uint64_t bytes = 0) {
-  const Task& task = *holder.task;
-  return fmt::format("pid {} ({}, user {}{})", task.stat.pid, task.name, task.user,
-                     bytes > 0 ? ", " + format_size(bytes) : "");
 }
 
 // How nvidia-smi and reap are told which GPU is meant.
@@ -74,7 +60,7 @@ Ailment state_d(const Holder& holder) {
   return {Cause::kStateD,
           fmt::format("{} holds the GPU and is stuck in the kernel (state D{}), where no signal "
                       "will help.",
-                      name_of(holder), channel.size() > 1 ? ", in " + channel : ""),
+                      names_of({{&holder}}), channel.size() > 1 ? ", in " + channel : ""),
           fmt::format("See what it waits for: `sudo cat /proc/{}/stack`. If that is a disk, a "
                       "mount or another process, restore or end that. If it is the NVIDIA driver, "
                       "reset the GPU or reboot.",
@@ -134,27 +120,12 @@ class GpuCase {
  public:
   GpuCase(const Snapshot& snapshot, const std::vector<Holder>& holders, const Trial& trial,
           const GpuCheckup& checkup)
-      : snapshot_(snapshot),
-        trial_(trial),
+      : trial_(trial),
         gpu_(checkup.gpu),
         tried_(checkup.tried.has_value()),
-        any_mig_(std::ranges::any_of(snapshot.nvml.gpus, &NvmlGpu::mig)) {
+        any_mig_(std::ranges::any_of(snapshot.nvml.gpus, &NvmlGpu::mig)),
+        holders_(holders_of(gpu_, snapshot, holders)) {
     if (checkup.tried) attempt_ = checkup.tried->attempt;
-    for (const Holder& holder : holders) {
-      if (!holds_gpu(holder, gpu_)) continue;
-      if (holder.verdict == Verdict::kAbandoned) {
-        abandoned_.push_back(&holder);
-      } else if (has_memory(snapshot, holder)) {
-        others_.push_back(&holder);
-      }
-    }
-    for (Holders* group : {&abandoned_, &others_}) {
-      std::ranges::stable_sort(*group, std::greater(),
-                               [this](const Holder* holder) { return bytes_of(*holder); });
-    }
-    for (const GpuUse& use : gpu_use(snapshot, holders)) {
-      if (use.gpu->index == gpu_.index) use_ = use;
-    }
   }
 
   std::vector<Ailment> ailments() const {
@@ -180,34 +151,9 @@ class GpuCase {
       return {unexplained("NVML lists this GPU but CUDA does not")};
     }
     std::vector<Ailment> all;
-    if (!abandoned_.empty()) all.push_back(abandoned());
+    if (!holders_.abandoned.empty()) all.push_back(abandoned());
     if (auto obstacle = this->obstacle()) all.push_back(*obstacle);
     return all;
-  }
-
-  uint64_t bytes_of(const Holder& holder) const { return bytes_held(snapshot_, holder, gpu_); }
-
-  std::string names_of(const Holders& holders) const {
-    constexpr size_t kShown = 4;
-    if (holders.empty()) return kUnseen;
-    std::string text;
-    for (size_t at = 0; at < std::min(kShown, holders.size()); ++at) {
-      const Holder& holder = *holders[at];
-      text += (at > 0 ? ", " : "") + name_of(holder, holder.inherited ? 0 : bytes_of(holder));
-    }
-    if (holders.size() > kShown) text += fmt::format(" and {} more", holders.size() - kShown);
-    return text;
-  }
-
-  // So that a small job is not blamed for another container's.
-  std::string who_has_the_memory() const {
-    uint64_t known = use_.abandoned_bytes;
-    for (const Holder* holder : others_) {
-      if (bytes_of(*holder) == 0) return names_of(others_);
-      known += bytes_of(*holder);
-    }
-    const bool mostly_unseen = !others_.empty() && known < gpu_.used_bytes / 2;
-    return (mostly_unseen ? fmt::format("{}, and by ", kUnseen) : "") + names_of(others_);
   }
 
   bool known_to_nvml() const { return gpu_.total_bytes > 0; }
@@ -235,9 +181,12 @@ class GpuCase {
   Ailment abandoned() const {
     return {Cause::kAbandoned,
             fmt::format("{} is kept by {}: {}.",
-                        use_.abandoned_bytes > 0 ? capitalized(abandoned_size(use_)) : "This GPU",
-                        counted(abandoned_.size(), "abandoned holder"), names_of(abandoned_)),
-            fmt::format("cudaclean reap --gpu {} --yes", selector(gpu_)), pids_of(abandoned_)};
+                        holders_.use.abandoned_bytes > 0 ? capitalized(abandoned_size(holders_.use))
+                                                         : "This GPU",
+                        counted(holders_.abandoned.size(), "abandoned holder"),
+                        names_of(holders_.abandoned)),
+            fmt::format("cudaclean reap --gpu {} --yes", selector(gpu_)),
+            pids_of(holders_.abandoned)};
   }
 
   // What stands in the way, or will once the abandoned holders are gone.
@@ -271,12 +220,12 @@ class GpuCase {
           "It refuses contexts though its compute mode allows them, which most "
           "likely means a fault.");
     }
-    if (others_.empty() && !abandoned_.empty()) return std::nullopt;
+    if (holders_.others.empty() && !holders_.abandoned.empty()) return std::nullopt;
     return Ailment{Cause::kComputeMode,
                    fmt::format("Its compute mode allows one process, and it is taken by {}.",
-                               names_of(others_)),
+                               names_of(holders_.others)),
                    "Wait for that job or use another GPU. To share this one: " + allow_contexts(),
-                   pids_of(others_)};
+                   pids_of(holders_.others)};
   }
 
   Ailment bar1_full() const {
@@ -288,12 +237,13 @@ class GpuCase {
             fmt::format("Run fewer processes on this GPU, above all those that use GPUDirect. If "
                         "BAR1 stays full with none left: sudo nvidia-smi --gpu-reset -i {}",
                         selector(gpu_)),
-            pids_of(others_)};
+            pids_of(holders_.others)};
   }
 
   std::optional<Ailment> short_of_memory() const {
-    if (!abandoned_.empty() &&
-        (others_.empty() || !is_full(gpu_.free_bytes + use_.abandoned_bytes, gpu_.total_bytes))) {
+    if (!holders_.abandoned.empty() &&
+        (holders_.others.empty() ||
+         !is_full(gpu_.free_bytes + holders_.use.abandoned_bytes, gpu_.total_bytes))) {
       return std::nullopt;
     }
     if (known_to_nvml() && gpu_.used_bytes < gpu_.free_bytes) {
@@ -305,21 +255,18 @@ class GpuCase {
                                       format_size(gpu_.total_bytes))
                         : "Too little memory is free";
     return Ailment{Cause::kHeldByOthers,
-                   fmt::format("{}. It is held by {}.", left, who_has_the_memory()),
+                   fmt::format("{}. It is held by {}.", left, who_has_the_memory(holders_, gpu_)),
                    "Use another GPU, or wait with `cudaclean run --wait-for SIZE -- CMD`. To see "
                    "who has how much: cudaclean-inspect",
-                   pids_of(others_)};
+                   pids_of(holders_.others)};
   }
 
-  const Snapshot& snapshot_;
   const Trial& trial_;
   const NvmlGpu& gpu_;
   bool tried_;
   bool any_mig_;
+  GpuHolders holders_;
   Attempt attempt_;
-  Holders abandoned_;
-  Holders others_;
-  GpuUse use_;
 };
 
 // Joins NVML's GPUs and CUDA's by UUID.

@@ -72,7 +72,9 @@ bool has_nothing_ownerless(const Snapshot& snapshot, const NvmlGpu& gpu) {
 }
 
 bool has_memory(const Snapshot& snapshot, const Holder& holder) {
-  return holder.inherited || snapshot.has_own_context(*holder.task);
+  const bool may_keep_some =
+      holder.verdict == Verdict::kUnsure && holder.task->has_device("nvidia-uvm");
+  return holder.inherited || may_keep_some || snapshot.has_own_context(*holder.task);
 }
 
 uint64_t bytes_held(const Snapshot& snapshot, const Holder& holder, const NvmlGpu& gpu) {

@@ -26,7 +26,7 @@ bool has_nothing_ownerless(const Snapshot& snapshot, const NvmlGpu& gpu);
 // its contexts, whether it has this GPU's device file.
 bool holds_gpu(const Holder& holder, const NvmlGpu& gpu);
 
-// Whether it has memory at all. NVML's users have device files too, and so do a living job's forks.
+// Whether it may have memory. NVML's users and a living job's forks have only the device files.
 bool has_memory(const Snapshot& snapshot, const Holder& holder);
 
 // What it has on this GPU, or keeps of an ended process's; 0 if that is not known.

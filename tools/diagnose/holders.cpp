@@ -40,6 +40,16 @@ void state_what_it_has(Holder& holder) {
   if (task.uninterruptible) evidence.emplace_back("it is stuck in the kernel (state D)");
 }
 
+// Why /proc alone does not prove that this fork keeps a dead process's memory; null if it does.
+const char* lack_of_proof(const Snapshot& snapshot, const Task& task, bool parent_lives) {
+  if (task.context_devices.empty())
+    return "the process that forked it has ended, but nothing shows that it keeps memory";
+  if (!snapshot.nvml.fine())
+    return "it was forked and shows no context, but without NVML that cannot be confirmed";
+  if (parent_lives) return "it maps a context of no known owner, but its parent still runs";
+  return nullptr;
+}
+
 // It has no context, only the files of the process that it was forked from. NVML can clear it, but
 // never condemns it: the proof is that process's ledger, or the mappings of its context.
 bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
@@ -62,10 +72,9 @@ bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
   if (!has_cudas_files && (origin == nullptr || task.has_nvml)) return false;
   // With the shim in it, a process that had called CUDA itself would have a ledger.
   const bool by_ledger = origin != nullptr && task.has_shim;
-  if (by_ledger ? !origin->has_active_context() && origin->total().live_bytes == 0
-                : !maps_context && is_fork_of(eldest, snapshot.task(eldest.stat.parent))) {
-    return false;
-  }
+  const bool parent_lives = !by_ledger && is_fork_of(eldest, snapshot.task(eldest.stat.parent));
+  if (by_ledger && !origin->has_active_context() && origin->total().live_bytes == 0) return false;
+  if (parent_lives && !maps_context) return false;  // it called cuInit itself
   Holder heir = holder;
   heir.inherited = true;
   heir.inherited_from = origin;
@@ -74,11 +83,8 @@ bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
   };
   if (snapshot.nvml.fine() && std::ranges::none_of(snapshot.nvml.gpus, may_keep_memory))
     return false;
-  if (!by_ledger && !(maps_context && snapshot.nvml.fine())) {
-    conclude(holder, Verdict::kUnsure,
-             maps_context
-                 ? "it was forked and shows no context, but without NVML that cannot be confirmed"
-                 : "the process that forked it has ended, but nothing shows that it keeps memory");
+  if (const char* lack = by_ledger ? nullptr : lack_of_proof(snapshot, task, parent_lives)) {
+    conclude(holder, Verdict::kUnsure, lack);
     return true;
   }
   holder = std::move(heir);
