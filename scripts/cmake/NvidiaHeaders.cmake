@@ -21,7 +21,7 @@ function(cudaclean_fetch_nvidia_packages out name)
   set(${out} ${folder} PARENT_SCOPE)
 endfunction()
 
-set(CUDACLEAN_NVIDIA_INCLUDE "" CACHE PATH "A folder with cuda.h and nvml.h of CUDA 13")
+set(CUDACLEAN_NVIDIA_INCLUDE "" CACHE PATH "A folder with the headers of CUDA 13, nvml.h among them")
 option(CUDACLEAN_USE_TOOLKIT "Take NVIDIA's headers from an installed toolkit if it has them" ON)
 
 # Defines `target` for the first `header` in which `version_pattern` matches a line.
