@@ -61,14 +61,13 @@ void learn_device_files() {
   devices = new DevicePaths(settings().device_folder);
   if (access("/proc/thread-self/fd", R_OK) != 0) {
     log::warn("cannot read /proc, so forked children will keep the GPU's files. Mount /proc.");
-    return;
   }
-  bool any = false;
-  for_each_device_descriptor([&](int /*descriptor*/) { any = true; });
-  if (!any) {
+  // A folder that we merely failed to list shows no files either.
+  const std::string control = settings().device_folder + "/nvidiactl";
+  if (!devices.load()->any() && access(control.c_str(), F_OK) != 0 && errno == ENOENT) {
     log::warn(
-        "CUDA uses no nvidia* file of %s here (as on WSL2), so forked children may keep this job's "
-        "GPU memory, and its holders cannot be found. Allocations are still tracked.",
+        "%s has no nvidia* files (as on WSL2), so forked children may keep this job's GPU memory, "
+        "and its holders cannot be found. Allocations are still tracked.",
         settings().device_folder.c_str());
   }
 }
