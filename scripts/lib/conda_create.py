@@ -1,6 +1,7 @@
 """Installs conda-forge packages where no conda is installed: conda_create.py PREFIX SPEC..."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -15,3 +16,4 @@ async def create(prefix: str, specs: "list[str]") -> None:
 
 if __name__ == "__main__":
     asyncio.run(create(sys.argv[1], sys.argv[2:]))
+    os._exit(0)  # rattler's threads can crash the interpreter as it shuts down
