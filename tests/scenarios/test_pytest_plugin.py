@@ -57,7 +57,10 @@ def failures(lab, suite, *words, python=sys.executable, **settings):
     """Each failed test's message, by its name without "test_"."""
     lab.script(suite, "test_suite.py")
     argv = [python, "-m", "pytest", "-p", "cudaclean.pytest_plugin", "--junitxml=out.xml", *words]
-    result = lab.run([*argv, "test_suite.py"], shim=False, **{**PACKAGE, **settings})
+    # In the shared temporary folder it would remove earlier runs' files, however long that takes.
+    result = lab.run(
+        [*argv, "--basetemp=tmp", "test_suite.py"], shim=False, **{**PACKAGE, **settings}
+    )
     assert result.returncode == 1, result.stdout + result.stderr
     cases = ElementTree.parse(lab.folder / "out.xml").iter("testcase")
     return {case.get("name")[5:]: case[0].text for case in cases if len(case)}
