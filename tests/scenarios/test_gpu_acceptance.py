@@ -177,7 +177,7 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(lab):
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize("check", ["allocators", "kill:torch SIGKILL", "release", "ending"])
+@pytest.mark.parametrize("check", ["allocators", "kill", "release", "ending"])
 def test_the_pytorch_cases(lab, check):
     results = accept(lab, "--simulated", "--only", check, CUDACLEAN_TEST_TORCH_PYTHON=TORCH_PYTHON)
     assert {row["status"] for row in results.values()} <= {"pass", "answer"}

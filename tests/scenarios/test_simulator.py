@@ -93,12 +93,14 @@ def test_no_folder_means_no_device(tmp_path: Path) -> None:
 
 def test_capacity_is_shared_and_returns_after_sigkill(tmp_path: Path) -> None:
     simulator = machine(tmp_path)
+    room = (63 << 20) - (256 << 10)  # less the caller's context, and what no one owns
     with spawn(simulator, "start(); print(try_alloc(40 * MIB)); sys.stdin.read()") as holder:
         assert read_line(holder) == "0"
-        assert run(simulator, "start(); print(try_alloc(22 * MIB), try_alloc(21 * MIB))") == "2 0"
+        left = room - (41 << 20)  # the holder has a context too
+        assert run(simulator, f"start(); print(try_alloc({left + 1}), try_alloc({left}))") == "2 0"
         holder.kill()
     assert simulator.used() == 0
-    assert run(simulator, "start(); print(try_alloc(62 * MIB))") == "0"
+    assert run(simulator, f"start(); print(try_alloc({room}))") == "0"
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ def test_pytorch_for_cuda_12(lab, name):
 
 
 @pytest.mark.frameworks
-def test_healthy_cupy_and_jax_loops_pass_the_leak_gate(lab):
-    words = ["--simulated", "--only", "leak_gate:cupy", "--only", "leak_gate:jax.numpy"]
+@pytest.mark.parametrize("check", ["leak_gate", "arrays"])
+def test_cupy_and_jax_pass_the_checks_of_their_own(lab, check):
+    words = ["--simulated", "--only", f"{check}:cupy", "--only", f"{check}:jax.numpy"]
     results = accept(lab, *words, CUDACLEAN_TEST_FRAMEWORKS_PYTHON=FRAMEWORKS_PYTHON)
     assert [row["status"] for row in results.values()] == ["pass", "pass"]

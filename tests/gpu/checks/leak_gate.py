@@ -52,8 +52,10 @@ def healthy(machine: Machine, module: str) -> Result:
         return not_run(module, "not installed")
     _, status, report = checked(machine, program("array_steps", module, python=python))
     findings = "; ".join(finding["message"] for finding in report["findings"]) or "no finding"
-    detail = f"{findings}, a peak of {mib(report['peak_bytes'])}"
-    return verdict(module, status == 0 and report["peak_bytes"] > 0, detail)
+    # JAX frees its pool as it exits, so it leaves no cache to recognise.
+    figure = "cached_bytes" if module == "cupy" else "peak_bytes"
+    detail = f"{findings}, {figure} {mib(report[figure])}"
+    return verdict(module, status == 0 and report[figure] > 0, detail)
 
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
