@@ -51,8 +51,9 @@ def threads(process: Path) -> list[str]:
     """All but the main one."""
     names = []
     for thread in (process / "task").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            names += [(thread / "comm").read_text().strip()] * (thread.name != process.name)
+        if thread.name != process.name:
+            with contextlib.suppress(FileNotFoundError):
+                names.append((thread / "comm").read_text().strip())
     return sorted(names)
 
 

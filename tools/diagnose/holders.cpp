@@ -116,10 +116,8 @@ bool judge_as_worker(const Snapshot& snapshot, Holder& holder) {
                                : "its launcher was gone before it reached CUDA");
     return true;
   }
-  std::optional<Orphan> orphan = as_orphaned_worker(snapshot, task);
+  const std::optional<Orphan> orphan = as_orphaned_worker(snapshot, task);
   if (!orphan) return false;
-  if (snapshot.partial_proc && orphan->doubt.empty())
-    orphan->doubt = "this kernel does not tell whether it runs under nohup";
   conclude(holder, Verdict::kAbandoned, orphan->proof);
   if (!orphan->doubt.empty())
     conclude(holder, Verdict::kUnsure, orphan->doubt + ", so it may be detached on purpose");

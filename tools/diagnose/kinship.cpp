@@ -133,8 +133,10 @@ bool was_adopted(const Snapshot& snapshot, const Task& task) {
 }
 
 std::optional<Orphan> as_orphaned_worker(const Snapshot& snapshot, const Task& task) {
+  const char* least_doubt =
+      snapshot.partial_proc ? "this kernel does not tell whether it runs under nohup" : "";
   if (is_orphaned_rank(snapshot, task)) {
-    Orphan orphan{"it is a torchrun rank, and its launcher is gone", ""};
+    Orphan orphan{"it is a torchrun rank, and its launcher is gone", least_doubt};
     if (!has_fellow_rank(snapshot, task)) orphan.doubt = "no other rank of its job is left";
     if (task.ignores_hangup) orphan.doubt = "it runs under nohup";
     if (top_of_rank(snapshot, task)->stat.session != task.stat.session)
@@ -143,7 +145,7 @@ std::optional<Orphan> as_orphaned_worker(const Snapshot& snapshot, const Task& t
   }
   if (is_spawned_worker(task) && cannot_be_launcher(snapshot.task(task.stat.parent))) {
     return Orphan{"it is a multiprocessing worker, and its launcher is gone",
-                  task.stat.session == task.stat.pid ? "it has a session of its own" : ""};
+                  task.stat.session == task.stat.pid ? "it has a session of its own" : least_doubt};
   }
   return std::nullopt;
 }

@@ -11,12 +11,12 @@ from results import Result, memory_fate, not_run, verdict
 from trainers import NO_TORCH, SIZE, start_trainer
 
 
-def end_job(machine: Machine, name: str, shim: bool) -> tuple[float | None, bool]:
+def end_job(
+    machine: Machine, client: str, number: signal.Signals, large: bool, shim: bool
+) -> tuple[float | None, bool]:
     """The time until the memory was back, and whether the job ended as it was meant to."""
-    client, how, *share = name.split()
-    size = machine.free() * 6 // 10 if share else SIZE
+    size = machine.free() * 6 // 10 if large else SIZE
     job = start_trainer(machine, client, shim, size)
-    number = signal.Signals[how]
     status, sent = job.end(number)
     seconds = machine.time_until_back(sent, 10 if shim else 0.2 if machine.simulated else 2)
     as_meant = status == -number and len(job.living()) == 2
@@ -24,11 +24,11 @@ def end_job(machine: Machine, name: str, shim: bool) -> tuple[float | None, bool
     return seconds, as_meant
 
 
-def check(machine: Machine, name: str) -> Result:
-    if name.startswith("torch") and machine.torch_python is None:
+def check(machine: Machine, client: str, number: signal.Signals, large: bool, name: str) -> Result:
+    if client == "torch" and machine.torch_python is None:
         return not_run(name, NO_TORCH)
-    without, plain_end = end_job(machine, name, shim=False)
-    under, shim_end = end_job(machine, name, shim=True)
+    without, plain_end = end_job(machine, client, number, large, shim=False)
+    under, shim_end = end_job(machine, client, number, large, shim=True)
     detail = f"without: {memory_fate(without)}; with: {memory_fate(under)}"
     if not (plain_end and shim_end):
         detail += "; the status was wrong or a worker died"
@@ -37,6 +37,8 @@ def check(machine: Machine, name: str) -> Result:
 
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
-    for how in ("SIGKILL", "SIGKILL 60%", "SIGTERM", "SIGTERM 60%", "SIGINT"):
-        yield partial(check, machine, f"driver {how}")
-    yield partial(check, machine, "torch SIGKILL")
+    for number in (signal.SIGKILL, signal.SIGTERM):
+        yield partial(check, machine, "driver", number, False, f"driver {number.name}")
+        yield partial(check, machine, "driver", number, True, f"driver {number.name} 60%")
+    yield partial(check, machine, "driver", signal.SIGINT, False, "driver SIGINT")
+    yield partial(check, machine, "torch", signal.SIGKILL, False, "torch SIGKILL")

@@ -15,8 +15,7 @@ from results import Result, answer, memory_fate, not_run, verdict
 from trainers import NO_TORCH, start_trainer
 
 
-def check(machine: Machine, name: str) -> Result:
-    client, how = name.split()
+def check(machine: Machine, client: str, how: str, name: str) -> Result:
     if client == "torch" and machine.torch_python is None:
         return not_run(name, NO_TORCH)
     job = start_trainer(machine, client, shim=True, CUDACLEAN_FORK="keep")
@@ -35,6 +34,6 @@ def check(machine: Machine, name: str) -> Result:
 
 def cases(machine: Machine) -> Iterator[Callable[[], Result]]:
     for how in ("exit", "SIGINT", "SIGTERM", "SIGHUP"):
-        yield partial(check, machine, f"driver {how}")
+        yield partial(check, machine, "driver", how, f"driver {how}")
     for how in ("exit", "SIGTERM"):
-        yield partial(check, machine, f"torch {how}")
+        yield partial(check, machine, "torch", how, f"torch {how}")

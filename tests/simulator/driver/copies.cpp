@@ -13,10 +13,11 @@ CUresult Copy(To to, From from, uint64_t bytes) {
   Contents& contents = driver().contents;
   const auto target = uint64_t(to), source = uint64_t(from);
   const bool to_device = driver().addresses.Has(target);
-  if (!driver().addresses.Has(source)) {
-    const auto* data = reinterpret_cast<const char*>(source);
-    if (to_device) contents.Write(target, data, bytes);
-    if (!to_device) std::memmove(reinterpret_cast<char*>(target), data, bytes);
+  const bool from_device = driver().addresses.Has(source);
+  if (!from_device && !to_device) {
+    std::memmove(reinterpret_cast<char*>(target), reinterpret_cast<const char*>(source), bytes);
+  } else if (!from_device) {
+    contents.Write(target, reinterpret_cast<const char*>(source), bytes);
   } else if (!to_device) {
     contents.Read(reinterpret_cast<char*>(target), source, bytes);
   } else if (bytes > Contents::kSmall) {
