@@ -17,7 +17,7 @@ struct Case {
   Verdict verdict;
 };
 
-// As on hardware, where cuInit alone opens the GPU's file.
+// The harder case, which the simulator lacks: a driver whose cuInit alone opens the GPU's file.
 constexpr Case kCases[] = {
     {"an orphan with a dead trainer's context", true, false, 900 * kMib, Verdict::kAbandoned},
     {"the same, where only idle memory is left", true, false, 14 * kMib, Verdict::kInUse},

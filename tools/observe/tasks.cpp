@@ -49,7 +49,7 @@ uint64_t inode_in(std::string_view line) {
   return leading_number(line);
 }
 
-// By public memory maps of CUDA programs; the acceptance check "holders" tries it on hardware.
+// By public memory maps of CUDA programs. Only the acceptance check "holders" can confirm it.
 bool is_of_a_context(std::string_view device, const ProcMapping& mapping) {
   constexpr uint64_t kLeastBytes = 2U << 20;
   const bool is_gpu = std::isdigit(static_cast<unsigned char>(device.back())) != 0;
