@@ -1,5 +1,13 @@
-file(GLOB sources CONFIGURE_DEPENDS observe/*.cpp diagnose/*.cpp act/*.cpp render/*.cpp)
-add_library(cudaclean_tools STATIC ${sources})
+# One translation unit for each folder: most of a file's time goes into the same few headers.
+add_library(cudaclean_tools STATIC)
+set_target_properties(cudaclean_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(folder observe diagnose act render)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(cudaclean_tools PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+# Its using-directive must not reach other files.
+set_source_files_properties(observe/ledger_reader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(cudaclean_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(cudaclean_tools PUBLIC cudaclean_common libraries::tools
   nvidia::cuda_headers nvidia::nvml_headers Threads::Threads ${CMAKE_DL_LIBS})

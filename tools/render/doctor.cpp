@@ -34,7 +34,7 @@ std::string render_gpu(const GpuCheckup& entry) {
                      render_ailments(entry.ailments));
 }
 
-const char* name_of(Attempt::Status status) {
+const char* status_name(Attempt::Status status) {
   switch (status) {
     case Attempt::Status::kWorked: return "worked";
     case Attempt::Status::kNoLibrary: return "no-library";
@@ -46,7 +46,7 @@ const char* name_of(Attempt::Status status) {
 }
 
 Json attempt_json(const Attempt& attempt) {
-  return {{"status", name_of(attempt.status)},
+  return {{"status", status_name(attempt.status)},
           {"call", or_null(attempt.call)},
           {"error", attempt.error != 0 ? Json(attempt.error) : Json()},
           {"error_name", or_null(attempt.error_name)}};
