@@ -45,7 +45,7 @@ Ailment hung_driver(const std::string& what, int unkillable_pid) {
                               kKernelLog)};
   if (unkillable_pid != 0) {
     ailment.message += fmt::format(" Our probe, pid {}, outlived SIGKILL.", unkillable_pid);
-    ailment.pids = {unkillable_pid};
+    ailment.pids.push_back(unkillable_pid);
   }
   return ailment;
 }
