@@ -17,9 +17,10 @@ def bindings():
 
 
 def steps(count=40):
+    """Lasts 4 s. Warm-up is measured up to the exit, so a slow exit would hide a short loop."""
     for step in range(count):
         yield step
-        time.sleep(0.01)
+        time.sleep(4 / count)
 
 
 def bindings_forgets():
