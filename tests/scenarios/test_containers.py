@@ -1,6 +1,7 @@
 """Jobs with PID and mount namespaces of their own, seen from inside and from outside.
 
 The containers and the observer outside each have a private /dev/shm, and no CUDACLEAN_DIR.
+Observers need root. Without it they lack the containers' capabilities, and may not look into them.
 """
 
 import json
@@ -62,6 +63,7 @@ def verdicts(seen):
     return {entry["pid"]: entry["verdict"] for entry in seen["holders"]}
 
 
+@pytest.mark.root
 def test_each_side_sees_the_ledger_under_its_own_pid(lab):
     first, second = (Container(lab, [*lab.script(HOLDS), size]) for size in (8, 16))
     assert (first.printed, second.printed) == (1, 1)
@@ -72,6 +74,7 @@ def test_each_side_sees_the_ledger_under_its_own_pid(lab):
     assert lab.inspect()["processes"] == []  # CUDACLEAN_DIR names the only folder
 
 
+@pytest.mark.root
 def test_a_link_in_the_container_is_not_followed(lab):
     box = Container(lab, [*lab.script(HOLDS), 8])
     (folder,) = box.shm.iterdir()
@@ -81,6 +84,7 @@ def test_a_link_in_the_container_is_not_followed(lab):
     assert (live(seen), list(verdicts(seen))) == ({}, [box.init])
 
 
+@pytest.mark.root
 def test_a_container_cannot_speak_for_another(lab):
     honest, other = (Container(lab, [*lab.script(HOLDS), size]) for size in (8, 16))
     (source,), (target,) = (list(box.shm.glob("*/*.ledger")) for box in (honest, other))
@@ -92,6 +96,7 @@ def test_a_container_cannot_speak_for_another(lab):
     ]
 
 
+@pytest.mark.root
 @pytest.mark.parametrize("side", ["inside", "outside"])
 def test_reap_frees_what_a_killed_trainer_left(lab, side):
     box = Container(lab, [*STAYS, *lab.script(TRAINER)], shim=False)
@@ -110,6 +115,7 @@ def test_with_the_shim_a_killed_trainer_leaves_nothing(lab):
     assert (box.job.line(), lab.sim.used()) == ("ended", 0)
 
 
+@pytest.mark.root
 @pytest.mark.parametrize("shim", [False, True])
 def test_a_trainer_as_pid_1_is_in_use_and_ignores_term(lab, shim):
     code = TRAINER.replace("input()", "input(); gpu.alloc(1 << 20); gpu.say('works'); input()")
