@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: scripts/lint.sh [format|tidy|python|shell]...
+# Usage: scripts/lint.sh [format|tidy|python|shell|layout]...
 # Runs the named linters, or all of them, and exits with 1 if any has a finding.
 set -euo pipefail
 source "$(dirname "$0")/lib/install.sh"
@@ -37,11 +37,13 @@ lint_python() {
 
 lint_shell() { sources '*.sh' .ci/run | xargs -0 shellcheck; }
 
+lint_layout() { "$VENV/bin/python" scripts/check_layout.py; }
+
 linters=("$@")
-(($#)) || linters=(format python shell tidy)
+(($#)) || linters=(format python shell layout tidy)
 for linter in "${linters[@]}"; do
   case $linter in
-    format | python | shell | tidy) ;;
+    format | python | shell | layout | tidy) ;;
     -h | --help) usage && exit ;;
     *) die "unknown linter $linter; see --help" ;;
   esac

@@ -1,13 +1,10 @@
-# What the tools share with the shim: the ledger's format, and parsers.
-add_library(cudaclean_common STATIC
-  ledger/folder.cpp support/device_paths.cpp support/file_writing.cpp
-  support/proc_text.cpp support/units.cpp)
-target_include_directories(cudaclean_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+add_subdirectory(common)
 
 # The bookkeeping, which needs no driver and so is tested on its own.
 add_library(cudaclean_books STATIC ledger/file.cpp ledger/writer.cpp support/log.cpp
   tracking/allocations.cpp tracking/array_size.cpp tracking/books.cpp tracking/contexts.cpp
   tracking/virtual_memory.cpp)
+target_include_directories(cudaclean_books PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(cudaclean_books PUBLIC cudaclean_common nvidia::cuda_headers)
 # For this file alone: the pinned headers have an unwind.h that would hide the compiler's.
 set_source_files_properties(support/log.cpp PROPERTIES
@@ -15,12 +12,13 @@ set_source_files_properties(support/log.cpp PROPERTIES
   COMPILE_DEFINITIONS $<TARGET_PROPERTY:libraries::spdlog,INTERFACE_COMPILE_DEFINITIONS>)
 set_property(SOURCE support/log.cpp APPEND PROPERTY COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 
-file(GLOB shim_sources CONFIGURE_DEPENDS driver/*.cpp explain/*.cpp
-  hooks/*.cpp lifecycle/*.cpp stacks/*.cpp)
+file(GLOB shim_sources CONFIGURE_DEPENDS driver/*.cpp ending/*.cpp fork/*.cpp hooks/*.cpp
+  orphans/*.cpp stacks/*.cpp start/*.cpp)
 add_library(cudaclean_shim SHARED ${shim_sources}
   support/loaded_objects.cpp support/next_symbol.cpp support/settings.cpp
   tracking/context_calls.cpp tracking/limit.cpp tracking/memory_calls.cpp
-  tracking/placement.cpp tracking/tracker.cpp)
+  tracking/placement.cpp tracking/tracker.cpp
+  tracking/ask_tools.cpp tracking/out_of_memory.cpp tracking/unseen_child.cpp)
 target_link_libraries(cudaclean_shim PRIVATE cudaclean_books Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(cudaclean_shim PRIVATE -Wno-deprecated-declarations)
 set_target_properties(cudaclean_shim PROPERTIES
@@ -42,7 +40,7 @@ endforeach()
 
 # A sanitizer runs these while it starts, or on its own thread, where instrumented code cannot run.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
-  set_source_files_properties(hooks/dlsym.cpp hooks/libc.cpp hooks/table.cpp lifecycle/signals.cpp
-    lifecycle/exit.cpp lifecycle/faults.cpp lifecycle/hold.cpp lifecycle/thread_position.cpp
+  set_source_files_properties(hooks/dlsym.cpp hooks/libc.cpp hooks/table.cpp ending/signals.cpp
+    ending/exit.cpp ending/faults.cpp ending/hold.cpp ending/thread_position.cpp
     support/next_symbol.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 endif()

@@ -1,7 +1,7 @@
 # One translation unit for each folder: most of a file's time goes into the same few headers.
 add_library(cudaclean_tools STATIC)
 set_target_properties(cudaclean_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(folder observe diagnose act render)
+foreach(folder observe diagnose act render job metrics)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   target_sources(cudaclean_tools PRIVATE ${sources})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})

@@ -1,6 +1,6 @@
 // What the Python package asks of the shim in its own process (tools/python/cudaclean/_shim.py).
 // Before CUDA is up, and in a forked child, each call does nothing.
-#include "support/clock.h"
+#include "clock.h"
 #include "tracking/tracker.h"
 
 #define CUDACLEAN_PUBLIC extern "C" [[gnu::visibility("default")]]

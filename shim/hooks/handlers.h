@@ -5,9 +5,9 @@
 
 #include <tuple>
 
+#include "fork/device_files.h"
 #include "hooks/table.h"
-#include "lifecycle/device_files.h"
-#include "lifecycle/start.h"
+#include "start/start.h"
 #include "tracking/array_size.h"
 #include "tracking/context_calls.h"
 #include "tracking/memory_calls.h"
@@ -33,13 +33,13 @@ CUresult allocate_into(Out* out, Request&& wanted, Call call) {
 
 inline CUresult explain_if_no_room(CUresult result, CUdevice device) {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    explain::out_of_memory(ledger::Refusal::kContext, Kind::kDevice, gpu_index(device), 0);
+    out_of_memory(ledger::Refusal::kContext, Kind::kDevice, gpu_index(device), 0);
   }
   return result;
 }
 
 inline constexpr auto initialise = [](auto real, unsigned flags) {
-  return lifecycle::initialise(real, flags);
+  return start::initialise(real, flags);
 };
 
 inline constexpr auto look_up = [](auto real, const char* name, void** found, auto... rest) {
@@ -54,7 +54,7 @@ inline constexpr auto create_context = [](auto real, CUcontext* out, auto... res
   const CUdevice device = std::get<sizeof...(rest) - 1>(std::tuple(rest...));
   return if_success(explain_if_no_room(real(out, rest...), device), [&] {
     context_created(*out, device);
-    lifecycle::close_device_files_on_exec();
+    forks::close_device_files_on_exec();
   });
 };
 
@@ -73,7 +73,7 @@ inline constexpr auto retain_primary = [](auto real, CUcontext* out, CUdevice de
   const CUresult result = if_success(real(out, device), [&] {
     const bool is_new = Locked()->contexts.primary_of(gpu_index(device)) == nullptr;
     primary_retained(*out, device);
-    if (is_new) lifecycle::close_device_files_on_exec();
+    if (is_new) forks::close_device_files_on_exec();
   });
   in_order.unlock();
   return explain_if_no_room(result, device);
@@ -92,7 +92,7 @@ inline constexpr auto create_green = [](auto real, CUgreenCtx* out, auto resourc
   std::unique_lock in_order(primary_mutex(device));
   const CUresult result = if_success(real(out, resources, device, flags), [&] {
     green_created(*out, device);
-    lifecycle::close_device_files_on_exec();
+    forks::close_device_files_on_exec();
   });
   in_order.unlock();
   return explain_if_no_room(result, device);
@@ -231,7 +231,7 @@ inline constexpr auto export_descriptor = [](auto real, void* out, auto source,
                                              CUmemAllocationHandleType type, auto flags) {
   return if_success(real(out, source, type, flags), [&] {
     if (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
-      lifecycle::leave_to_children(*static_cast<int*>(out), true);
+      forks::leave_to_children(*static_cast<int*>(out), true);
     }
   });
 };

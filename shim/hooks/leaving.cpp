@@ -5,15 +5,15 @@
 
 #include <cstdarg>
 
-#include "lifecycle/exit.h"
-#include "lifecycle/witness.h"
+#include "ending/exit.h"
+#include "orphans/witness.h"
 #include "support/next_symbol.h"
 
 #define CUDACLEAN_PUBLIC extern "C" [[gnu::visibility("default")]]
 
 using cudaclean::Next;
-using cudaclean::lifecycle::testify;
-using cudaclean::lifecycle::Testimony;
+using cudaclean::orphans::testify;
+using cudaclean::orphans::Testimony;
 
 namespace {
 
@@ -110,7 +110,7 @@ CUDACLEAN_PUBLIC int execle(const char* path, const char* first, ...) noexcept {
 
 // Its parent leaves by a call inside the C library, which we would not see.
 CUDACLEAN_PUBLIC int daemon(int keep_folder, int keep_streams) noexcept {
-  cudaclean::lifecycle::prepare_witness();
+  cudaclean::orphans::prepare_witness();
   return leave_by(next_daemon, keep_folder, keep_streams);
 }
 
@@ -118,6 +118,6 @@ CUDACLEAN_PUBLIC int daemon(int keep_folder, int keep_streams) noexcept {
 // handlers have no frame of ours beneath them.
 CUDACLEAN_PUBLIC void exit_of_program(int status) asm("exit");
 void exit_of_program(int status) {
-  cudaclean::lifecycle::note_exit_begun(status);
+  cudaclean::ending::note_exit_begun(status);
   next_exit.get()(status);
 }

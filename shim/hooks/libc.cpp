@@ -8,16 +8,17 @@
 #include <csignal>
 #include <cstdarg>
 
-#include "lifecycle/device_files.h"
-#include "lifecycle/exit.h"
-#include "lifecycle/signals.h"
+#include "ending/exit.h"
+#include "ending/signals.h"
+#include "fork/device_files.h"
 #include "stacks/capture.h"
 #include "support/next_symbol.h"
 
 #define CUDACLEAN_PUBLIC extern "C" [[gnu::visibility("default")]]
 
 using cudaclean::Next;
-namespace lifecycle = cudaclean::lifecycle;
+namespace ending = cudaclean::ending;
+namespace forks = cudaclean::forks;
 
 namespace {
 
@@ -47,13 +48,13 @@ Next<int(void (*)(void*), void*, void*)> next_atexit("__cxa_atexit");
   next_killpg.get();
   next_sigqueue.get();
   next_exit.get();
-  lifecycle::real_sigaction.get();
+  ending::real_sigaction.get();
 }
 
 int open_and_note(Open* real, const char* path, int flags, va_list rest, const void* caller) {
   const bool has_mode = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
   const int descriptor = real(path, flags, has_mode ? va_arg(rest, mode_t) : 0);
-  if (descriptor >= 0) lifecycle::note_open(descriptor, path, caller);
+  if (descriptor >= 0) forks::note_open(descriptor, path, caller);
   return descriptor;
 }
 
@@ -78,55 +79,55 @@ CUDACLEAN_PUBLIC int open64(const char* path, int flags, ...) {
 
 CUDACLEAN_PUBLIC int sigaction(int signal, const struct sigaction* action,
                                struct sigaction* previous) noexcept {
-  return lifecycle::program_sigaction(signal, action, previous);
+  return ending::program_sigaction(signal, action, previous);
 }
 
 CUDACLEAN_PUBLIC sighandler_t signal(int signal, sighandler_t handler) noexcept {
-  return lifecycle::program_signal(next_signal.get(), signal, handler);
+  return ending::program_signal(next_signal.get(), signal, handler);
 }
 
 // What signal() is in strict ISO C programs.
 CUDACLEAN_PUBLIC sighandler_t __sysv_signal(int signal, sighandler_t handler) noexcept {  // NOLINT
-  return lifecycle::program_signal(next_sysv_signal.get(), signal, handler);
+  return ending::program_signal(next_sysv_signal.get(), signal, handler);
 }
 
 // The older names would otherwise show the program our handler.
 CUDACLEAN_PUBLIC sighandler_t sysv_signal(int signal, sighandler_t handler) noexcept {
-  return lifecycle::program_signal(next_sysv_signal.get(), signal, handler);
+  return ending::program_signal(next_sysv_signal.get(), signal, handler);
 }
 
 CUDACLEAN_PUBLIC sighandler_t bsd_signal(int signal, sighandler_t handler) noexcept {
-  return lifecycle::program_signal(next_signal.get(), signal, handler);
+  return ending::program_signal(next_signal.get(), signal, handler);
 }
 
 CUDACLEAN_PUBLIC sighandler_t ssignal(int signal, sighandler_t handler) noexcept {
-  return lifecycle::program_signal(next_signal.get(), signal, handler);
+  return ending::program_signal(next_signal.get(), signal, handler);
 }
 
 CUDACLEAN_PUBLIC sighandler_t sigset(int signal, sighandler_t handler) noexcept {
-  return lifecycle::program_signal(next_sigset.get(), signal, handler);
+  return ending::program_signal(next_sigset.get(), signal, handler);
 }
 
 CUDACLEAN_PUBLIC int kill(pid_t pid, int signal) noexcept {
   const int result = next_kill.get()(pid, signal);
-  if (result == 0) lifecycle::after_kill(pid, signal);
+  if (result == 0) ending::after_kill(pid, signal);
   return result;
 }
 
 CUDACLEAN_PUBLIC int killpg(pid_t group, int signal) noexcept {
   const int result = next_killpg.get()(group, signal);
-  if (result == 0) lifecycle::after_kill(-group, signal);
+  if (result == 0) ending::after_kill(-group, signal);
   return result;
 }
 
 CUDACLEAN_PUBLIC int sigqueue(pid_t pid, int signal, const sigval value) noexcept {
   const int result = next_sigqueue.get()(pid, signal, value);
-  if (result == 0) lifecycle::after_kill(pid, signal);
+  if (result == 0) ending::after_kill(pid, signal);
   return result;
 }
 
 CUDACLEAN_PUBLIC void _exit(int status) {
-  lifecycle::note_immediate_exit(status);
+  ending::note_immediate_exit(status);
   next_exit.get()(status);
   __builtin_unreachable();
 }
@@ -140,7 +141,7 @@ CUDACLEAN_PUBLIC int dlclose(void* handle) noexcept {
 }
 
 CUDACLEAN_PUBLIC int __cxa_atexit(void (*handler)(void*), void* argument, void* owner) {  // NOLINT
-  lifecycle::note_exit_handler_added(owner);
+  ending::note_exit_handler_added(owner);
   return next_atexit.get()(handler, argument, owner);
 }
 

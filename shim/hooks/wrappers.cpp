@@ -24,13 +24,13 @@ struct Wrapper<hook, role, handler, CUresult(Arguments...)> {
     if constexpr (role == kStarts || role == kLooksUp) {
       return handler(real, arguments...);
     } else {
-      switch (lifecycle::phase()) {
-        case lifecycle::Phase::kTracking: return handler(real, arguments...);
-        case lifecycle::Phase::kReleased: return handler(&after_release, arguments...);
-        case lifecycle::Phase::kUntracked: break;
+      switch (start::phase()) {
+        case tracking::Phase::kTracking: return handler(real, arguments...);
+        case tracking::Phase::kReleased: return handler(&after_release, arguments...);
+        case tracking::Phase::kUntracked: break;
       }
       const CUresult result = real(arguments...);
-      if (role == kTakes) lifecycle::explain_if_forked(result);
+      if (role == kTakes) start::explain_if_forked(result);
       return result;
     }
   }

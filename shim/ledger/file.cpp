@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "ledger/folder.h"
-#include "support/clock.h"
+#include "clock.h"
+#include "ledger_folder.h"
 #include "support/log.h"
 
 namespace cudaclean::ledger {

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <string>
 
-#include "ledger/format.h"
-#include "support/files.h"
+#include "files.h"
+#include "ledger_format.h"
 #include "support/host_state.h"
 
 namespace cudaclean::ledger {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/clock.h"
-#include "support/identity.h"
+#include "clock.h"
+#include "identity.h"
 
 namespace cudaclean::ledger {
 

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "ledger/file.h"
-#include "ledger/format.h"
+#include "ledger_format.h"
 
 namespace cudaclean::ledger {
 

@@ -6,9 +6,9 @@
 #include <bit>
 #include <climits>
 
+#include "proc_text.h"
 #include "stacks/native.h"
 #include "support/loaded_objects.h"
-#include "support/proc_text.h"
 #include "support/settings.h"
 
 namespace cudaclean::stacks {

@@ -1,6 +1,6 @@
 #include "stacks/fork_gate.h"
 
-#include "support/event.h"
+#include "event.h"
 
 namespace cudaclean::stacks {
 namespace {

@@ -5,14 +5,9 @@
 
 #include <cerrno>
 
-namespace cudaclean {
+#include "pinned.h"
 
-class Pinned {
- public:
-  Pinned() = default;
-  Pinned(const Pinned&) = delete;
-  Pinned& operator=(const Pinned&) = delete;
-};
+namespace cudaclean {
 
 class KeepErrno : Pinned {
  public:

@@ -9,7 +9,7 @@
 #include <cstdarg>
 #include <cstdio>
 
-#include "support/files.h"
+#include "files.h"
 #include "support/host_state.h"
 
 namespace cudaclean::log {

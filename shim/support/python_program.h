@@ -1,7 +1,7 @@
 // Allocates nothing.
 #pragma once
 
-#include "support/files.h"
+#include "files.h"
 
 namespace cudaclean {
 

@@ -8,9 +8,9 @@
 #include <initializer_list>
 #include <vector>
 
-#include "ledger/format.h"
+#include "ledger_format.h"
 #include "support/log.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

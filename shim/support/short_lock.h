@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "support/event.h"
+#include "event.h"
 #include "support/host_state.h"
 
 namespace cudaclean {

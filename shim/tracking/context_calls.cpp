@@ -1,7 +1,7 @@
 #include "tracking/context_calls.h"
 
+#include "clock.h"
 #include "driver/driver.h"
-#include "support/clock.h"
 #include "support/log.h"
 
 namespace cudaclean::tracking {

@@ -108,7 +108,7 @@ void take_back(const Request& request) noexcept {
 
 void note_failure(const Request& request, ledger::Refusal refusal) noexcept {
   const auto [kind, gpu] = destination_of(request);
-  if (gpu != ledger::kNoGpu) explain::out_of_memory(refusal, kind, gpu, request.bytes);
+  if (gpu != ledger::kNoGpu) out_of_memory(refusal, kind, gpu, request.bytes);
 }
 
 uint64_t share_id(const CUipcMemHandle& handle) {

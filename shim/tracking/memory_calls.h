@@ -1,9 +1,9 @@
 // What the calls that allocate and free memory mean.
 #pragma once
 
-#include "explain/out_of_memory.h"
-#include "support/clock.h"
+#include "clock.h"
 #include "tracking/limit.h"
+#include "tracking/out_of_memory.h"
 #include "tracking/placement.h"
 
 namespace cudaclean::tracking {

@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "clock.h"
 #include "stacks/fork_gate.h"
 #include "stacks/native.h"
-#include "support/clock.h"
 #include "support/log.h"
 #include "support/settings.h"
 

@@ -23,9 +23,16 @@ struct GreenContext {
   int device = 0;
 };
 
+enum class Phase {
+  kUntracked,  // before cuInit, in a forked child, or after we had to step aside
+  kTracking,
+  kReleased,
+};
+
 struct Tracker : Pinned {
   Tracker(std::string folder, const ledger::Header& initial) : writer(std::move(folder), initial) {}
 
+  std::atomic<Phase> phase{Phase::kUntracked};
   ShortLock mutex;
   ledger::Writer writer;
   stacks::Table stacks{writer};

@@ -1,8 +1,8 @@
 # Built by scripts/fuzz.sh, with Clang. Only the parsers are compiled, which keeps that quick.
 set(product ${PROJECT_SOURCE_DIR})
 add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
-  ${product}/shim/support/proc_text.cpp
-  ${product}/shim/support/units.cpp
+  ${product}/shim/common/proc_text.cpp
+  ${product}/shim/common/units.cpp
   ${product}/tools/diagnose/baseline.cpp
   ${product}/tools/diagnose/growth.cpp
   ${product}/tools/diagnose/job_peak.cpp
@@ -12,7 +12,7 @@ add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
   ${product}/tools/observe/task_details.cpp
   ${product}/tools/observe/user_file.cpp
   ${product}/tools/render/text.cpp)
-target_include_directories(fuzz PRIVATE ${product}/shim ${product}/tools)
+target_include_directories(fuzz PRIVATE ${product}/shim/common ${product}/tools)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json)

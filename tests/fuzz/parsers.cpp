@@ -9,7 +9,7 @@
 #include "observe/ledger_reader.h"
 #include "observe/user_file.h"
 #include "render/text.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "ledger/folder.h"
 #include "ledger/writer.h"
+#include "ledger_folder.h"
 
 namespace cudaclean::ledger {
 namespace {

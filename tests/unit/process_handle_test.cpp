@@ -8,8 +8,8 @@
 #include <csignal>
 #include <fstream>
 
-#include "support/event.h"
-#include "support/proc_text.h"
+#include "event.h"
+#include "proc_text.h"
 
 namespace cudaclean {
 namespace {

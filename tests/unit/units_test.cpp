@@ -1,4 +1,4 @@
-#include "support/units.h"
+#include "units.h"
 
 #include <gtest/gtest.h>
 

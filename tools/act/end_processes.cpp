@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "support/event.h"
-#include "support/file_writing.h"
+#include "event.h"
+#include "file_writing.h"
 
 namespace cudaclean {
 namespace {
@@ -45,14 +45,6 @@ class Ending {
 };
 
 }  // namespace
-
-const char* name_of(Outcome outcome) {
-  constexpr const char* kNames[] = {"was-gone", "terminated", "killed", "not-allowed",
-                                    "unkillable"};
-  return kNames[static_cast<size_t>(outcome)];
-}
-
-bool has_ended(Outcome outcome) { return outcome <= Outcome::kKilled; }
 
 std::vector<Outcome> end_processes(const std::vector<ProcessHandle>& processes,
                                    std::chrono::nanoseconds grace) {

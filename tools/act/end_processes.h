@@ -6,14 +6,11 @@
 #include <vector>
 
 #include "act/process_handle.h"
+#include "diagnose/outcome.h"
 
 namespace cudaclean {
 
 inline constexpr std::chrono::seconds kDefaultGrace(10);
-
-enum class Outcome { kWasGone, kTerminated, kKilled, kNotAllowed, kUnkillable };
-const char* name_of(Outcome outcome);
-bool has_ended(Outcome outcome);
 
 // One outcome for each process, in order. One that is writing a file gets to finish before each
 // signal, for kLongestWaitForWrites at most.

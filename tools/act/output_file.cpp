@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "support/files.h"
+#include "files.h"
 
 namespace cudaclean {
 namespace {

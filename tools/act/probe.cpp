@@ -6,9 +6,9 @@
 
 #include <cstdlib>
 
+#include "files.h"
 #include "observe/child_process.h"
 #include "observe/tasks.h"
-#include "support/files.h"
 
 namespace cudaclean {
 namespace {

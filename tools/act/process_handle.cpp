@@ -3,8 +3,8 @@
 #include <cerrno>
 #include <csignal>
 
-#include "support/pidfd.h"
-#include "support/proc_text.h"
+#include "pidfd.h"
+#include "proc_text.h"
 
 namespace cudaclean {
 

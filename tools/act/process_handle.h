@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "support/files.h"
+#include "files.h"
 
 namespace cudaclean {
 

@@ -2,14 +2,14 @@
 
 #include <fmt/core.h>
 
-#include "act/job_ledgers.h"
 #include "act/output_file.h"
-#include "act/supervise.h"
+#include "clock.h"
 #include "commands/command.h"
+#include "job/ledgers.h"
+#include "job/supervise.h"
 #include "observe/symbols.h"
 #include "observe/user_file.h"
 #include "render/text.h"
-#include "support/clock.h"
 
 namespace cudaclean {
 namespace {

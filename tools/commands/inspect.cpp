@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "commands/command.h"
+#include "event.h"
 #include "observe/symbols.h"
 #include "render/text.h"
-#include "support/event.h"
 
 namespace cudaclean {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "act/find_shim.h"
 #include "commands/command.h"
+#include "job/find_shim.h"
 
 namespace cudaclean {
 namespace {

@@ -5,7 +5,7 @@
 #include "commands/command.h"
 #include "commands/syntax.h"
 #include "render/text.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <csignal>
 
-#include "act/metrics_collector.h"
-#include "act/metrics_server.h"
 #include "act/output_file.h"
 #include "commands/command.h"
+#include "metrics/collector.h"
+#include "metrics/server.h"
 #include "render/metrics.h"
 #include "render/text.h"
 

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "commands/command.h"
-#include "explain/unseen_child.h"
+#include "identity.h"
 #include "observe/symbols.h"
 #include "render/out_of_memory.h"
 
@@ -46,7 +46,7 @@ class Oom : public Command {
 
     Snapshot snapshot = observe();
     std::erase_if(snapshot.tasks, [](const auto& entry) {
-      return entry.second.name == explain::kGoBetweenName && !entry.second.listed_by_nvml;
+      return entry.second.name == kGoBetweenName && !entry.second.listed_by_nvml;
     });
     fmt::print("{}", render_other_holders(snapshot, judge_holders(snapshot), pid,
                                           process.gpu_uuid(failure.gpu)));

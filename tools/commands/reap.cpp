@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "act/reap.h"
 #include "commands/command.h"
+#include "files.h"
 #include "render/inspect.h"
 #include "render/text.h"
-#include "support/files.h"
 
 namespace cudaclean {
 namespace {

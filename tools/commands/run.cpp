@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "act/supervise.h"
 #include "commands/command.h"
+#include "job/supervise.h"
 
 namespace cudaclean {
 namespace {

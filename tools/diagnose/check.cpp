@@ -8,7 +8,7 @@
 
 #include "diagnose/frameworks.h"
 #include "diagnose/growth.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

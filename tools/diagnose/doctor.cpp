@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "diagnose/gpu_holders.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

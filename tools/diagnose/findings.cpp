@@ -4,7 +4,7 @@
 #include <map>
 
 #include "diagnose/diagnosis.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/files.h"
+#include "files.h"
 
 namespace cudaclean {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

@@ -4,8 +4,8 @@
 #include <set>
 #include <stdexcept>
 
-#include "support/files.h"
-#include "support/units.h"
+#include "files.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "ledger/format.h"
+#include "ledger_format.h"
 
 namespace cudaclean {
 

@@ -7,7 +7,7 @@
 #include "diagnose/gpu_use.h"
 #include "diagnose/kinship.h"
 #include "diagnose/protection.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "diagnose/diagnosis.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "diagnose/gpu_use.h"
-#include "support/files.h"
+#include "files.h"
 
 namespace cudaclean {
 namespace {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "diagnose/diagnosis.h"
+#include "diagnose/outcome.h"
 
 namespace cudaclean {
 
@@ -27,6 +28,12 @@ struct ReapPlan {
   std::vector<Holder> unsure;         // left alone
   std::vector<std::string> refusals;  // of PIDs, or of a job, that were asked for
   std::vector<Holder> spared;         // the Slurm job's protected holders
+};
+
+struct ReapResult {
+  std::vector<Outcome> outcomes;        // one for each target of the plan
+  std::optional<uint64_t> freed_bytes;  // by NVML, or else by the ledgers
+  std::vector<int> still_holding;       // targets that live on, and heirs of those that ended
 };
 
 ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,

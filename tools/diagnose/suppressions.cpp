@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "support/files.h"
-#include "support/units.h"
+#include "files.h"
+#include "units.h"
 
 namespace cudaclean {
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "files.h"
 #include "observe/process.h"
-#include "support/files.h"
 
 namespace cudaclean {
 

@@ -7,8 +7,8 @@
 #include <csignal>
 #include <system_error>
 
-#include "support/event.h"
-#include "support/files.h"
+#include "event.h"
+#include "files.h"
 
 namespace cudaclean {
 namespace {

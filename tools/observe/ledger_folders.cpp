@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "ledger/folder.h"
+#include "ledger_folder.h"
 #include "observe/ledger_reader.h"
 #include "observe/regular_file.h"
 #include "observe/tasks.h"

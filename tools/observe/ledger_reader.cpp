@@ -7,7 +7,7 @@
 #include <climits>
 #include <cstring>
 
-#include "support/clock.h"
+#include "clock.h"
 
 namespace cudaclean {
 namespace {

@@ -10,7 +10,7 @@
 #include <stdexcept>
 
 #include "observe/child_process.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

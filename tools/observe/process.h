@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ledger/format.h"
+#include "ledger_format.h"
 
 namespace cudaclean {
 

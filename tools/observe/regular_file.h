@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "support/files.h"
+#include "files.h"
 
 namespace cudaclean {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "support/clock.h"
-#include "support/identity.h"
+#include "clock.h"
+#include "identity.h"
 
 namespace cudaclean {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "observe/binary.h"
-#include "support/host_state.h"
+#include "pinned.h"
 
 namespace cudaclean {
 namespace {

@@ -6,9 +6,9 @@
 #include <climits>
 #include <csignal>
 
+#include "event.h"
+#include "files.h"
 #include "observe/tasks.h"
-#include "support/event.h"
-#include "support/files.h"
 
 namespace cudaclean {
 namespace {

@@ -10,9 +10,9 @@
 #include <mutex>
 #include <thread>
 
-#include "explain/unseen_child.h"
+#include "files.h"
+#include "identity.h"
 #include "observe/child_process.h"
-#include "support/files.h"
 
 namespace cudaclean {
 namespace {
@@ -173,7 +173,7 @@ Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems) {
   Tasks tasks = scan_with_patience(devices, problems);
   // Our probes, and those of other cudaclean commands, hold NVML's files for an instant.
   std::erase_if(tasks, [](const auto& entry) {
-    return entry.first == getpid() || entry.second.name == explain::kGoBetweenName ||
+    return entry.first == getpid() || entry.second.name == kGoBetweenName ||
            (entry.second.name == kProbeName && !entry.second.has_device("nvidia-uvm"));
   });
 

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "device_paths.h"
 #include "observe/ledger_folders.h"
-#include "support/device_paths.h"
-#include "support/proc_text.h"
+#include "proc_text.h"
 
 namespace cudaclean {
 

@@ -4,7 +4,7 @@
 
 #include <system_error>
 
-#include "support/files.h"
+#include "files.h"
 
 namespace cudaclean {
 namespace {

@@ -3,7 +3,7 @@
 #include "render/check.h"
 #include "render/stack_text.h"
 #include "render/text.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

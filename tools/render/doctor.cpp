@@ -4,7 +4,7 @@
 
 #include "render/json.h"
 #include "render/text.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

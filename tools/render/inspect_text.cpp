@@ -8,7 +8,7 @@
 #include "render/inspect.h"
 #include "render/stack_text.h"
 #include "render/text.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

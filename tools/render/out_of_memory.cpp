@@ -8,7 +8,7 @@
 #include "diagnose/gpu_use.h"
 #include "render/stack_text.h"
 #include "render/text.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

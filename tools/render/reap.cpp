@@ -5,7 +5,7 @@
 #include "render/inspect.h"
 #include "render/json.h"
 #include "render/text.h"
-#include "support/units.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {

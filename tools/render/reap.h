@@ -1,7 +1,7 @@
 // What `reap` would do, and what it did.
 #pragma once
 
-#include "act/reap.h"
+#include "diagnose/reap_plan.h"
 
 namespace cudaclean {
 

@@ -4,7 +4,7 @@ else()
   find_package(rapidcheck REQUIRED)
   target_link_libraries(random_calls PRIVATE rapidcheck)
 endif()
-target_include_directories(random_calls PRIVATE ${PROJECT_SOURCE_DIR}/shim)
+target_include_directories(random_calls PRIVATE ${PROJECT_SOURCE_DIR}/shim/common)
 target_compile_options(random_calls PRIVATE -g0 -Wno-deprecated-declarations)
 
 # With no frame pointer, an unwinder must know the size of each frame.

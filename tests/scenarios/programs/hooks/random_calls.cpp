@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "ledger/format.h"
+#include "ledger_format.h"
 #include "program.h"
 
 namespace {

@@ -1,0 +1,132 @@
+#include "ledger_folder.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <vector>
+
+#include "clock.h"
+#include "ledger_format.h"
+
+namespace cudaclean::ledger {
+namespace {
+
+constexpr int kReadFlags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK;
+
+struct Entry {
+  std::string name;
+  uint64_t bytes;
+  uint64_t last_unix_ns;
+};
+
+// When the ledger's process was last seen; nothing if the ledger must stay.
+std::optional<uint64_t> ended_at(const Descriptor& folder, const Entry& entry) {
+  const Descriptor file = Descriptor::open(entry.name.c_str(), kReadFlags, folder.get());
+  if (!file || is_locked(file)) return std::nullopt;
+  Header header{};
+  if (pread(file.get(), &header, sizeof header, 0) != sizeof header || header.magic != kMagic ||
+      header.version != kVersion) {
+    return entry.last_unix_ns;
+  }
+  const std::string job(header.job, strnlen(header.job, kJobLetters));
+  if (!job.empty() &&
+      is_locked(Descriptor::open((job + kKeepSuffix).c_str(), kReadFlags, folder.get()))) {
+    return std::nullopt;
+  }
+  const uint64_t seen = header.created_unix_ns + (header.ending.seen_ns - header.created_ns);
+  constexpr uint64_t kSurelyGoneNs = 3'600'000'000'000;
+  const bool lock_tells = (header.flags & kLockMarksLife) != 0;
+  if (!lock_tells && seen + kSurelyGoneNs > clock_ns(CLOCK_REALTIME)) return std::nullopt;
+  return seen;
+}
+
+// Pruning looks at every ledger, so in a crowded folder only some of the starting processes do it.
+bool is_our_turn(const Descriptor& folder) {
+  constexpr uint64_t kFew = 32;
+  uint64_t count = 0;
+  for_each_entry(Descriptor::open(".", O_RDONLY | O_DIRECTORY, folder.get()),
+                 [&](const char*) { ++count; });
+  const uint64_t chance = (now_ns() * 0x9e3779b97f4a7c15) >> 32;
+  return count <= kFew || chance % count < kFew;
+}
+
+}  // namespace
+
+Descriptor open_folder(const std::string& path, std::string& problem) {
+  const bool made = mkdir(path.c_str(), 0700) == 0;
+  const int make_error = made || errno == EEXIST ? 0 : errno;
+  // In the world-writable /dev/shm anyone could have planted a link under our name.
+  const int link_rule = path.starts_with(kDefaultFolderPrefix) ? O_NOFOLLOW : 0;
+  Descriptor folder = Descriptor::open(path.c_str(), O_RDONLY | O_DIRECTORY | link_rule);
+  struct stat status {};
+  if (!folder || fstat(folder.get(), &status) != 0) {
+    problem = std::strerror(make_error != 0 ? make_error : errno);
+    return {};
+  }
+  if (status.st_uid != geteuid()) {
+    problem = "it belongs to user " + std::to_string(status.st_uid);
+    return {};
+  }
+  if (made) fchmod(folder.get(), 0700);  // the job's umask may have taken our right to write
+  return folder;
+}
+
+bool take_lock(const Descriptor& file) {
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  lock.l_len = 1;
+  return fcntl(file.get(), F_OFD_SETLK, &lock) == 0;
+}
+
+bool is_locked(const Descriptor& file) {
+  struct flock lock {};
+  lock.l_type = F_RDLCK;
+  lock.l_len = 1;
+  return file && fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+void prune(const Descriptor& folder, const Retention& retention) {
+  if (!is_our_turn(folder)) return;
+  const uint64_t oldest_kept =
+      clock_ns(CLOCK_REALTIME) -
+      static_cast<uint64_t>(std::chrono::nanoseconds(retention.age).count());
+  std::vector<Entry> all;
+  uint64_t total = 0;
+  bool any_old = false;
+  for_each_entry(Descriptor::open(".", O_RDONLY | O_DIRECTORY, folder.get()),
+                 [&](const char* name) {
+                   const std::string_view text = name;
+                   struct stat status {};
+                   if (!(text.ends_with(kSuffix) || text.ends_with(".ledger.new")) ||
+                       fstatat(folder.get(), name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+                       !S_ISREG(status.st_mode)) {
+                     return;
+                   }
+                   all.push_back({name, static_cast<uint64_t>(status.st_size),
+                                  static_cast<uint64_t>(status.st_mtime) * 1'000'000'000});
+                   total += all.back().bytes;
+                   any_old = any_old || all.back().last_unix_ns < oldest_kept;
+                 });
+  if (total <= retention.bytes && !any_old) return;
+
+  std::vector<Entry> ended;
+  total = 0;
+  for (const Entry& entry : all) {
+    if (const auto time = ended_at(folder, entry)) {
+      ended.push_back({entry.name, entry.bytes, *time});
+      total += entry.bytes;
+    }
+  }
+  std::ranges::sort(ended, {}, &Entry::last_unix_ns);
+  for (const Entry& entry : ended) {
+    // The newest stays whatever its size: it is the one that a user is about to ask for.
+    const bool too_much = total > retention.bytes && &entry != &ended.back();
+    if (!too_much && entry.last_unix_ns >= oldest_kept) break;
+    unlinkat(folder.get(), entry.name.c_str(), 0);
+    total -= entry.bytes;
+  }
+}
+
+}  // namespace cudaclean::ledger

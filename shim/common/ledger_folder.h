@@ -1,0 +1,29 @@
+// The folder that holds a user's ledgers.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "files.h"
+
+namespace cudaclean::ledger {
+
+// Opens the folder, making it if need be. It must belong to us; otherwise `problem` says why not.
+Descriptor open_folder(const std::string& path, std::string& problem);
+
+// The lock that marks a file's writer as alive.
+bool take_lock(const Descriptor& file);
+bool is_locked(const Descriptor& file);
+
+struct Retention {
+  std::chrono::seconds age = std::chrono::hours(7 * 24);
+  uint64_t bytes = 16U << 20;
+};
+
+// Removes ended ledgers, oldest first, until those left are young and small enough. Those of a
+// job whose "<job>.keep" file is locked stay. With N files in the folder and N over 32, it does so
+// with a chance of 32 in N.
+void prune(const Descriptor& folder, const Retention& retention = {});
+
+}  // namespace cudaclean::ledger

@@ -1,0 +1,143 @@
+#include "ending/python_shutdown.h"
+
+#include <link.h>
+
+#include "clock.h"
+#include "ending/exit.h"
+#include "support/loaded_objects.h"
+#include "support/next_symbol.h"
+#include "support/python_program.h"
+#include "tracking/tracker.h"
+
+extern "C" void* __libc_stack_end;  // NOLINT
+
+namespace cudaclean::ending {
+namespace {
+
+struct Python {
+  int (*is_initialized)();
+  void* (*main_interpreter)();
+  int (*is_running_main)(void*);  // from 3.12.1
+  int (*take_gil)();
+  void (*drop_gil)(int);
+  void* (*sys_attribute)(const char*);
+  void* (*call_method)(void*, const char*, const char*, ...);
+  void (*clear_error)();
+  AddressRange finalize;
+  AddressRange exit;
+};
+std::atomic<const Python*> found{nullptr};
+std::atomic<bool> main_has_run{false};
+
+template <class Function>
+bool find(Function*& function, const char* name) {
+  function = reinterpret_cast<Function*>(plain_dlsym(RTLD_DEFAULT, name));
+  return function != nullptr;
+}
+
+AddressRange code_of(const char* name) {
+  void* start = plain_dlsym(RTLD_DEFAULT, name);
+  Dl_info info{};
+  void* symbol = nullptr;
+  if (dladdr1(start, &info, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return {};
+  const auto address = reinterpret_cast<uintptr_t>(start);
+  return {address, address + static_cast<const ElfW(Sym)*>(symbol)->st_size};
+}
+
+bool runs_main(const Python& python) {
+  void* interpreter = python.is_running_main != nullptr ? python.main_interpreter() : nullptr;
+  return interpreter != nullptr && python.is_running_main(interpreter) != 0;
+}
+
+// Neither function has run before the shutdown, so a return address into one can be no leftover.
+// They are called from near the base of the main thread's stack. That thread runs on meanwhile, and
+// any value of a word will do.
+[[gnu::no_sanitize("thread")]] bool main_thread_finalizes(const Python& python) {
+  constexpr size_t kWords = 1024;
+  const auto* base = static_cast<const volatile uintptr_t*>(__libc_stack_end);
+  for (size_t depth = 1; depth <= kWords; ++depth) {
+    constexpr uintptr_t kAddressBits = (uintptr_t{1} << 48) - 1;  // Arm may sign the rest
+    const uintptr_t word = *(base - depth) & kAddressBits;
+    for (const AddressRange& code : {python.finalize, python.exit}) {
+      if (word > code.start && word < code.end) return true;
+    }
+  }
+  return false;
+}
+
+bool is_shutting_down(const Python& python) {
+  if (runs_main(python)) {
+    main_has_run = true;
+  } else if (main_has_run) {
+    return true;
+  }
+  return python.is_initialized() == 0 || main_thread_finalizes(python);
+}
+
+// Whether, since the last call, GPU memory changed or the other threads used 5% of a core.
+bool work_goes_on(ledger::Header& header) {
+  struct Sample {
+    int64_t time, cpu;
+    uint64_t changes;
+  };
+  static Sample last{};
+  const auto main_thread_clock = static_cast<clockid_t>(~static_cast<unsigned>(getpid()) << 3 | 6);
+  const Sample now{
+      static_cast<int64_t>(now_ns()),
+      static_cast<int64_t>(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(main_thread_clock)),
+      std::atomic_ref(header.sequence)};
+  const Sample before = std::exchange(last, now);
+  return now.changes != before.changes || (now.cpu - before.cpu) * 20 > now.time - before.time;
+}
+
+}  // namespace
+
+void find_python() {
+  // A program that embeds Python may go on after finalising it.
+  if (found != nullptr || !is_python_program(getpid())) return;
+  Python python{};
+  const bool whole =
+      find(python.is_initialized, "Py_IsInitialized") &&
+      find(python.main_interpreter, "PyInterpreterState_Main") &&
+      find(python.take_gil, "PyGILState_Ensure") && find(python.drop_gil, "PyGILState_Release") &&
+      find(python.sys_attribute, "PySys_GetObject") &&
+      find(python.call_method, "PyObject_CallMethod") && find(python.clear_error, "PyErr_Clear");
+  find(python.is_running_main, "_PyInterpreterState_IsRunningMain");
+  dlerror();
+  if (!whole || python.is_initialized() == 0) return;
+  python.finalize = code_of("Py_FinalizeEx");
+  python.exit = code_of("Py_Exit");
+  main_has_run = runs_main(python);
+  found = new Python(python);
+}
+
+bool is_python() { return found != nullptr; }
+
+void follow_python_shutdown() {
+  const Python* python = found;
+  if (python == nullptr) return;
+  ledger::Header& header = *tracking::own_header();
+  const bool working = work_goes_on(header);
+  if (!is_shutting_down(*python)) return;
+  const std::atomic_ref since(header.ending.exiting_ns);
+  // The main thread may return early, and leave the training to a thread that Python waits for.
+  if (working && python->is_initialized() != 0 && !exit_has_begun() &&
+      header.ending.how == ledger::End::kNone) {
+    since = 0;
+  } else if (since == 0) {
+    since = now_ns();
+  }
+}
+
+void flush_python_streams() {
+  const Python* python = found;
+  if (python == nullptr || python->is_initialized() == 0) return;
+  const int state = python->take_gil();
+  for (const char* name : {"stdout", "stderr"}) {
+    if (void* stream = python->sys_attribute(name)) python->call_method(stream, "flush", nullptr);
+    python->clear_error();
+  }
+  python->drop_gil(state);
+}
+
+}  // namespace cudaclean::ending

@@ -1,0 +1,124 @@
+// Much of this runs in forked children and signal handlers: no allocation, no lock.
+#include "fork/device_files.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <climits>
+
+#include "device_paths.h"
+#include "files.h"
+#include "fork/shared_mappings.h"
+#include "proc_text.h"
+#include "support/host_state.h"
+#include "support/log.h"
+#include "support/settings.h"
+
+namespace cudaclean::forks {
+namespace {
+
+std::atomic<const DevicePaths*> devices{nullptr};
+
+constexpr int kMostDescriptors = 1 << 20;
+std::atomic<uint64_t> left_to_children[kMostDescriptors / 64];
+
+// The latest mappings that NVML made of its own descriptors.
+std::atomic<uintptr_t> nvml_mappings[256];
+std::atomic<unsigned> nvml_mapping_count{0};
+
+bool is_left_to_children(int descriptor) {
+  return descriptor >= 0 && descriptor < kMostDescriptors &&
+         (left_to_children[descriptor / 64] >> (descriptor % 64) & 1) != 0;
+}
+
+void* mmap_for_nvml(void* hint, size_t bytes, int access, int flags, int descriptor, off_t offset) {
+  void* address = mmap(hint, bytes, access, flags, descriptor, offset);
+  if (address != MAP_FAILED && is_left_to_children(descriptor)) {
+    nvml_mappings[nvml_mapping_count++ % std::size(nvml_mappings)] =
+        reinterpret_cast<uintptr_t>(address);
+  }
+  return address;
+}
+
+template <class Visit>
+void for_each_device_descriptor(Visit visit) {
+  const Descriptor folder = Descriptor::open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY);
+  for_each_entry(folder, [&](const char* name) {
+    char path[PATH_MAX];
+    const ssize_t size = readlinkat(folder.get(), name, path, sizeof path);
+    const int descriptor = leading_number<int>(name);
+    if (size > 0 && !devices.load()->name_of({path, static_cast<size_t>(size)}).empty() &&
+        !is_left_to_children(descriptor)) {
+      visit(descriptor);
+    }
+  });
+}
+
+}  // namespace
+
+void learn_device_files() {
+  devices = new DevicePaths(settings().device_folder);
+  if (access("/proc/thread-self/fd", R_OK) != 0) {
+    log::warn("cannot read /proc, so forked children will keep the GPU's files. Mount /proc.");
+  }
+  // A folder that we merely failed to list shows no files either.
+  const std::string control = settings().device_folder + "/nvidiactl";
+  if (!devices.load()->any() && access(control.c_str(), F_OK) != 0 && errno == ENOENT) {
+    log::warn(
+        "%s has no nvidia* files (as on WSL2), so forked children may keep this job's GPU memory, "
+        "and its holders cannot be found. Allocations are still tracked.",
+        settings().device_folder.c_str());
+  }
+}
+
+void leave_to_children(int descriptor, bool leave) {
+  if (descriptor < 0 || descriptor >= kMostDescriptors ||
+      is_left_to_children(descriptor) == leave) {
+    return;
+  }
+  left_to_children[descriptor / 64] ^= uint64_t{1} << (descriptor % 64);
+}
+
+void note_open(int descriptor, const char* path, const void* caller) {
+  const char* slash = std::strrchr(path, '/');
+  if (!std::string_view(slash != nullptr ? slash + 1 : path).starts_with("nvidia")) return;
+  const KeepErrno keep_errno;
+  const auto opener = LoadedObject::containing(caller);
+  const bool by_nvml = opener && opener->file_name().starts_with("libnvidia-ml.so");
+  leave_to_children(descriptor, by_nvml);
+  static std::atomic<bool> redirecting{false};
+  if (by_nvml && !redirecting.exchange(true)) {
+    opener->redirect_import("mmap", reinterpret_cast<void*>(&mmap_for_nvml));
+    opener->redirect_import("mmap64", reinterpret_cast<void*>(&mmap_for_nvml));
+    redirecting = false;
+  }
+}
+
+void close_device_files_on_exec() {
+  if (devices == nullptr || !settings().drop_on_fork) return;
+  for_each_device_descriptor([](int descriptor) { fcntl(descriptor, F_SETFD, FD_CLOEXEC); });
+}
+
+// The number stays taken: the driver's code in the child may still close it.
+void drop_device_descriptors() {
+  const Descriptor null = Descriptor::open("/dev/null", O_RDWR);
+  if (!null) return;
+  for_each_device_descriptor([&](int descriptor) { dup3(null.get(), descriptor, O_CLOEXEC); });
+}
+
+void drop_device_mappings(std::span<const AddressRange> host_memory) {
+  for_each_shared_mapping([&](const ProcMapping& mapping) {
+    const AddressRange range{mapping.start, mapping.end};
+    if (devices.load()->name_of(mapping.path).empty() ||
+        std::ranges::any_of(host_memory, [&](const auto& host) { return host.overlaps(range); }) ||
+        std::ranges::any_of(nvml_mappings,
+                            [&](const auto& start) { return start == range.start; })) {
+      return;
+    }
+    syscall(SYS_mmap, range.start, range.end - range.start, mapping.protection,
+            MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  });
+}
+
+}  // namespace cudaclean::forks

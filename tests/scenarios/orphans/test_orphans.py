@@ -1,0 +1,133 @@
+"""Workers end with their launcher."""
+
+import json
+import signal
+
+import pytest
+from lab import MIB, alive, wait_until
+from programs.orphans import CONTAINER, KERNELS, Family
+
+WORK = "cuda pid stay"
+JOBS = {
+    "rank": f"rank[ {WORK} ] stay",
+    "wrapped rank": f"wrapped-rank[ {WORK} ] stay",
+    "spawn": f"mp-spawn[ {WORK} ] stay",
+    "forkserver": f"mp-forkserver[ {WORK} ] stay",
+    "notebook, CUDA only in its forks": f"mp-fork[ {WORK} ] stay",
+    "fork after CUDA": "cuda fork[ pid stay ] stay",
+    "fork of a rank that has no GPU": f"rank[ fork[ {WORK} ] stay ] stay",
+    "worker of a rank that has no GPU": f"rank[ mp-spawn[ {WORK} ] stay ] stay",
+    "fork of a rank that leaves with 0": "rank[ cuda leave-on-term fork[ pid stay ] stay ] stay",
+    "worker of a rank that leaves with 0": (
+        f"rank[ cuda leave-on-term mp-spawn[ {WORK} ] stay ] stay"
+    ),
+    "fork that reuses descriptors": "cuda fork[ reuse pid stay ] stay",
+}
+
+
+def orphans(lab, jobs, **options):
+    """Starts the jobs side by side and kills their launchers. Returns each job's worker."""
+    families = {name: Family(lab, steps, **options) for name, steps in jobs.items()}
+    workers = {name: family.next_pid() for name, family in families.items()}
+    for family in families.values():
+        family.kill_launcher()
+    return workers
+
+
+def survivors(workers):
+    return [name for name, pid in workers.items() if alive(pid)]
+
+
+def test_without_cudaclean_workers_keep_their_memory(lab):
+    workers = orphans(lab, JOBS, shim=False)
+    assert survivors(workers) == list(JOBS)
+    assert lab.sim.used() >= (len(JOBS) - 1) * MIB
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_workers_end_with_their_launcher(lab, kernel):
+    workers = orphans(lab, JOBS, kernel=kernel)
+    wait_until(lambda: not survivors(workers))
+    wait_until(lambda: lab.sim.used() == 0)
+
+
+def test_a_launcher_may_die_before_its_worker_reaches_cuda(lab):
+    kinds = ["rank", "wrapped-rank", "mp-spawn", "mp-forkserver", "mp-fork"]
+    workers = orphans(lab, {kind: f"{kind}[ pid cue cuda stay ] stay" for kind in kinds})
+    assert survivors(workers) == kinds
+    (lab.folder / "cue").touch()
+    wait_until(lambda: not survivors(workers))
+    assert lab.sim.used() == 0
+
+
+def test_a_launcher_may_die_before_its_spawned_worker_loads_the_shim(lab):
+    init = [*CONTAINER, "sh", "-c", '"$@"; touch cue; sleep 600', "sh"]
+    family = Family(lab, f"late mp-spawn[ {WORK} ] die", before=init)
+    worker = family.next_pid()
+    wait_until(lambda: lab.sim.used() == 0)
+    assert f"the launcher of pid {worker} is gone" in family.job.messages()
+
+
+def test_term_comes_first_with_one_message_and_then_kill(lab):
+    family = Family(lab, f"rank[ note-term {WORK} ] stay", CUDACLEAN_GRACE="500ms")
+    rank = family.next_pid()
+    family.kill_launcher()
+    assert family.job.line() == "term"
+    wait_until(lambda: not alive(rank))
+    (message,) = family.job.messages().splitlines()
+    assert f"pid {rank}, pid {family.job.pid}, was killed" in message
+
+
+def test_report_leaves_the_worker_for_reap(lab):
+    family = Family(lab, JOBS["rank"], CUDACLEAN_ORPHANS="report")
+    rank = family.next_pid()
+    family.kill_launcher()
+    assert "cudaclean reap" in wait_until(family.job.messages)
+    holders = json.loads(lab.cudaclean("reap", "--json").stdout)["holders"]
+    assert [(holder["pid"], holder["verdict"]) for holder in holders] == [(rank, "abandoned")]
+    assert alive(rank) and lab.sim.used() == MIB
+
+
+def test_a_checkpoint_is_finished_first(lab):
+    family = Family(lab, "rank[ cuda checkpoint stay ] stay", CUDACLEAN_GRACE="0s")
+    rank = family.next_pid()
+    family.kill_launcher()
+    wait_until(lambda: not alive(rank))
+    assert (lab.folder / "checkpoint").read_bytes() == b"x" * 100
+
+
+@pytest.mark.parametrize("steps", ["cuda fork[ end-main ] join", "fork[ cuinit end-main ] join"])
+def test_the_watcher_keeps_no_finished_process_alive(lab, steps):
+    assert Family(lab, steps).job.end() == 0
+
+
+def test_a_launcher_ended_by_a_signal_that_we_took_counts_as_killed(lab):
+    family = Family(lab, JOBS["fork after CUDA"], kernel="no-pidfd")
+    worker = family.next_pid()
+    assert family.job.end(signal.SIGTERM) == -signal.SIGTERM
+    wait_until(lambda: not alive(worker))
+
+
+def test_bad_settings_get_one_warning(lab):
+    bad = {"CUDACLEAN_ORPHANS": "kill", "CUDACLEAN_GRACE": "-1", "CUDACLEAN_EXIT_DEADLINE": "soon"}
+    job = Family(lab, "cuda", **bad).job
+    assert job.end() == 0
+    (message,) = job.messages().splitlines()
+    assert all(name in message for name in bad)
+
+
+@pytest.mark.parametrize("run", ['"$@"; true', 'exec "$@"'])
+def test_a_launcher_may_die_while_the_ranks_wrapper_is_still_busy(lab, run):
+    wrapper = ["bash", "-c", f"echo $$; until [ -e cue ]; do sleep 0.01; done; {run}", "bash"]
+    rank = lab.script("import gpu, time; gpu.start(); gpu.alloc(1 << 20); time.sleep(600)")
+    launcher = f"""
+        import os, subprocess
+        env = dict(os.environ, TORCHELASTIC_RUN_ID="none", TORCHELASTIC_RESTART_COUNT="0")
+        subprocess.run({wrapper + rank}, env=env, start_new_session=True)
+    """
+    job = lab.start(lab.script(launcher))
+    top = int(job.line())
+    job.end(signal.SIGKILL)
+    (lab.folder / "cue").touch()
+    wait_until(lambda: not alive(top))
+    assert [process["signal"] for process in lab.inspect("--all")["processes"]] == [signal.SIGTERM]

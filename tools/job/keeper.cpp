@@ -1,0 +1,225 @@
+#include "job/keeper.h"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "event.h"
+#include "job/sweep.h"
+#include "observe/tasks.h"
+#include "render/text.h"
+#include "units.h"
+
+namespace cudaclean {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr milliseconds kTick(100);
+// Helpers such as Python's resource tracker leave by themselves just after the command.
+constexpr milliseconds kTimeToFollow(500);
+constexpr seconds kQuickSuccession(1);
+constexpr int kInterruptsToEnd = 3;
+
+[[noreturn]] void become_command(const JobRequest& request, const JobSignals& signals,
+                                 const Channel& keeper) {
+  prctl(PR_SET_PDEATHSIG, SIGTERM);  // in case the keeper is killed along with the supervisor
+  if (!keeper.receive<bool>()) _exit(1);
+  for (const auto& [name, value] : request.environment) setenv(name.c_str(), value.c_str(), 1);
+  std::vector<std::string> words = request.command;
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  signals.restore();
+  execvp(arguments[0], arguments.data());
+  keeper.send<int>(errno);
+  _exit(1);
+}
+
+// Whoever reads the job's output, or waits for a lock that it inherited, must not wait for us.
+void let_go_of_files() {
+  const int null = Descriptor::open("/dev/null", O_RDWR).release();
+  const Descriptor listing = Descriptor::open("/proc/self/fd", O_RDONLY | O_DIRECTORY);
+  for_each_entry(listing, [&](const char* name) {
+    if (const int number = leading_number<int>(name); number != listing.get()) dup2(null, number);
+  });
+}
+
+class Keeper {
+ public:
+  Keeper(const JobRequest& request, Channel supervisor)
+      : request_(request),
+        grace_(request.grace.value_or(kDefaultGrace)),
+        supervisor_(std::move(supervisor)) {}
+
+  void keep(const JobSignals& signals) {
+    start(signals);
+    if (news_.start_error == 0) watch_command();
+    if (!command_lives()) let_the_rest_follow();
+    report(end_the_rest());
+    if (news_.keeper_stays) watch_for_late_holders();
+  }
+
+ private:
+  bool command_lives() const { return !news_.wait_status; }
+  bool supervised() const { return supervisor_.get() >= 0; }
+
+  // The command stays in the supervisor's process group, and so has the terminal, Ctrl-Z and its
+  // place in a pipeline just as it would without us. It starts once we have left that group.
+  void start(const JobSignals& signals) {
+    auto [ours, theirs] = Channel::make();
+    command_ = fork();
+    if (command_ < 0) throw std::system_error(errno, std::generic_category(), "cannot fork");
+    if (command_ == 0) {
+      ours = Channel();
+      become_command(request_, signals, theirs);
+    }
+    theirs = Channel();
+    setsid();
+    ours.send(true);
+    news_.start_error = ours.receive<int>().value_or(0);
+    if (news_.start_error != 0) waitpid(command_, &news_.wait_status.emplace(), 0);
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    child_ended_ = Descriptor(signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK));
+  }
+
+  // Returns whether any process of the job is left.
+  bool collect_children() {
+    int status = 0;
+    int child = 0;
+    while ((child = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+      if (child == command_ && command_lives()) news_.wait_status = status;
+    }
+    return child == 0;
+  }
+
+  void wait_for_news() {
+    pollfd sources[] = {{supervisor_.get(), POLLIN, 0}, {child_ended_.get(), POLLIN, 0}};
+    poll(sources, 2, kTick.count());
+    for (signalfd_siginfo info{}; read(child_ended_.get(), &info, sizeof info) > 0;) continue;
+    collect_children();
+    if (sources[0].revents == 0) return;
+    if (const auto signal = supervisor_.receive<SignalNews>()) {
+      take(*signal);
+    } else {
+      supervisor_ = Channel();
+    }
+  }
+
+  void take(const SignalNews& signal) {
+    const bool has_it = signal.to_group && getpgid(command_) == group_;
+    if (command_lives() && !has_it) kill(command_, signal.number);
+    if (!asks_to_end(signal.number)) return;
+    if (signal.to_group) group_is_ending_ = Deadline(grace_);
+    if (signal.typed) {
+      // One key press may be meant for a debugger or a prompt.
+      interrupts_ = succession_.passed() ? 1 : interrupts_ + 1;
+      succession_ = Deadline(kQuickSuccession);
+      if (interrupts_ < kInterruptsToEnd) return;
+      end_at_ = group_is_ending_ = Deadline({});
+    } else if (!end_at_) {
+      end_at_ = Deadline(grace_);
+    }
+    if (news_.interrupted_by == 0) news_.interrupted_by = signal.number;
+  }
+
+  // Returns when the command is over, or has to be ended.
+  void watch_command() {
+    const Deadline timeout(request_.timeout.value_or(seconds(0)));
+    for (wait_for_news(); command_lives(); wait_for_news()) {
+      if (!supervised()) return tell("the job's supervisor was killed; ending the job");
+      if (end_at_ && end_at_->passed())
+        return tell("the job was told to stop and has not; ending it");
+      news_.timed_out = !end_at_ && request_.timeout && timeout.passed();
+      if (news_.timed_out)
+        return tell(
+            fmt::format("timed out after {}; ending the job", format_time(*request_.timeout)));
+    }
+  }
+
+  void let_the_rest_follow() {
+    for (const Deadline brief(kTimeToFollow); collect_children() && !brief.passed();)
+      wait_for_news();
+    // A wrapper dies at once of a signal that the processes below it are still handling.
+    while (collect_children() && !group_is_ending_.passed() && has_holder_in_group(group_))
+      wait_for_news();
+  }
+
+  std::vector<Survivor> end_the_rest() {
+    if (!collect_children()) return {};
+    if (!can_see_processes()) {
+      tell("/proc is not this PID namespace's, so only the command itself can be ended");
+      end_command_unseen();
+      return {};
+    }
+    std::vector<Survivor> survivors =
+        sweep_job(command_lives() ? command_ : 0, request_.tag, grace_);
+    news_.keeper_stays = collect_children();
+    return survivors;
+  }
+
+  // It is our child and not yet collected, so its PID is still its own.
+  void end_command_unseen() {
+    if (command_lives()) kill(command_, SIGTERM);
+    for (const Deadline grace(grace_); command_lives() && !grace.passed();) wait_for_news();
+    if (command_lives()) kill(command_, SIGKILL);
+    for (const Deadline dying(seconds(5)); command_lives() && !dying.passed();) wait_for_news();
+  }
+
+  void report(const std::vector<Survivor>& survivors) {
+    news_.survivors = survivors.size();
+    if (!supervisor_.send(news_)) {
+      JobResult result;
+      result.survivors = survivors;
+      return tell_result(request_, result);
+    }
+    for (const Survivor& survivor : survivors) {
+      SurvivorNews news{survivor.pid, survivor.is_command, survivor.held_gpu, survivor.outcome};
+      survivor.command.copy(news.command, sizeof news.command - 1);
+      survivor.protection.copy(news.protection, sizeof news.protection - 1);
+      supervisor_.send(news);
+    }
+  }
+
+  void watch_for_late_holders() {
+    let_go_of_files();
+    for (const Deadline watch(kWatchForLateHolders); collect_children() && !watch.passed();) {
+      if (has_holder()) sweep_job(0, request_.tag, grace_);
+      sleep_for(seconds(1));
+    }
+    // If the command was spared, our own end would send it a signal.
+    while (command_lives() && collect_children()) sleep_for(seconds(1));
+  }
+
+  const JobRequest& request_;
+  std::chrono::nanoseconds grace_;
+  Channel supervisor_;
+  Descriptor child_ended_;
+  int group_ = getpgrp();  // the supervisor's
+  int command_ = 0;
+  EndNews news_;
+  std::optional<Deadline> end_at_;
+  Deadline group_is_ending_{{}};
+  Deadline succession_{{}};
+  int interrupts_ = 0;
+};
+
+}  // namespace
+
+void keep_job(const JobRequest& request, const JobSignals& signals, Channel supervisor) {
+  prctl(PR_SET_NAME, "job-keeper");  // out of the way of "killall cudaclean"
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  try {
+    Keeper(request, std::move(supervisor)).keep(signals);
+  } catch (const std::exception& error) {
+    tell(error.what());
+  }
+  _exit(0);
+}
+
+}  // namespace cudaclean

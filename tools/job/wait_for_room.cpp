@@ -1,0 +1,147 @@
+#include "job/wait_for_room.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "clock.h"
+#include "render/text.h"
+#include "units.h"
+
+namespace cudaclean {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr milliseconds kBetweenLooks(500);
+constexpr milliseconds kBetweenTries(50);
+
+// A waiter that Ctrl-Z stopped with the book open would hold up all the others.
+class Unstoppable {
+ public:
+  Unstoppable() {
+    sigset_t stops;
+    sigemptyset(&stops);
+    for (const int signal : {SIGTSTP, SIGTTIN, SIGTTOU}) sigaddset(&stops, signal);
+    sigprocmask(SIG_BLOCK, &stops, &before_);
+  }
+  ~Unstoppable() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+  Unstoppable(const Unstoppable&) = delete;
+  Unstoppable& operator=(const Unstoppable&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
+class Waiter {
+ public:
+  Waiter(const JobRequest& job, uint64_t bytes) : job_(job), bytes_(bytes) {}
+
+  Room wait(JobSignals& signals) {
+    refuse_the_impossible(ask_nvml());
+    const Deadline begun({});
+    while (true) {
+      const bool looked = look();
+      if (room_.reservation) break;
+      show_progress(-begun.left());
+      is_readable_within(signals.descriptor(), looked ? kBetweenLooks : kBetweenTries);
+      while (const auto signal = signals.read()) {
+        if (asks_to_end(signal->number)) return {std::nullopt, "", signal->number};
+      }
+    }
+    if (!shown_.empty() || !room_.visible_devices.empty()) tell(state_);
+    return std::move(room_);
+  }
+
+ private:
+  std::vector<VisibleGpu> visible(const Nvml& nvml) const {
+    return visible_gpus(nvml.gpus, job_.variable("CUDA_VISIBLE_DEVICES"),
+                        job_.variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID");
+  }
+
+  void refuse_the_impossible(const Nvml& nvml) const {
+    if (!nvml.fine()) {
+      throw std::runtime_error("the job was not started, as --wait-for cannot tell what is free: " +
+                               nvml.trouble());
+    }
+    uint64_t largest = 0;
+    for (const auto& [word, gpu] : visible(nvml)) {
+      if (gpu.error == 0) largest = std::max(largest, gpu.used_bytes + gpu.free_bytes);
+    }
+    if (largest == 0) {
+      throw std::runtime_error(
+          "--wait-for: the job can see no working GPU. Check CUDA_VISIBLE_DEVICES, or run "
+          "cudaclean doctor");
+    }
+    if (largest < bytes_) {
+      throw std::runtime_error(
+          fmt::format("--wait-for {} can never be met: the largest GPU that the job can see has {}",
+                      format_size(bytes_), format_size(largest)));
+    }
+  }
+
+  // False if another waiter is looking.
+  bool look() {
+    const Unstoppable unstoppable;
+    const auto book = ReservationBook::try_to_open();
+    if (!book) return false;
+    // In this order, bytes that a job takes meanwhile are counted twice and never missed.
+    const Promised promised = book->promised();
+    const Nvml nvml = ask_nvml();
+    const std::vector<VisibleGpu> gpus = nvml.fine() ? visible(nvml) : std::vector<VisibleGpu>();
+    if (gpus.empty()) {
+      state_ = nvml.fine() ? "the job's GPUs are gone" : nvml.trouble();
+      return true;
+    }
+    // The first that has enough, or else the one that comes nearest.
+    const auto best = std::ranges::max_element(gpus, {}, [&](const VisibleGpu& each) {
+      return std::min(bytes_, room_on(each.gpu, promised));
+    });
+    const NvmlGpu& gpu = best->gpu;
+    const uint64_t room = room_on(gpu, promised);
+    state_ = fmt::format("GPU {} has {} free", gpu.index, format_size(room));
+    if (room < bytes_) {
+      if (room < gpu.free_bytes)
+        state_ +=
+            fmt::format(", besides {} kept for other jobs", format_size(gpu.free_bytes - room));
+      return true;
+    }
+    room_.reservation.emplace(book->reserve(job_.tag, gpu.uuid, bytes_));
+    state_ += "; starting";
+    if (best != gpus.begin() || best->word == gpu.uuid) {
+      const std::string list = with_first(gpus, *best);
+      if (list != job_.variable("CUDA_VISIBLE_DEVICES")) room_.visible_devices = list;
+    }
+    if (!room_.visible_devices.empty())
+      state_ += " with CUDA_VISIBLE_DEVICES=" + room_.visible_devices;
+    return true;
+  }
+
+  void show_progress(std::chrono::nanoseconds waited) {
+    if (state_.empty() && waited < seconds(5)) return;
+    const std::string state = state_.empty() ? "another waiter has the turn" : state_;
+    if (!(state == shown_ ? repeat_ : quiet_).passed()) return;
+    tell(fmt::format("waiting for {}{}: {}", format_size(bytes_),
+                     shown_.empty() ? "" : " (" + format_time(waited) + " so far)", state));
+    shown_ = state;
+    quiet_ = Deadline(seconds(5));
+    repeat_ = Deadline(seconds(60));
+  }
+
+  const JobRequest& job_;
+  uint64_t bytes_;
+  Room room_;
+  std::string state_;
+  std::string shown_;
+  Deadline quiet_{{}};
+  Deadline repeat_{{}};
+};
+
+}  // namespace
+
+Room wait_for_room(const JobRequest& job, JobSignals& signals) {
+  return Waiter(job, job.wait_for.value_or(0)).wait(signals);
+}
+
+}  // namespace cudaclean
