@@ -1,9 +1,9 @@
 add_subdirectory(common)
 
 # The bookkeeping, which needs no driver and so is tested on its own.
-add_library(cudaclean_books STATIC ledger/file.cpp ledger/writer.cpp support/log.cpp
-  tracking/allocations.cpp tracking/array_size.cpp tracking/books.cpp tracking/contexts.cpp
-  tracking/virtual_memory.cpp)
+set(books ledger/file.cpp ledger/writer.cpp support/log.cpp tracking/allocations.cpp
+  tracking/array_size.cpp tracking/books.cpp tracking/contexts.cpp tracking/virtual_memory.cpp)
+add_library(cudaclean_books STATIC ${books})
 target_include_directories(cudaclean_books PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(cudaclean_books PUBLIC cudaclean_common nvidia::cuda_headers)
 # For this file alone: the pinned headers have an unwind.h that would hide the compiler's.
@@ -12,23 +12,24 @@ set_source_files_properties(support/log.cpp PROPERTIES
   COMPILE_DEFINITIONS $<TARGET_PROPERTY:libraries::spdlog,INTERFACE_COMPILE_DEFINITIONS>)
 set_property(SOURCE support/log.cpp APPEND PROPERTY COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 
-file(GLOB shim_sources CONFIGURE_DEPENDS driver/*.cpp ending/*.cpp fork/*.cpp hooks/*.cpp
-  orphans/*.cpp stacks/*.cpp start/*.cpp)
-add_library(cudaclean_shim SHARED ${shim_sources}
-  support/loaded_objects.cpp support/next_symbol.cpp support/settings.cpp
-  tracking/context_calls.cpp tracking/limit.cpp tracking/memory_calls.cpp
-  tracking/placement.cpp tracking/tracker.cpp
-  tracking/ask_tools.cpp tracking/out_of_memory.cpp tracking/unseen_child.cpp)
-target_link_libraries(cudaclean_shim PRIVATE cudaclean_books Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(cudaclean_shim PRIVATE -Wno-deprecated-declarations)
-set_target_properties(cudaclean_shim PROPERTIES
-  OUTPUT_NAME cudaclean LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# The rest, as objects, which tests/checked/ links a second time.
+file(GLOB rest CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+list(FILTER rest EXCLUDE REGEX "^common/")
+list(REMOVE_ITEM rest ${books})
+add_library(cudaclean_objects OBJECT ${rest})
+target_link_libraries(cudaclean_objects PUBLIC cudaclean_books Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(cudaclean_objects PRIVATE -Wno-deprecated-declarations)
+set_property(TARGET cudaclean_objects PROPERTY INTERFACE_LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # It needs glibc and nothing else, and shows the program no C++ symbol.
-target_link_options(cudaclean_shim PRIVATE -static-libstdc++ -static-libgcc
+target_link_options(cudaclean_objects INTERFACE -static-libstdc++ -static-libgcc
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--exclude-libs,ALL
   LINKER:--gc-sections LINKER:--as-needed LINKER:-z,now LINKER:-z,defs LINKER:-z,nodelete)
 
-foreach(target cudaclean_common cudaclean_books cudaclean_shim)
+add_library(cudaclean_shim SHARED)
+target_link_libraries(cudaclean_shim PRIVATE cudaclean_objects)
+set_target_properties(cudaclean_shim PROPERTIES OUTPUT_NAME cudaclean)
+
+foreach(target cudaclean_common cudaclean_books cudaclean_objects)
   set_target_properties(${target} PROPERTIES
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   # Initial-exec thread-locals never call the loader, which makes them safe in signal handlers.

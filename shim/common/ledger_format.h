@@ -19,6 +19,7 @@ inline constexpr char kKeepSuffix[] = ".keep";  // while locked, the job's ledge
 inline constexpr char kLostSuffix[] = ".lost";  // one of its ledgers could not be written
 inline constexpr char kDefaultFolderPrefix[] = "/dev/shm/cudaclean-";  // then the user id
 inline constexpr uint32_t kMaxFileBytes = 512U << 20;
+inline constexpr uint32_t kMostRecordBytes = 16U << 10;
 inline constexpr uint32_t kMaxGpus = 32;
 inline constexpr uint8_t kNoGpu = 0xff;
 inline constexpr uint32_t kHistoryBuckets = 512;
@@ -194,6 +195,20 @@ enum class Type : uint32_t {
 struct Head {
   Type type;
   uint32_t bytes;  // of the whole record; a multiple of 8
+};
+
+// The one limit on all records but Allocations, each of which costs a reader many times its size.
+// From the first that does not fit, writer and reader leave them out, and set kIncomplete.
+struct DetailLimit {
+  int64_t records_left = 500'000;
+  int64_t bytes_left = 96 << 20;
+  constexpr bool is_passed() const { return records_left < 0 || bytes_left < 0; }
+  constexpr bool admits(const Head& head) {
+    if (head.type == Type::kAllocation) return true;
+    --records_left;
+    bytes_left -= head.bytes;
+    return !is_passed();
+  }
 };
 
 // Followed by NUL-terminated bytes.

@@ -55,7 +55,7 @@ void release_once(int status, Afterwards what_follows) {
   if (tracking::own_header() == nullptr || InsideHook::now() || !releasing_wanted.exchange(false)) {
     return;
   }
-  tracking::quietly([] { tracking::Locked()->writer.file().restore_if_removed(); });
+  tracking::own_tracker()->writer.file().restore_if_removed();
   if (!settings().release) {
     tracking::own_header()->ending.release = Release::kOff;
     return;

@@ -23,10 +23,7 @@ std::atomic<pid_t> guarded{0};
 
 void keep_ledger() {
   tracking::own_header()->ending.seen_ns = now_ns();
-  tracking::Tracker& tracker = *tracking::own_tracker();
-  // Never waits: the lock's owner may be a thread that a signal handler has stopped.
-  const std::unique_lock lock(tracker.mutex, std::try_to_lock);
-  if (lock) tracking::quietly([&] { tracker.writer.file().restore_if_removed(); });
+  tracking::own_tracker()->writer.file().restore_if_removed();
 }
 
 void* run_warden(void* /*unused*/) {

@@ -14,6 +14,7 @@
 
 namespace cudaclean::hooks::handlers {
 
+using start::initialise;
 using namespace tracking;  // NOLINT(google-build-using-namespace): the list names these too
 
 template <class Then>
@@ -31,17 +32,6 @@ CUresult allocate_into(Out* out, Request&& wanted, Call call) {
   });
 }
 
-inline CUresult explain_if_no_room(CUresult result, CUdevice device) {
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    out_of_memory(ledger::Refusal::kContext, Kind::kDevice, gpu_index(device), 0);
-  }
-  return result;
-}
-
-inline constexpr auto initialise = [](auto real, unsigned flags) {
-  return start::initialise(real, flags);
-};
-
 inline constexpr auto look_up = [](auto real, const char* name, void** found, auto... rest) {
   return if_success(real(name, found, rest...), [&] {
     if (found != nullptr) *found = wrapper_or_same(*found);
@@ -50,9 +40,17 @@ inline constexpr auto look_up = [](auto real, const char* name, void** found, au
 
 // Contexts
 
+template <class Then>
+CUresult if_context_made(CUresult result, CUdevice device, Then then) {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    out_of_memory(ledger::Refusal::kContext, Kind::kDevice, gpu_index(device), 0);
+  }
+  return if_success(result, then);
+}
+
 inline constexpr auto create_context = [](auto real, CUcontext* out, auto... rest) {
   const CUdevice device = std::get<sizeof...(rest) - 1>(std::tuple(rest...));
-  return if_success(explain_if_no_room(real(out, rest...), device), [&] {
+  return if_context_made(real(out, rest...), device, [&] {
     context_created(*out, device);
     forks::close_device_files_on_exec();
   });
@@ -63,47 +61,39 @@ inline constexpr auto attach_context = [](auto real, CUcontext* out, unsigned fl
 };
 
 template <auto ended>
-inline constexpr auto end_context = [](auto real, CUcontext context) {
+inline constexpr auto end_context = [](auto real, auto context_or_device) {
   const uint64_t serial = serial_now();
-  return if_success(real(context), [&] { ended(context, serial); });
+  return if_success(real(context_or_device), [&] { ended(context_or_device, serial); });
 };
 
 inline constexpr auto retain_primary = [](auto real, CUcontext* out, CUdevice device) {
-  std::unique_lock in_order(primary_mutex(device));
-  const CUresult result = if_success(real(out, device), [&] {
+  return if_context_made(real(out, device), device, [&] {
     const bool is_new = Locked()->contexts.primary_of(gpu_index(device)) == nullptr;
     primary_retained(*out, device);
     if (is_new) forks::close_device_files_on_exec();
   });
-  in_order.unlock();
-  return explain_if_no_room(result, device);
 };
 
-template <auto ended>
-inline constexpr auto end_primary = [](auto real, CUdevice device) {
-  const std::lock_guard in_order(primary_mutex(device));
-  const uint64_t serial = serial_now();
-  return if_success(real(device), [&] { ended(device, serial); });
+inline constexpr auto release_primary = [](auto real, CUdevice device) {
+  return if_success(real(device), [&] { primary_released(device); });
 };
 
-// A green context holds a reference to its device's primary context.
 inline constexpr auto create_green = [](auto real, CUgreenCtx* out, auto resources, CUdevice device,
                                         unsigned flags) {
-  std::unique_lock in_order(primary_mutex(device));
-  const CUresult result = if_success(real(out, resources, device, flags), [&] {
+  return if_context_made(real(out, resources, device, flags), device, [&] {
     green_created(*out, device);
     forks::close_device_files_on_exec();
   });
-  in_order.unlock();
-  return explain_if_no_room(result, device);
 };
 
+// Taken out first, since the driver may give the handle to another thread at once.
 inline constexpr auto destroy_green = [](auto real, CUgreenCtx green) {
-  const std::optional<CUdevice> device = device_of(green);
-  if (!device) return real(green);
-  const std::lock_guard in_order(primary_mutex(*device));
-  const uint64_t serial = serial_now();
-  return if_success(real(green), [&] { green_destroyed(green, *device, serial); });
+  auto taken = Locked()->greens.extract(number_of(green));
+  const CUresult result = real(green);
+  if (taken && result != CUDA_SUCCESS) quietly([&] { Locked()->greens.insert(std::move(taken)); });
+  return if_success(result, [&] {
+    if (taken) primary_released(taken.mapped().device);
+  });
 };
 
 // How much memory there is

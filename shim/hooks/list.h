@@ -16,10 +16,10 @@
   X(cuCtxDestroy,                   kGives,   end_context<context_destroyed>)      \
   X(cuCtxDestroy_v2,                kGives,   end_context<context_destroyed>)      \
   X(cuDevicePrimaryCtxRetain,       kTakes,   retain_primary)                      \
-  X(cuDevicePrimaryCtxRelease,      kGives,   end_primary<primary_released>)       \
-  X(cuDevicePrimaryCtxRelease_v2,   kGives,   end_primary<primary_released>)       \
-  X(cuDevicePrimaryCtxReset,        kGives,   end_primary<primary_reset>)          \
-  X(cuDevicePrimaryCtxReset_v2,     kGives,   end_primary<primary_reset>)          \
+  X(cuDevicePrimaryCtxRelease,      kGives,   release_primary)                     \
+  X(cuDevicePrimaryCtxRelease_v2,   kGives,   release_primary)                     \
+  X(cuDevicePrimaryCtxReset,        kGives,   end_context<primary_reset>)          \
+  X(cuDevicePrimaryCtxReset_v2,     kGives,   end_context<primary_reset>)          \
   X(cuGreenCtxCreate,               kTakes,   create_green)                        \
   X(cuGreenCtxDestroy,              kGives,   destroy_green)                       \
   X(cuDeviceTotalMem,               kTakes,   total_memory)                        \

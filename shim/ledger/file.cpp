@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdio>
+#include <mutex>
 
 #include "clock.h"
 #include "ledger_folder.h"
@@ -38,14 +38,16 @@ void tell_job_of_lost_ledger(const std::string& folder, const char* job) {
 
 }  // namespace
 
-File::File(std::string folder, const Header& initial)
-    : folder_(std::move(folder)),
-      name_(std::to_string(initial.owner.pid) + "-" + std::to_string(initial.created_ns) + kSuffix),
+File::File(const std::string& folder, const Header& initial)
+    : folder_(folder),
+      path_(folder + "/" + std::to_string(initial.owner.pid) + "-" +
+            std::to_string(initial.created_ns) + kSuffix),
       private_header_(initial) {
-  if (create(&initial, sizeof initial, kStep)) return;
+  std::string problem;
+  if (create(problem)) return;
   private_header_.flags |= kIncomplete;
   tell_job_of_lost_ledger(folder_, initial.job);
-  warn_once("cannot write a ledger in", problem_,
+  warn_once("cannot write a ledger in", problem.c_str(),
             "The job runs on without one; set CUDACLEAN_DIR to a folder of your own.");
 }
 
@@ -55,106 +57,128 @@ File::~File() {
   munmap(header_, sizeof(Header));
 }
 
-bool File::create(const void* content, uint32_t used, uint32_t capacity) {
+bool File::create(std::string& problem) {
   const NoCancel no_cancel;
-  const Descriptor folder = open_folder(folder_, problem_);
+  const Descriptor folder = open_folder(folder_, problem);
   if (!folder) return false;
   prune(folder);
   // Readers see the file only once it is whole and locked.
-  const std::string draft = name_ + ".new";
+  const char* name = path_.c_str() + folder_.size() + 1;
+  const ShortText draft(name, ".new");
   Descriptor file =
       Descriptor::open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW, folder.get(), 0600);
-  struct stat status {};
-  int error = file ? 0 : errno;
-  const bool locked = error == 0 && take_lock(file);
-  if (error == 0) error = reserve(file, 0, capacity);
-  errno = EIO;  // stands for a short write
-  if (error == 0 && (fchmod(file.get(), 0600) != 0 || fstat(file.get(), &status) != 0 ||
-                     pwrite(file.get(), content, used, 0) != used || !map(file, capacity))) {
-    error = errno;
-  }
-  if (error == 0) {
-    inode_ = status.st_ino;
+  mutex_.lock();
+  const uint32_t capacity = std::max(capacity_, kStep);
+  mutex_.unlock();
+  const bool locked = file && take_lock(file);
+  if (file && (errno = reserve(file, 0, capacity)) == 0 && fchmod(file.get(), 0600) == 0 &&
+      move_into(file, capacity)) {
     // Some sandboxes drop the lock with the descriptor, so see for ourselves.
     file = Descriptor();
-    if (locked && is_locked(Descriptor::open(draft.c_str(), O_RDONLY, folder.get()))) {
-      __atomic_or_fetch(&header_->flags, kLockMarksLife, __ATOMIC_RELAXED);
-    } else {
-      __atomic_and_fetch(&header_->flags, ~kLockMarksLife, __ATOMIC_RELAXED);
-    }
-    if (renameat(folder.get(), draft.c_str(), folder.get(), name_.c_str()) == 0) return true;
-    error = errno;
+    set_flag(*header_, kLockMarksLife,
+             locked && is_locked(Descriptor::open(draft.c_str(), O_RDONLY, folder.get())));
+    if (renameat(folder.get(), draft.c_str(), folder.get(), name) == 0) return true;
   }
+  const int error = errno;
   unlinkat(folder.get(), draft.c_str(), 0);
-  problem_ = std::strerror(error);
+  problem = std::strerror(error);
   return false;
 }
 
-bool File::map(const Descriptor& file, uint32_t capacity) {
-  void* base = mmap(nullptr, capacity, kAccess, MAP_SHARED, file.get(), 0);
-  if (base == MAP_FAILED) return false;
-  const bool again = base_ != nullptr;
-  void* header = mmap(again ? header_ : nullptr, sizeof(Header), kAccess,
-                      MAP_SHARED | (again ? MAP_FIXED : 0), file.get(), 0);
-  if (header == MAP_FAILED) {
-    const KeepErrno keep_errno;
-    munmap(base, capacity);
-    return false;
-  }
-  madvise(base, capacity, MADV_DONTFORK);
-  madvise(header, sizeof(Header), MADV_DONTFORK);
-  if (again) munmap(base_, capacity_);
-  base_ = static_cast<std::byte*>(base);
-  header_ = static_cast<Header*>(header);
-  capacity_ = capacity;
-  return true;
-}
-
-bool File::is_ours(const Descriptor& file) const {
+bool File::move_into(const Descriptor& file, uint32_t capacity) {
   struct stat status {};
-  return file && fstat(file.get(), &status) == 0 && status.st_ino == inode_;
-}
-
-bool File::grow_to(uint64_t bytes) {
-  if (base_ == nullptr || now_ns() < retry_after_ns_) return false;
-  const NoCancel no_cancel;
-  restore_if_removed();
-  const uint64_t wanted = std::max<uint64_t>(bytes, capacity_ + capacity_ / 4);
-  const auto capacity = static_cast<uint32_t>(
-      std::min<uint64_t>((wanted + kStep - 1) / kStep * kStep, kMaxFileBytes));
-  const Descriptor file = Descriptor::open(path().c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-  int error = file ? ESTALE : errno;
-  if (is_ours(file)) error = bytes > capacity ? EFBIG : reserve(file, capacity_, capacity);
-  if (error == 0) {
-    void* moved = mremap(base_, capacity_, capacity, MREMAP_MAYMOVE);
-    if (moved != MAP_FAILED) {
-      base_ = static_cast<std::byte*>(moved);
+  if (fstat(file.get(), &status) != 0) return false;
+  void* base = mmap(nullptr, capacity, kAccess, MAP_SHARED, file.get(), 0);
+  void* header = mmap(nullptr, sizeof(Header), kAccess, MAP_SHARED, file.get(), 0);
+  if (base != MAP_FAILED && header != MAP_FAILED) {
+    madvise(base, capacity, MADV_DONTFORK);
+    madvise(header, sizeof(Header), MADV_DONTFORK);
+    const std::lock_guard lock(mutex_);
+    const bool again = base_ != nullptr;
+    std::memcpy(base, again ? static_cast<void*>(base_) : header_,
+                std::min(header_->used, capacity));
+    if (header_->used <= capacity &&
+        (!again || mremap(header, sizeof(Header), sizeof(Header), MREMAP_MAYMOVE | MREMAP_FIXED,
+                          header_) != MAP_FAILED)) {
+      if (again) munmap(base_, capacity_);
+      if (!again) header_ = static_cast<Header*>(header);
+      base_ = static_cast<std::byte*>(base);
       capacity_ = capacity;
+      inode_ = status.st_ino;
       return true;
     }
-    error = errno;
   }
-  retry_after_ns_ = now_ns() + 1'000'000'000;
-  warn_once(
-      "cannot grow the ledger in", std::strerror(error),
-      "The job runs on, and its ledger is marked incomplete; make room or set CUDACLEAN_DIR.");
+  if (base != MAP_FAILED) munmap(base, capacity);
+  if (header != MAP_FAILED) munmap(header, sizeof(Header));
+  errno = ENOMEM;
   return false;
 }
 
-void File::restore_if_removed() {
-  if (base_ == nullptr || access(path().c_str(), F_OK) == 0 || errno != ENOENT) return;
-  if (create(base_, header_->used, capacity_)) {
-    warn_once("found the ledger removed from", "logind's RemoveIPC does that at logout",
-              "It has been written again, whole.");
-  } else {
-    warn_once("found the ledger removed, and cannot write it again in", problem_,
-              "The job runs on without one.");
+// Starts and ends with the lock taken.
+void File::make_room(size_t room) noexcept {
+  const KeepErrno keep_errno;
+  while (base_ != nullptr && header_->used + room > capacity_ && now_ns() >= retry_after_ns_) {
+    mutex_.unlock();
+    const int error = grow(room);
+    if (error != 0 && error != EAGAIN) {
+      warn_once("cannot grow the ledger in", std::strerror(error),
+                "The job runs on. Once the ledger is full it is marked incomplete; make room or "
+                "set CUDACLEAN_DIR.");
+    }
+    mutex_.lock();
+    if (error == EAGAIN) return;
+    if (error != 0) retry_after_ns_ = now_ns() + 1'000'000'000;
   }
 }
 
-void File::warn_once(const char* what, const std::string& why, const char* advice) {
-  if (std::exchange(warned_, true)) return;
-  log::warn("%s %s (%s). %s", what, folder_.c_str(), why.c_str(), advice);
+// Returns an errno value. Several threads may do this at once, and none waits for another.
+int File::grow(size_t room) {
+  const NoCancel no_cancel;
+  restore_if_removed();
+  if (restoring_) return EAGAIN;
+  const Descriptor file = Descriptor::open(path_.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) return errno;
+  std::unique_lock lock(mutex_);
+  const uint64_t needed = header_->used + room;
+  const uint32_t from = capacity_;
+  if (needed <= from) return 0;
+  if (status.st_ino != inode_) return ESTALE;
+  lock.unlock();
+  const uint64_t wanted = std::max<uint64_t>(needed, from + from / 4);
+  const auto to = static_cast<uint32_t>(
+      std::min<uint64_t>((wanted + kStep - 1) / kStep * kStep, kMaxFileBytes));
+  if (const int error = needed > to ? EFBIG : reserve(file, from, to)) return error;
+  lock.lock();
+  if (status.st_ino != inode_ || to <= capacity_) return 0;
+  void* moved = mremap(base_, capacity_, to, MREMAP_MAYMOVE);
+  if (moved == MAP_FAILED) return errno;
+  base_ = static_cast<std::byte*>(moved);
+  capacity_ = to;
+  return 0;
+}
+
+void File::restore_if_removed() noexcept {
+  const auto is_removed = [&] { return access(path_.c_str(), F_OK) != 0 && errno == ENOENT; };
+  if (header_ == &private_header_ || !is_removed() || restoring_.exchange(true)) return;
+  std::string problem;
+  try {
+    if (is_removed() && create(problem)) {
+      warn_once("found the ledger removed from", "logind's RemoveIPC does that at logout",
+                "It has been written again, whole.");
+    }
+  } catch (const std::exception&) {
+    problem = "no memory";  // short enough to need none
+  }
+  if (!problem.empty()) {
+    warn_once("found the ledger removed, and cannot write it again in", problem.c_str(),
+              "The job runs on without one.");
+  }
+  restoring_ = false;
+}
+
+void File::warn_once(const char* what, const char* why, const char* advice) {
+  if (!warned_.exchange(true)) log::warn("%s %s (%s). %s", what, folder_.c_str(), why, advice);
 }
 
 }  // namespace cudaclean::ledger

@@ -1,6 +1,7 @@
 #include "ledger/writer.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "clock.h"
 #include "identity.h"
@@ -27,18 +28,20 @@ Header describe_this_process(const std::string& job) {
 Ref Writer::append(Type type, const void* record, size_t bytes, std::string_view tail) {
   const Ref ref = header().used;
   const size_t whole = (bytes + tail.size() + 7) & ~size_t{7};
-  if (ref + whole > file_.capacity() && !file_.grow_to(ref + whole)) {
-    set_flag(kIncomplete);
+  const Head head{type, static_cast<uint32_t>(whole)};
+  if (ref + whole > file_.capacity() || !limit_.admits(head)) {
+    set_flag(header(), kIncomplete);
     return 0;
   }
   std::memcpy(file_.base() + ref, record, bytes);
   std::copy(tail.begin(), tail.end(), reinterpret_cast<char*>(file_.base() + ref + bytes));
-  at<Head>(ref) = {type, static_cast<uint32_t>(whole)};
+  at<Head>(ref) = head;
   publish(header().used, static_cast<uint32_t>(ref + whole));
   return ref;
 }
 
 Ref Writer::intern(std::string_view text) {
+  text = text.substr(0, PATH_MAX);
   const auto [entry, is_new] = texts_.try_emplace(std::string(text), 0);
   if (entry->second == 0) entry->second = append(Text{}, {entry->first.c_str(), text.size() + 1});
   return entry->second;

@@ -1,4 +1,4 @@
-// Appends records to a ledger. Not thread-safe: its owner holds a lock.
+// Appends records to a ledger. Only under the file's lock, which also makes the room.
 #pragma once
 
 #include <atomic>
@@ -22,7 +22,7 @@ Header describe_this_process(const std::string& job);
 
 class Writer {
  public:
-  Writer(std::string folder, const Header& initial) : file_(std::move(folder), initial) {}
+  Writer(const std::string& folder, const Header& initial) : file_(folder, initial) {}
 
   File& file() { return file_; }
   Header& header() const { return file_.header(); }
@@ -43,25 +43,19 @@ class Writer {
   Ref intern(std::string_view text);
   size_t text_count() const { return texts_.size(); }
 
-  void set_flag(Flag flag) const { std::atomic_ref(header().flags).fetch_or(flag); }
+  bool takes_no_more_detail() const { return limit_.is_passed(); }
 
-  // Tells readers that a change is under way, for as long as it lives.
-  class Change : Pinned {
-   public:
-    explicit Change(const Writer& writer) : sequence_(writer.header().sequence) {
-      publish(sequence_, sequence_ + 1);
-      std::atomic_thread_fence(std::memory_order_release);
-    }
-    ~Change() { publish(sequence_, sequence_ + 1); }
-
-   private:
-    uint64_t& sequence_;
-  };
+  // Before and after a change, so that readers can tell when one is under way.
+  void count_change() const {
+    publish(header().sequence, header().sequence + 1);
+    std::atomic_thread_fence(std::memory_order_release);
+  }
 
  private:
   Ref append(Type type, const void* record, size_t bytes, std::string_view tail);
 
   File file_;
+  DetailLimit limit_;
   std::unordered_map<std::string, Ref> texts_;
 };
 

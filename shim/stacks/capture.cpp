@@ -14,7 +14,6 @@
 namespace cudaclean::stacks {
 namespace {
 
-constexpr size_t kMostStackBytes = 32U << 20;
 constexpr size_t kMostHashes = 1U << 18;
 
 std::atomic<uint64_t> unloads{0};
@@ -127,6 +126,15 @@ Described Capture::describe() const {
   return stack;
 }
 
+size_t Described::most_bytes() const {
+  constexpr size_t kAroundTexts = 80;  // the records that hold or name one module or function
+  size_t bytes = sizeof(ledger::Stack) + native.size() * sizeof(ledger::Frame);
+  for (const Module& module : modules) bytes += kAroundTexts + module.path.size();
+  for (const PythonFrame& frame : python)
+    bytes += kAroundTexts + frame.function.size() + frame.file.size();
+  return bytes;
+}
+
 void note_library_unloaded() {
   ++unloads;
   forget_unloaded_code();
@@ -137,24 +145,12 @@ ledger::Ref Table::find(uint64_t hash) const {
   return found != by_hash_.end() ? found->second : 0;
 }
 
-bool Table::is_full() const { return bytes_ > kMostStackBytes; }
-
 template <class Record>
 ledger::Ref Table::intern(const Record& record, std::string_view tail) {
   std::string content(1, static_cast<char>(Record::kType));
   content.append(bytes_of(std::span(&record, 1))).append(tail);
   ledger::Ref& ref = by_content_[content];
-  if (ref == 0) {
-    ref = writer_.append(record, tail);
-    bytes_ += content.size();
-  }
-  return ref;
-}
-
-ledger::Ref Table::intern_text(std::string_view text) {
-  const size_t known = writer_.text_count();
-  const ledger::Ref ref = writer_.intern(text);
-  if (writer_.text_count() != known) bytes_ += text.size();
+  if (ref == 0) ref = writer_.append(record, tail);
   return ref;
 }
 
@@ -174,8 +170,8 @@ ledger::Ref Table::add(uint64_t hash, const Described& stack) {
   }
   for (const PythonFrame& frame : stack.python) {
     ledger::Function function{};
-    function.name = intern_text(frame.function);
-    function.file = intern_text(frame.file);
+    function.name = writer_.intern(frame.function);
+    function.file = writer_.intern(frame.file);
     frames.push_back({intern(function), frame.line});
   }
   ledger::Stack record{};

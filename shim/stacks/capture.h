@@ -25,6 +25,8 @@ struct Described {
   std::vector<Module> modules;
   std::vector<NativeFrame> native;  // with Python frames, only those inside the innermost of them
   std::vector<PythonFrame> python;
+
+  size_t most_bytes() const;  // that it can add to a ledger
 };
 
 // The calling thread's stack. Cheap: it holds raw addresses, and a hash to recognise them by.
@@ -49,19 +51,15 @@ class Table {
  public:
   explicit Table(ledger::Writer& writer) : writer_(writer) {}
   ledger::Ref find(uint64_t hash) const;
-  bool is_full() const;
   ledger::Ref add(uint64_t hash, const Described& stack);
 
  private:
   template <class Record>
   ledger::Ref intern(const Record& record, std::string_view tail = {});
 
-  ledger::Ref intern_text(std::string_view text);
-
   ledger::Writer& writer_;
   std::unordered_map<uint64_t, ledger::Ref> by_hash_;
   std::unordered_map<std::string, ledger::Ref> by_content_;
-  size_t bytes_ = 0;
 };
 
 }  // namespace cudaclean::stacks

@@ -12,6 +12,7 @@
 #include "event.h"
 #include "fork/device_files.h"
 #include "fork/guard.h"
+#include "stacks/interpreter.h"
 #include "stacks/native.h"
 #include "support/fork_handlers.h"
 #include "support/log.h"
@@ -84,6 +85,9 @@ void start() {
     first = true;
   }
   if (first) started.set();
+  // Not left to the first capture: a constructor may be waiting for the thread that makes it.
+  if (first && tracking::own_tracker() != nullptr && settings().python_stacks)
+    tracking::quietly(stacks::look_for_interpreter);
   started.wait(std::chrono::seconds(10));
 }
 

@@ -1,4 +1,4 @@
-// A lock for sections of some tens of nanoseconds.
+// The shim's only lock, for sections of some tens of nanoseconds.
 #pragma once
 
 #include <atomic>
@@ -13,13 +13,19 @@ namespace cudaclean {
 // owner which has lost its core gets it back whatever its priority.
 class ShortLock {
  public:
-  bool try_lock() { return !taken_.exchange(true, std::memory_order_acquire); }
-  void unlock() { taken_.store(false, std::memory_order_release); }
+  void unlock() {
+    held_by_this_thread = false;
+    taken_.store(false, std::memory_order_release);
+  }
   void lock() {
     if (!try_lock()) wait_and_lock();
+    held_by_this_thread = true;
   }
 
+  static inline thread_local bool held_by_this_thread = false;  // for tests/checked/
+
  private:
+  bool try_lock() { return !taken_.exchange(true, std::memory_order_acquire); }
   [[gnu::noinline]] void wait_and_lock() {
     constexpr int kSpins = 500;
     for (int spins = 0; taken_.load(std::memory_order_relaxed) || !try_lock();) {

@@ -49,11 +49,9 @@ void Contexts::primary_retained(uint64_t handle, uint8_t gpu, const Origin& orig
 }
 
 void Contexts::revive(Context& context, const Origin& origin) {
-  if (!context.active) {
-    context.active = true;
-    context.origin = origin;
-    context.serial = books_.next_serial();
-  }
+  if (!std::exchange(context.active, true)) context.origin = origin;
+  context.serial =
+      books_.next_serial();  // an end that another thread saw earlier is not this one's
   write(context, ContextState::kActive);
 }
 

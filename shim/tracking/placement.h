@@ -1,8 +1,6 @@
 // Which context and GPU a call concerns. These ask the driver, so no lock may be held.
 #pragma once
 
-#include <optional>
-
 #include "driver/cuda_api.h"
 #include "tracking/tracker.h"
 

@@ -56,12 +56,16 @@ Ref current_stack() {
   RecentStack& recent = this_thread.recent[(capture.hash() >> 32) % std::size(this_thread.recent)];
   if (recent.hash == capture.hash()) return recent.stack;
   Ref stack = Locked()->stacks.find(capture.hash());
-  if (stack == 0 && Locked()->stacks.is_full()) {
-    stacks::note_unwound_through_unknown();
-  } else if (stack == 0) {
+  if (stack == 0 && !Locked()->writer.takes_no_more_detail()) {
     const NoCancel no_cancel;
     const stacks::Described described = capture.describe();
-    stack = Locked()->stacks.add(capture.hash(), described);
+    stack = Locked(described.most_bytes())->stacks.add(capture.hash(), described);
+  }
+  if (stack == 0 && Locked()->writer.takes_no_more_detail()) {
+    stacks::note_unwound_through_unknown();
+    own_tracker()->writer.file().warn_once(
+        "no new stack fits the ledger in", "the program has too many distinct ones",
+        "The job runs on. Its ledger keeps exact sizes, and is marked incomplete.");
   }
   recent = {capture.hash(), stack};
   return stack;
@@ -91,7 +95,7 @@ ledger::Header* own_header() {
 }
 
 void give_up_on_exactness() noexcept {
-  if (Tracker* tracker = own_tracker()) tracker->writer.set_flag(ledger::kIncomplete);
+  if (Tracker* tracker = own_tracker()) set_flag(tracker->writer.header(), ledger::kIncomplete);
   if (exact.exchange(false)) {
     log::warn("ran out of host memory. The job runs on, and its ledger is marked incomplete.");
   }

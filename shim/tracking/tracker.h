@@ -1,10 +1,7 @@
 // All that the shim knows about this process's GPU memory, behind one lock.
 #pragma once
 
-#include <mutex>
-
 #include "stacks/capture.h"
-#include "support/short_lock.h"
 #include "tracking/allocations.h"
 #include "tracking/contexts.h"
 #include "tracking/virtual_memory.h"
@@ -30,10 +27,9 @@ enum class Phase {
 };
 
 struct Tracker : Pinned {
-  Tracker(std::string folder, const ledger::Header& initial) : writer(std::move(folder), initial) {}
+  Tracker(const std::string& folder, const ledger::Header& initial) : writer(folder, initial) {}
 
   std::atomic<Phase> phase{Phase::kUntracked};
-  ShortLock mutex;
   ledger::Writer writer;
   stacks::Table stacks{writer};
   Books books{writer};
@@ -56,16 +52,22 @@ void start_tracker(const ledger::Header& initial);
 Tracker* own_tracker();
 ledger::Header* own_header();
 
-// The tracker, locked. Never call the driver or the loader while one lives.
+// The tracker, locked. While one lives, never call the driver, the loader or the file system.
 class Locked : Pinned {
  public:
-  Locked() : tracker_(*own_tracker()), lock_(tracker_.mutex), change_(tracker_.writer) {}
+  // `room` is the most that the ledger may gain meanwhile. One call's records fit the default.
+  explicit Locked(size_t room = sizeof(ledger::History) + 1024) : tracker_(*own_tracker()) {
+    tracker_.writer.file().lock(room);
+    tracker_.writer.count_change();
+  }
+  ~Locked() {
+    tracker_.writer.count_change();
+    tracker_.writer.file().unlock();
+  }
   Tracker* operator->() const { return &tracker_; }
 
  private:
   Tracker& tracker_;
-  std::lock_guard<ShortLock> lock_;
-  ledger::Writer::Change change_;
 };
 
 void give_up_on_exactness() noexcept;

@@ -57,6 +57,9 @@ class Check : public Command {
                  static_cast<double>(now_ns() - started) / 1e9, snapshot.processes,
                  judge_job(snapshot.processes, outlivers, rules_)};
     std::vector<std::string>& blind = run.report.blind;
+    // With a ledger lost or unread, having none does not mean that nothing used CUDA.
+    if (snapshot.processes.empty() && (ledgers.one_is_missing() || !snapshot.problems.empty()))
+      blind.clear();
     if (ledgers.one_is_missing())
       blind.push_back("a process used CUDA but could not write a ledger in " + ledgers.folder());
     if (ledgers.were_removed())

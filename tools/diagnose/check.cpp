@@ -51,10 +51,10 @@ class Judge {
 
   void judge_process(const Process& process, bool had_its_chance_to_free) {
     if (!process.complete()) {
-      report_.blind.push_back(
-          fmt::format("the ledger of pid {} is incomplete, because its folder or the "
-                      "host's memory was full. Make room, or set CUDACLEAN_DIR",
-                      process.pid));
+      report_.blind.push_back(fmt::format(
+          "the ledger of pid {} is incomplete: its folder or the host's memory was full, or it "
+          "has more distinct stacks than a ledger holds. Make room, or set CUDACLEAN_DIR",
+          process.pid));
     }
     const WorkPeriod work = work_of(process, rules_);
     for (const auto& [place, line] : lines_of(process)) {

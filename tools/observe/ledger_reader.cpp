@@ -14,11 +14,7 @@ namespace {
 
 using namespace ledger;  // NOLINT(google-build-using-namespace): this file is about nothing else
 
-constexpr uint32_t kMostRecordBytes = 16U << 10;
 constexpr uint32_t kWindowBytes = 256U << 10;
-// Of records that are no allocations, each of which costs us many times its size in memory.
-constexpr size_t kMostOtherRecords = 500'000;
-constexpr size_t kMostOtherBytes = 96U << 20;
 constexpr int kMostAttempts = 50;
 constexpr std::chrono::milliseconds kRetryTime(20);
 
@@ -150,18 +146,11 @@ Process read_once(const ReadAt& read_at, std::vector<Ref>& slots) {
                             {}});
   }
   slots.clear();
-  size_t others = 0;
-  size_t other_bytes = 0;
+  DetailLimit limit;
   for_each_record(read_at, process.header, [&](Ref ref, Type type, std::span<const char> bytes) {
-    if (type != Type::kAllocation) {
-      other_bytes += bytes.size();
-      if (++others > kMostOtherRecords || other_bytes > kMostOtherBytes) {
-        throw DamagedLedger(
-            "it has more than the 500,000 records or 96 MiB of stacks and names allowed");
-      }
-    }
-    take_record(process, slots, ref, type, bytes);
+    if (limit.admits(copy_of<Head>(bytes))) take_record(process, slots, ref, type, bytes);
   });
+  if (limit.is_passed()) process.header.flags |= kIncomplete;
   return process;
 }
 

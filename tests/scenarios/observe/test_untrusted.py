@@ -83,10 +83,11 @@ def test_a_huge_file_is_refused(lab, ledger, used, why):
     assert why in refusal(lab)
 
 
-def test_a_flood_of_tiny_records_is_refused(lab, ledger):
+def test_a_flood_of_tiny_records_is_read_up_to_the_limit(lab, ledger):
     records = (HEAD.pack(1, 16) + b"text\0\0\0\0") * 600_000
     plant(lab, header_of(ledger, len(header_of(ledger, 0)) + len(records)) + records)
-    assert "500,000 records" in refusal(lab)
+    seen = json.loads(capped(lab, "inspect", "--all", "--json").stdout)
+    assert [entry["complete"] for entry in seen["processes"]] == [False]
 
 
 def test_a_flood_of_files_is_cut_short(lab, ledger):

@@ -145,3 +145,20 @@ def test_a_warning_into_a_closed_pipe_does_not_end_the_job(lab):
     with open(writer, "wb") as pipe:
         result = lab.run(CLIENT, popen={"stderr": pipe}, CUDACLEAN_FORK="bad")
     assert (result.returncode, result.stdout) == (0, "done\n")
+
+
+def test_past_the_formats_limit_a_ledger_loses_detail_says_so_and_still_reads(lab):
+    code = """
+        import gpu
+        gpu.start()
+        for number in range(130_000):
+            exec(compile("gpu.free(gpu.alloc(512))", f"<generated {number}>", "exec"))
+        gpu.alloc(gpu.MIB)
+    """
+    checked = lab.cudaclean("check", "--", *lab.script(code))
+    assert checked.returncode == 2
+    assert checked.stderr.count("no new stack fits") == 1
+    assert "no process" not in checked.stderr
+    seen = lab.inspect("--all")
+    (entry,) = seen["processes"]
+    assert (seen["problems"], entry["complete"], entry["live_bytes"]) == ([], False, MIB)
