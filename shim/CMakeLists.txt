@@ -42,6 +42,7 @@ endforeach()
 # A sanitizer runs these while it starts, or on its own thread, where instrumented code cannot run.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   set_source_files_properties(hooks/dlsym.cpp hooks/libc.cpp hooks/table.cpp ending/signals.cpp
-    ending/exit.cpp ending/faults.cpp ending/hold.cpp ending/thread_position.cpp
-    support/next_symbol.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+    ending/ending.cpp ending/exit_handlers.cpp ending/faults.cpp ending/hold.cpp
+    ending/thread_position.cpp support/next_symbol.cpp support/own_stack.cpp
+    PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 endif()

@@ -41,6 +41,9 @@ class Descriptor {
   int number_ = -1;
 };
 
+// Older C libraries lack this call. Its number is the same on every architecture.
+inline Descriptor open_pidfd(int pid) { return Descriptor(static_cast<int>(syscall(434, pid, 0))); }
+
 // A short string built in place; what does not fit is cut.
 template <size_t kCapacity = 96>
 class ShortText {
@@ -77,10 +80,24 @@ inline std::string_view take_until(std::string_view& text, char separator) {
   return taken;
 }
 
+// `words` are parted by spaces.
+inline bool is_among(std::string_view word, std::string_view words) {
+  while (!words.empty()) {
+    if (take_until(words, ' ') == word) return true;
+  }
+  return false;
+}
+
 // The start of a small file, read in one call; empty on failure.
 inline std::string_view read_start(const char* path, std::span<char> buffer) {
   const Descriptor file = Descriptor::open(path, O_RDONLY);
   const long size = file ? syscall(SYS_read, file.get(), buffer.data(), buffer.size()) : -1;
+  return {buffer.data(), size < 0 ? 0 : static_cast<size_t>(size)};
+}
+
+// Empty on failure.
+inline std::string_view read_link(const char* path, std::span<char> buffer, int folder = AT_FDCWD) {
+  const long size = syscall(SYS_readlinkat, folder, path, buffer.data(), buffer.size());
   return {buffer.data(), size < 0 ? 0 : static_cast<size_t>(size)};
 }
 

@@ -101,6 +101,7 @@ enum class Release : uint32_t {
   kTimedOut,
   kFaulted,
   kFailed,  // the driver refused a call
+  kNotNeeded,
 };
 
 // Written by the exit and signal paths, a field at a time and outside Header::sequence.
@@ -127,6 +128,7 @@ enum Flag : uint32_t {
   kLockMarksLife = 1U << 0,  // an OFD write lock is on byte 0 for as long as the writer lives
   kIncomplete = 1U << 1,     // some record could not be written
   kCudaAfterFork = 1U << 2,  // the process is a forked child that tried to use CUDA
+  kShimHasTerm = 1U << 3,    // the handler that /proc shows for SIGTERM is not the program's
 };
 
 enum class Refusal : uint8_t {

@@ -45,6 +45,16 @@ std::optional<ProcStat> read_stat(int pid) {
   return read_stat(ShortText("/proc/", pid, "/stat").c_str());
 }
 
+uint64_t read_field(const char* path, std::string_view key, int base) {
+  char buffer[512];
+  uint64_t value = 0;
+  for_each_line(Descriptor::open(path, O_RDONLY), buffer, [&](std::string_view line) {
+    if (line.starts_with(key))
+      value = leading_number(line.substr(line.find_last_of(" \t") + 1), base);
+  });
+  return value;
+}
+
 bool proc_is_partial() {
   const auto self = read_stat("/proc/thread-self/stat");
   return self && self->stack_start == 0;

@@ -35,6 +35,14 @@ std::optional<ProcStat> parse_stat(std::string_view text);
 std::optional<ProcStat> read_stat(const char* path);
 std::optional<ProcStat> read_stat(int pid);
 
+// The number after `key` in a file such as /proc/PID/status; 0 if there is none.
+uint64_t read_field(const char* path, std::string_view key, int base = 10);
+
+// By the text of its /proc/PID/task/ID/stat: "cuda-EvtHandlr", or "cuda" with a number.
+inline bool is_drivers_thread(std::string_view stat) {
+  return stat.find(" (cuda-Evt") != stat.npos || stat.find(" (cuda0") != stat.npos;
+}
+
 // True under gVisor, whose /proc shows no flags, stack address, exit code or ignored signals.
 bool proc_is_partial();
 

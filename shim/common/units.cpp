@@ -1,15 +1,18 @@
 #include "units.h"
 
+#include <algorithm>
 #include <array>
 #include <cinttypes>
 #include <cstdio>
 #include <span>
 
+#include "files.h"
+
 namespace cudaclean {
 namespace {
 
 struct Unit {
-  std::string_view name;
+  std::string_view names;
   uint64_t scale;
 };
 
@@ -17,41 +20,52 @@ constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kLargest = uint64_t{1} << 61;  // leaves room to add a clock reading
 constexpr uint64_t kK = 1024, kM = kK * kK, kG = kM * kK, kT = kG * kK;
 
-constexpr Unit kSizeUnits[] = {{"", 1},    {"b", 1},    {"k", kK},   {"kb", kK},  {"kib", kK},
-                               {"ki", kK}, {"m", kM},   {"mb", kM},  {"mib", kM}, {"mi", kM},
-                               {"g", kG},  {"gb", kG},  {"gib", kG}, {"gi", kG},  {"t", kT},
-                               {"tb", kT}, {"tib", kT}, {"ti", kT}};
-constexpr Unit kTimeUnits[] = {{"", kSecond},         {"ms", kSecond / 1000}, {"s", kSecond},
-                               {"sec", kSecond},      {"m", 60 * kSecond},    {"min", 60 * kSecond},
-                               {"h", 3600 * kSecond}, {"d", 86400 * kSecond}};
+constexpr Unit kSizeUnits[] = {
+    {"b", 1}, {"k kb ki kib", kK}, {"m mb mi mib", kM}, {"g gb gi gib", kG}, {"t tb ti tib", kT}};
+constexpr Unit kTimeUnits[] = {{"s sec secs second seconds", kSecond},
+                               {"ms msec millisecond milliseconds", kSecond / 1000},
+                               {"m min mins minute minutes", 60 * kSecond},
+                               {"h hr hrs hour hours", 3600 * kSecond},
+                               {"d day days", 86400 * kSecond}};
 
+std::string_view take_any_of(std::string_view& text, std::string_view letters) {
+  const std::string_view taken = text.substr(0, text.find_first_not_of(letters));
+  text = trimmed(text.substr(taken.size()));
+  return taken;
+}
+
+// Takes a number and its unit off `text`. A bare number is in the first unit, if that is allowed.
 // By hand, because strtod follows the host's locale and takes signs, exponents and "nan".
-std::optional<uint64_t> parse_quantity(std::string_view raw, std::span<const Unit> units) {
-  const std::string text = normalized(raw);
-  __uint128_t digits = 0;
-  __uint128_t divisor = 1;
-  int digit_count = 0;
-  bool fraction = false;
-  size_t at = 0;
-  for (; at < text.size(); ++at) {
-    if (text[at] == '.' && !fraction) {
-      fraction = true;
-    } else if (text[at] >= '0' && text[at] <= '9') {
-      if (++digit_count > 20) return std::nullopt;
-      digits = digits * 10 + static_cast<unsigned>(text[at] - '0');
-      if (fraction) divisor *= 10;
-    } else {
-      break;
-    }
+std::optional<uint64_t> take_quantity(std::string_view& text, std::span<const Unit> units,
+                                      bool may_be_bare) {
+  std::string_view fraction = take_any_of(text, "0123456789.");
+  const std::string digits = std::string(take_until(fraction, '.')).append(fraction);
+  if (digits.empty() || digits.size() > 19 || digits.find('.') != digits.npos) return std::nullopt;
+  const std::string_view name = take_any_of(text, "abcdefghijklmnopqrstuvwxyz");
+  const auto unit = std::ranges::find_if(units, [&](const Unit& unit) {
+    return name.empty() ? may_be_bare && text.empty() : is_among(name, unit.names);
+  });
+  if (unit == units.end()) return std::nullopt;
+  __uint128_t value = __uint128_t{leading_number(digits)} * unit->scale;
+  for (size_t place = 0; place < fraction.size(); ++place) value /= 10;
+  return value <= kLargest ? std::optional<uint64_t>(value) : std::nullopt;
+}
+
+// Slurm's M:S, H:M:S, D-H, D-H:M and D-H:M:S, with a unit in the place of each mark.
+std::string with_units(std::string text) {
+  const auto colons = std::ranges::count(text, ':');
+  const bool has_days = text.find('-') != text.npos;
+  if (text.find_first_not_of("0123456789:-") != text.npos || (colons == 0 && !has_days) ||
+      text.ends_with(':'))
+    return text;
+  std::string_view units = has_days ? "dhms" : colons == 1 ? "ms" : "hms";
+  text += ':';
+  for (char& letter : text) {
+    if (units.empty() || letter != (units[0] == 'd' ? '-' : ':')) continue;
+    letter = units[0];
+    units.remove_prefix(1);
   }
-  if (digit_count == 0) return std::nullopt;
-  const std::string suffix = normalized(std::string_view(text).substr(at));
-  for (const Unit& unit : units) {
-    if (unit.name != suffix) continue;
-    const __uint128_t value = digits * unit.scale / divisor;
-    if (value <= kLargest) return static_cast<uint64_t>(value);
-  }
-  return std::nullopt;
+  return text;
 }
 
 }  // namespace
@@ -71,14 +85,22 @@ std::string normalized(std::string_view text) {
   return result;
 }
 
-std::optional<uint64_t> parse_size(std::string_view text) {
-  return parse_quantity(text, kSizeUnits);
+std::optional<uint64_t> parse_size(std::string_view raw) {
+  const std::string text = normalized(raw);
+  std::string_view rest = text;
+  const auto bytes = take_quantity(rest, kSizeUnits, true);
+  return rest.empty() ? bytes : std::nullopt;
 }
 
-std::optional<std::chrono::nanoseconds> parse_time(std::string_view text) {
-  const auto value = parse_quantity(text, kTimeUnits);
-  if (!value) return std::nullopt;
-  return std::chrono::nanoseconds(*value);
+std::optional<std::chrono::nanoseconds> parse_time(std::string_view raw) {
+  const std::string text = with_units(normalized(raw));
+  std::string_view rest = text;
+  uint64_t sum = 0;
+  do {
+    const auto part = take_quantity(rest, kTimeUnits, rest.size() == text.size());
+    if (!part || (sum += *part) > kLargest) return std::nullopt;
+  } while (!rest.empty());
+  return std::chrono::nanoseconds(sum);
 }
 
 std::string format_size(uint64_t bytes) {
@@ -94,16 +116,6 @@ std::string format_size(uint64_t bytes) {
   std::snprintf(text, sizeof text, "%" PRIu64 ".%" PRIu64 " %s", tenths_of(unit) / 10,
                 tenths_of(unit) % 10, kNames[unit]);
   return text;
-}
-
-std::string format_time(std::chrono::nanoseconds time) {
-  const int64_t ms = time.count() < 0 ? 0 : time.count() / 1'000'000;
-  const int64_t seconds = ms / 1000;
-  if (ms < 1000) return std::to_string(ms) + " ms";
-  if (seconds < 120) return std::to_string(seconds) + " s";
-  if (seconds < 7200) return std::to_string(seconds / 60) + " min";
-  if (seconds < 172800) return std::to_string(seconds / 3600) + " h";
-  return std::to_string(seconds / 86400) + " days";
 }
 
 }  // namespace cudaclean

@@ -12,11 +12,10 @@ namespace cudaclean {
 // "4GiB", "4G", "4 gb", "1.5GiB" or bytes. Every unit is a power of 1024.
 std::optional<uint64_t> parse_size(std::string_view text);
 
-// "500ms", "30s", "5m", "2h", "1d" or bare seconds.
+// "500ms", "1h30m", "2 hours", Slurm's "01:30:00" and "1-12", or bare seconds.
 std::optional<std::chrono::nanoseconds> parse_time(std::string_view text);
 
 std::string format_size(uint64_t bytes);
-std::string format_time(std::chrono::nanoseconds time);
 
 // `text` without the white space around it; and that in lower case.
 std::string_view trimmed(std::string_view text);

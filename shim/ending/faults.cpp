@@ -1,11 +1,10 @@
 // Runs in signal handlers.
 #include "ending/faults.h"
 
+#include <atomic>
 #include <csetjmp>
-#include <iterator>
 
 #include "ending/signals.h"
-#include "event.h"
 
 namespace cudaclean::ending {
 namespace {
@@ -13,16 +12,14 @@ namespace {
 constexpr int kFaults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
 struct sigaction displaced[NSIG];
 std::atomic<bool> catching{false};
-std::atomic<bool> stopping{false};
 thread_local sigjmp_buf* way_out = nullptr;
 
 void on_fault(int signal, siginfo_t* info, void* context) {
   if (way_out != nullptr) siglongjmp(*way_out, 1);
-  if (stopping) Event().wait();
   // The program's own affair: a JVM, for one, faults as a matter of course.
   const struct sigaction& theirs = displaced[signal];
   if (theirs.sa_handler == SIG_DFL || theirs.sa_handler == SIG_IGN) {
-    real_sigaction.get()(signal, &theirs, nullptr);
+    real_sigaction(signal, &theirs);
     raise(signal);
   } else if ((theirs.sa_flags & SA_SIGINFO) != 0) {
     theirs.sa_sigaction(signal, info, context);
@@ -37,13 +34,18 @@ void catch_faults() {
   if (catching.exchange(true)) return;
   struct sigaction ours {};
   ours.sa_sigaction = on_fault;
-  ours.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-  for (const int signal : kFaults) real_sigaction.get()(signal, &ours, &displaced[signal]);
+  for (const int signal : kFaults) {
+    displaced[signal] = action_of(signal);
+    ours.sa_flags = SA_SIGINFO | SA_NODEFER | (displaced[signal].sa_flags & SA_ONSTACK);
+    real_sigaction(signal, &ours);
+  }
 }
 
 void stop_catching_faults() {
   if (!catching.exchange(false)) return;
-  for (const int signal : kFaults) real_sigaction.get()(signal, &displaced[signal], nullptr);
+  for (const int signal : kFaults) {
+    if (action_of(signal).sa_sigaction == on_fault) real_sigaction(signal, &displaced[signal]);
+  }
 }
 
 bool survives(void (*work)(void*), void* argument) {
@@ -64,7 +66,5 @@ bool survives(void (*work)(void*), void* argument) {
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return survived;
 }
-
-void stop_crashing_threads(bool stop) { stopping = stop; }
 
 }  // namespace cudaclean::ending

@@ -14,8 +14,4 @@ bool survives(Work work) {
   return survives([](void* argument) { (*static_cast<Work*>(argument))(); }, &work);
 }
 
-// While true, the program's threads are held, so any other thread that crashes is the driver's
-// and is stopped where it is.
-void stop_crashing_threads(bool stop);
-
 }  // namespace cudaclean::ending

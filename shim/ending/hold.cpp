@@ -6,11 +6,13 @@
 
 #include <csignal>
 
+#include "ending/signals.h"
 #include "ending/thread_position.h"
 #include "event.h"
 #include "files.h"
 #include "proc_text.h"
 #include "support/host_state.h"
+#include "support/own_stack.h"
 
 namespace cudaclean::ending {
 namespace {
@@ -71,7 +73,8 @@ void on_hold_signal(int signal, siginfo_t* info, void* context) {
     thread.state = State::kSettled;
     return;
   }
-  const Position position = position_of(interrupted);
+  Position position{};
+  on_own_stack([&] { position = position_of(interrupted); });
   if (must_move_on(position, thread.call)) {
     thread.state = State::kToAsk;
     return;
@@ -88,7 +91,7 @@ bool install_handler() {
   }
   KernelAction ours = glibcs_action;
   ours.handler = on_hold_signal;
-  ours.flags |= SA_RESTART | SA_ONSTACK;
+  ours.flags = (ours.flags & ~SA_ONSTACK) | SA_RESTART | signal_stack_flag();
   ours.mask = ~uint64_t{0};  // a held thread runs none of the program's handlers
   return syscall(SYS_rt_sigaction, kHoldSignal, &ours, nullptr, 8) == 0;
 }

@@ -3,7 +3,6 @@
 #include <link.h>
 
 #include "clock.h"
-#include "ending/exit.h"
 #include "support/loaded_objects.h"
 #include "support/next_symbol.h"
 #include "support/python_program.h"
@@ -28,12 +27,6 @@ struct Python {
 };
 std::atomic<const Python*> found{nullptr};
 std::atomic<bool> main_has_run{false};
-
-template <class Function>
-bool find(Function*& function, const char* name) {
-  function = reinterpret_cast<Function*>(plain_dlsym(RTLD_DEFAULT, name));
-  return function != nullptr;
-}
 
 AddressRange code_of(const char* name) {
   void* start = plain_dlsym(RTLD_DEFAULT, name);
@@ -65,44 +58,20 @@ bool runs_main(const Python& python) {
   return false;
 }
 
-bool is_shutting_down(const Python& python) {
-  if (runs_main(python)) {
-    main_has_run = true;
-  } else if (main_has_run) {
-    return true;
-  }
-  return python.is_initialized() == 0 || main_thread_finalizes(python);
-}
-
-// Whether, since the last call, GPU memory changed or the other threads used 5% of a core.
-bool work_goes_on(ledger::Header& header) {
-  struct Sample {
-    int64_t time, cpu;
-    uint64_t changes;
-  };
-  static Sample last{};
-  const auto main_thread_clock = static_cast<clockid_t>(~static_cast<unsigned>(getpid()) << 3 | 6);
-  const Sample now{
-      static_cast<int64_t>(now_ns()),
-      static_cast<int64_t>(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(main_thread_clock)),
-      std::atomic_ref(header.sequence)};
-  const Sample before = std::exchange(last, now);
-  return now.changes != before.changes || (now.cpu - before.cpu) * 20 > now.time - before.time;
-}
-
 }  // namespace
 
 void find_python() {
   // A program that embeds Python may go on after finalising it.
   if (found != nullptr || !is_python_program(getpid())) return;
   Python python{};
-  const bool whole =
-      find(python.is_initialized, "Py_IsInitialized") &&
-      find(python.main_interpreter, "PyInterpreterState_Main") &&
-      find(python.take_gil, "PyGILState_Ensure") && find(python.drop_gil, "PyGILState_Release") &&
-      find(python.sys_attribute, "PySys_GetObject") &&
-      find(python.call_method, "PyObject_CallMethod") && find(python.clear_error, "PyErr_Clear");
-  find(python.is_running_main, "_PyInterpreterState_IsRunningMain");
+  const bool whole = find_symbol(python.is_initialized, "Py_IsInitialized") &&
+                     find_symbol(python.main_interpreter, "PyInterpreterState_Main") &&
+                     find_symbol(python.take_gil, "PyGILState_Ensure") &&
+                     find_symbol(python.drop_gil, "PyGILState_Release") &&
+                     find_symbol(python.sys_attribute, "PySys_GetObject") &&
+                     find_symbol(python.call_method, "PyObject_CallMethod") &&
+                     find_symbol(python.clear_error, "PyErr_Clear");
+  find_symbol(python.is_running_main, "_PyInterpreterState_IsRunningMain");
   dlerror();
   if (!whole || python.is_initialized() == 0) return;
   python.finalize = code_of("Py_FinalizeEx");
@@ -113,20 +82,32 @@ void find_python() {
 
 bool is_python() { return found != nullptr; }
 
-void follow_python_shutdown() {
+bool python_shuts_down() {
   const Python* python = found;
-  if (python == nullptr) return;
-  ledger::Header& header = *tracking::own_header();
-  const bool working = work_goes_on(header);
-  if (!is_shutting_down(*python)) return;
-  const std::atomic_ref since(header.ending.exiting_ns);
-  // The main thread may return early, and leave the training to a thread that Python waits for.
-  if (working && python->is_initialized() != 0 && !exit_has_begun() &&
-      header.ending.how == ledger::End::kNone) {
-    since = 0;
-  } else if (since == 0) {
-    since = now_ns();
+  if (python == nullptr) return false;
+  if (runs_main(*python)) {
+    main_has_run = true;
+  } else if (main_has_run) {
+    return true;
   }
+  return python->is_initialized() == 0 || main_thread_finalizes(*python);
+}
+
+bool python_threads_work() {
+  struct Sample {
+    int64_t time, cpu;
+    uint64_t changes;
+  };
+  static Sample last{};
+  if (found == nullptr || found.load()->is_initialized() == 0) return false;
+  const auto main_thread_clock = static_cast<clockid_t>(~static_cast<unsigned>(getpid()) << 3 | 6);
+  const Sample now{
+      static_cast<int64_t>(now_ns()),
+      static_cast<int64_t>(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(main_thread_clock) -
+                           clock_ns(CLOCK_THREAD_CPUTIME_ID)),
+      std::atomic_ref(tracking::own_header()->sequence)};
+  const Sample before = std::exchange(last, now);
+  return now.changes != before.changes || (now.cpu - before.cpu) * 20 > now.time - before.time;
 }
 
 void flush_python_streams() {

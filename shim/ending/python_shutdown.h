@@ -7,8 +7,11 @@ namespace cudaclean::ending {
 void find_python();
 bool is_python();
 
-// Keeps Ending::exiting_ns. Called regularly, by one thread.
-void follow_python_shutdown();
+// These two are called regularly, by the shim's thread.
+bool python_shuts_down();
+// Whether, since the last call, GPU memory changed or threads other than the main one used 5% of a
+// core. False once Python is past its exit handlers.
+bool python_threads_work();
 
 // Takes the GIL, and so may never return. Only on a spare thread of a process that is being ended.
 void flush_python_streams();

@@ -42,13 +42,12 @@ void* mmap_for_nvml(void* hint, size_t bytes, int access, int flags, int descrip
 }
 
 template <class Visit>
-void for_each_device_descriptor(Visit visit) {
+bool for_each_device_descriptor(Visit visit) {
   const Descriptor folder = Descriptor::open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY);
-  for_each_entry(folder, [&](const char* name) {
+  return for_each_entry(folder, [&](const char* name) {
     char path[PATH_MAX];
-    const ssize_t size = readlinkat(folder.get(), name, path, sizeof path);
     const int descriptor = leading_number<int>(name);
-    if (size > 0 && !devices.load()->name_of({path, static_cast<size_t>(size)}).empty() &&
+    if (!devices.load()->name_of(read_link(name, path, folder.get())).empty() &&
         !is_left_to_children(descriptor)) {
       visit(descriptor);
     }
@@ -101,24 +100,30 @@ void close_device_files_on_exec() {
 }
 
 // The number stays taken: the driver's code in the child may still close it.
-void drop_device_descriptors() {
+bool drop_device_descriptors() {
   const Descriptor null = Descriptor::open("/dev/null", O_RDWR);
-  if (!null) return;
-  for_each_device_descriptor([&](int descriptor) { dup3(null.get(), descriptor, O_CLOEXEC); });
+  bool all = null && devices.load()->any();
+  return null && for_each_device_descriptor([&](int descriptor) {
+           all &= dup3(null.get(), descriptor, O_CLOEXEC) >= 0;
+         }) &&
+         all;
 }
 
-void drop_device_mappings(std::span<const AddressRange> host_memory) {
-  for_each_shared_mapping([&](const ProcMapping& mapping) {
-    const AddressRange range{mapping.start, mapping.end};
-    if (devices.load()->name_of(mapping.path).empty() ||
-        std::ranges::any_of(host_memory, [&](const auto& host) { return host.overlaps(range); }) ||
-        std::ranges::any_of(nvml_mappings,
-                            [&](const auto& start) { return start == range.start; })) {
-      return;
-    }
-    syscall(SYS_mmap, range.start, range.end - range.start, mapping.protection,
-            MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  });
+bool drop_device_mappings(std::span<const AddressRange> host_memory) {
+  bool all = true;
+  return for_each_shared_mapping([&](const ProcMapping& mapping) {
+           const AddressRange range{mapping.start, mapping.end};
+           if (devices.load()->name_of(mapping.path).empty() ||
+               std::ranges::any_of(nvml_mappings,
+                                   [&](const auto& start) { return start == range.start; })) {
+             return;
+           }
+           all &= std::ranges::none_of(host_memory,
+                                       [&](const auto& host) { return host.overlaps(range); }) &&
+                  syscall(SYS_mmap, range.start, range.end - range.start, mapping.protection,
+                          MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != -1;
+         }) &&
+         all;
 }
 
 }  // namespace cudaclean::forks

@@ -18,8 +18,9 @@ void leave_to_children(int descriptor, bool leave);
 // posix_spawn and vfork run no fork handler, so only this flag keeps the files from their child.
 void close_device_files_on_exec();
 
-// These two run in a forked child: they allocate nothing and take no lock.
-void drop_device_descriptors();
-void drop_device_mappings(std::span<const AddressRange> host_memory);
+// These two run in a forked child: they allocate nothing and take no lock. False if any may be
+// left.
+bool drop_device_descriptors();
+bool drop_device_mappings(std::span<const AddressRange> host_memory);
 
 }  // namespace cudaclean::forks

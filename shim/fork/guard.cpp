@@ -4,11 +4,15 @@
 // thread that is about to allocate.
 #include "fork/guard.h"
 
+#include <sys/mman.h>
+
 #include <vector>
 
+#include "files.h"
 #include "fork/device_files.h"
 #include "stacks/fork_gate.h"
 #include "support/fork_handlers.h"
+#include "support/own_stack.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
 
@@ -20,6 +24,10 @@ using HostMemory = std::vector<AddressRange>;
 // What the child must still be able to read. Null if unknown; then all mappings stay.
 thread_local const HostMemory* host_memory = nullptr;
 bool dropped = false;
+
+// A page that every child shares with us, however it was made, until it lets go, calls exec or
+// ends. The kernel tells whether we are the last to map it.
+void* canary = MAP_FAILED;
 
 HostMemory list_host_memory() {
   HostMemory ranges;
@@ -65,14 +73,34 @@ void in_parent() {
 
 void in_child() {
   const KeepErrno keep_errno;
-  if (settings().drop_on_fork && !std::exchange(dropped, true)) {
-    drop_device_descriptors();
-    if (host_memory != nullptr) drop_device_mappings(*host_memory);
-  }
+  if (!settings().drop_on_fork || std::exchange(dropped, true)) return;
+  on_own_stack([] {
+    const bool descriptors = drop_device_descriptors();
+    if (host_memory != nullptr && drop_device_mappings(*host_memory) && descriptors)
+      munmap(std::exchange(canary, nullptr), 1);
+  });
 }
 
 }  // namespace
 
-void guard_forks() { on_every_fork(before_fork, in_parent, in_child); }
+void guard_forks() {
+  canary =
+      mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  // Read-only, so that nothing makes us a copy of our own, and locked, so that it stays in memory.
+  if (mprotect(canary, 1, PROT_READ) == 0) syscall(SYS_mlock, canary, 1);
+  on_every_fork(before_fork, in_parent, in_child);
+}
+
+bool has_let_go() { return canary == nullptr; }
+
+bool a_child_may_hold() {
+  constexpr uint64_t kMappedOnce = uint64_t{1} << 56;
+  uint64_t entry = 0;
+  syscall(
+      SYS_pread64, Descriptor::open("/proc/thread-self/pagemap", O_RDONLY).get(), &entry,
+      sizeof entry,
+      reinterpret_cast<uintptr_t>(canary) / static_cast<uintptr_t>(getpagesize()) * sizeof entry);
+  return (entry & kMappedOnce) == 0;
+}
 
 }  // namespace cudaclean::forks

@@ -5,4 +5,10 @@ namespace cudaclean::forks {
 
 void guard_forks();
 
+// In a forked child: whether it has let go of all.
+bool has_let_go();
+
+// False only if no other process can have our device files. Safe in signal handlers.
+bool a_child_may_hold();
+
 }  // namespace cudaclean::forks

@@ -32,7 +32,7 @@ static_assert(sizeof(MappingQuery) == 104);
 // The driver's mappings are all shared ones. A new kernel picks those out by itself; an older one
 // prints every mapping, which takes a millisecond for each thousand, and all are visited.
 template <class Visit>
-void for_each_shared_mapping(Visit visit) {
+bool for_each_shared_mapping(Visit visit) {
   static char buffer[16384];  // the forking thread's stack may be small
   const Descriptor maps = Descriptor::open("/proc/thread-self/maps", O_RDONLY);
   for (uint64_t address = 0;;) {
@@ -42,10 +42,11 @@ void for_each_shared_mapping(Visit visit) {
     visit(ProcMapping{query.start, query.end, protection, query.name_bytes > 0 ? buffer : ""});
     address = query.end;
   }
-  if (errno == ENOENT) return;
+  if (!maps || errno == ENOENT) return static_cast<bool>(maps);
   for_each_line(maps, buffer, [&](std::string_view line) {
     if (line.find('/') != std::string_view::npos) visit(parse_mapping(line));
   });
+  return true;
 }
 
 }  // namespace cudaclean

@@ -1,9 +1,8 @@
 // What the Python package asks of the shim in its own process (tools/python/cudaclean/_shim.py).
 // Before CUDA is up, and in a forked child, each call does nothing.
 #include "clock.h"
+#include "support/next_symbol.h"
 #include "tracking/tracker.h"
-
-#define CUDACLEAN_PUBLIC extern "C" [[gnu::visibility("default")]]
 
 namespace cudaclean::tracking {
 namespace {

@@ -3,11 +3,10 @@
 #include "support/host_state.h"
 #include "support/loaded_objects.h"
 #include "support/next_symbol.h"
+#include "support/own_stack.h"
 
 namespace cudaclean::hooks {
 namespace {
-
-Next<void*(void*, const char*)> next_dlsym("dlsym");
 
 // RTLD_DEFAULT also searches the libraries that the caller itself depends on.
 void* find_in_scope_of(const void* caller, const char* name) {
@@ -30,15 +29,18 @@ struct Decision {
 
 extern "C" [[gnu::used]] Decision cudaclean_decide_lookup(void* handle, const char* name,
                                                           const void* caller) {
-  const Decision pass{nullptr, reinterpret_cast<void*>(next_dlsym.get())};
+  const Decision pass{nullptr, NextSymbol<"dlsym">::get()};
   // RTLD_NEXT is how other interposers find the driver; they must not be led back to us.
   if (handle == RTLD_NEXT || !is_wrapped_name(name) || InsideHook::now()) return pass;
   const KeepErrno keep_errno;
-  void* found = handle == RTLD_DEFAULT ? find_in_scope_of(caller, name) : plain_dlsym(handle, name);
-  void* wrapper = wrapper_or_same(found);
-  if (wrapper == found) return pass;
-  dlerror();
-  return {wrapper, nullptr};
+  return with_room([&] {
+    void* found =
+        handle == RTLD_DEFAULT ? find_in_scope_of(caller, name) : plain_dlsym(handle, name);
+    void* wrapper = wrapper_or_same(found);
+    if (wrapper == found) return pass;
+    dlerror();
+    return Decision{wrapper, nullptr};
+  });
 }
 
 }  // namespace cudaclean::hooks

@@ -1,6 +1,7 @@
 // The exported driver functions, made from the list.
 #include "driver/driver.h"
 #include "hooks/handlers.h"
+#include "support/own_stack.h"
 
 namespace cudaclean::hooks {
 namespace {
@@ -15,6 +16,10 @@ struct Wrapper<hook, role, handler, CUresult(Arguments...)> {
   using Function = CUresult (*)(Arguments...);
 
   static CUresult call(Arguments... arguments) {
+    return with_room([=] { return run(arguments...); });
+  }
+
+  static CUresult run(Arguments... arguments) {
     const bool nested = InsideHook::now();
     const auto real =
         reinterpret_cast<Function>(nested ? driver_function(hook) : next_function(hook));

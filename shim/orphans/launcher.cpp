@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "pidfd.h"
+#include "files.h"
 #include "proc_text.h"
 #include "support/settings.h"
 

@@ -43,14 +43,8 @@ std::optional<bool> has_run_id(int pid) {
 
 // False also where /proc does not tell.
 bool ignores_hangup(int pid) {
-  char buffer[512];
-  bool ignores = false;
-  for_each_line(Descriptor::open(ShortText("/proc/", pid, "/status").c_str(), O_RDONLY), buffer,
-                [&](std::string_view line) {
-                  if (take_until(line, '\t') != "SigIgn:") return;
-                  ignores = (leading_number(line, 16) & (1U << (SIGHUP - 1))) != 0;
-                });
-  return ignores;
+  return (read_field(ShortText("/proc/", pid, "/status").c_str(), "SigIgn:", 16) >> (SIGHUP - 1) &
+          1) != 0;
 }
 
 bool we_ignore_hangup() {

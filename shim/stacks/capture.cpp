@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <climits>
 
-#include "proc_text.h"
 #include "stacks/native.h"
 #include "support/loaded_objects.h"
 #include "support/settings.h"
@@ -22,22 +20,10 @@ uint64_t mix(uint64_t hash, uint64_t value) {
   return std::rotl(hash, 23) + (value ^ (value >> 29)) * 0x9e3779b97f4a7c15;
 }
 
-// The loader's name may be empty or relative to a directory that the job has since left.
-std::string absolute_path(const LoadedObject& object) {
-  if (object.path()[0] == '/') return object.path();
-  std::string path = object.path();
-  std::vector<char> buffer(PATH_MAX * 2UL);
-  for_each_line(Descriptor::open("/proc/self/maps", O_RDONLY), buffer, [&](std::string_view line) {
-    const ProcMapping mapping = parse_mapping(line);
-    if (AddressRange{mapping.start, mapping.end}.contains(object.range().start)) {
-      path = without_deleted_mark(mapping.path);
-    }
-  });
-  return path;
-}
-
 Described::Module describe_module(const LoadedObject& object) {
-  Described::Module module{absolute_path(object)};
+  // The loader's name may be empty or relative to a directory that the job has since left.
+  Described::Module module{object.path()[0] == '/' ? "" : path_mapped_at(object.range().start)};
+  if (module.path.empty()) module.path = object.path();
   const auto id = object.build_id();
   if (!id.empty() && id.size() <= sizeof module.record.build_id) {
     module.record.build_id_bytes = static_cast<uint32_t>(id.size());

@@ -28,12 +28,6 @@ uint64_t count_loads() {
   return loads;
 }
 
-template <class Pointer>
-bool find(Pointer& pointer, void* scope, const char* name) {
-  pointer = reinterpret_cast<Pointer>(plain_dlsym(scope, name));
-  return pointer != nullptr;
-}
-
 // Layouts still change in alpha and beta releases.
 const PythonLayout* layout_of(std::string_view number) {
   if (number.find_first_of("ab") != std::string_view::npos) return nullptr;
@@ -55,8 +49,9 @@ void adopt(void* scope) {
   const auto has = [&](const char* name) { return plain_dlsym(scope, name) != nullptr; };
   Interpreter python{};
   const char* (*get_version)() = nullptr;
-  if (!find(python.own_thread_state, scope, kLandmark)) return;
-  const std::string version = find(get_version, scope, "Py_GetVersion") ? get_version() : "?";
+  if (!find_symbol(python.own_thread_state, kLandmark, scope)) return;
+  const std::string version =
+      find_symbol(get_version, "Py_GetVersion", scope) ? get_version() : "?";
   const std::string number = version.substr(0, version.find(' '));
   const PythonLayout* layout = layout_of(number);
   // Not the address of the landmark: a program that takes it may hold only a stub.
@@ -65,11 +60,12 @@ void adopt(void* scope) {
   if (has("_Py_NegativeRefcount") || has("PyModule_Create2TraceRefs")) {
     return refuse(number, "a debug build");
   }
-  const bool whole = layout != nullptr && binary && find(python.runtime, scope, "_PyRuntime") &&
-                     find(python.code_type, scope, "PyCode_Type") &&
-                     find(python.line_at, scope, "PyCode_Addr2Line") &&
-                     (find(python.is_finalizing, scope, "Py_IsFinalizing") ||
-                      find(python.is_finalizing, scope, "_Py_IsFinalizing"));
+  const bool whole = layout != nullptr && binary &&
+                     find_symbol(python.runtime, "_PyRuntime", scope) &&
+                     find_symbol(python.code_type, "PyCode_Type", scope) &&
+                     find_symbol(python.line_at, "PyCode_Addr2Line", scope) &&
+                     (find_symbol(python.is_finalizing, "Py_IsFinalizing", scope) ||
+                      find_symbol(python.is_finalizing, "_Py_IsFinalizing", scope));
   if (!whole) return refuse(number, "not a build that cudaclean knows");
   python.layout = *layout;
   python.binary = binary->range();

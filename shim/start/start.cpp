@@ -3,19 +3,19 @@
 #include <cstdlib>
 
 #include "driver/driver.h"
-#include "ending/exit.h"
+#include "ending/ending.h"
+#include "ending/exit_handlers.h"
 #include "ending/python_shutdown.h"
-#include "ending/signals.h"
 #include "ending/thread_position.h"
-#include "ending/warden.h"
-#include "ending/watcher.h"
 #include "event.h"
 #include "fork/device_files.h"
 #include "fork/guard.h"
 #include "stacks/interpreter.h"
 #include "stacks/native.h"
+#include "start/thread.h"
 #include "support/fork_handlers.h"
 #include "support/log.h"
+#include "support/own_stack.h"
 #include "support/settings.h"
 #include "tracking/placement.h"
 
@@ -26,6 +26,7 @@ using tracking::Phase;
 
 std::atomic<pid_t> cuda_owner{0};  // the process in which CUDA came up
 Event started;
+std::atomic<bool> saw_cu_init{false};
 std::atomic<bool> fork_explained{false};
 
 void start_in_order() {
@@ -36,15 +37,16 @@ void start_in_order() {
   tracking::own_tracker()->phase = Phase::kTracking;
   forks::learn_device_files();
   forks::close_device_files_on_exec();
-  on_every_fork(nullptr, nullptr, ending::give_back_fatal_signals);
+  on_every_fork(nullptr, nullptr, [] { ending::the_ending.signals().give_back(); });
   forks::guard_forks();
-  on_every_fork(nullptr, nullptr, ending::start_watcher);
+  on_every_fork(nullptr, nullptr, [] {
+    const KeepErrno keep_errno;
+    on_own_stack([] { start_thread(false); });
+  });
   ending::learn_code_ranges();
-  if (ending::start_warden()) {
-    ending::release_at_exit();
-    ending::take_fatal_signals();
-    ending::start_watcher();
-  }
+  start_thread(true);
+  if (!saw_cu_init) ending::release_before_older_handlers();
+  ending::the_ending.signals().take();
   log::info("tracking in %s", tracking::own_tracker()->writer.file().path().c_str());
 }
 
@@ -114,6 +116,7 @@ Phase phase() {
 CUresult initialise(CUresult (*real)(unsigned), unsigned flags) {
   if (current_phase() == Phase::kReleased) return CUDA_ERROR_DEINITIALIZED;
   CUresult result = CUDA_SUCCESS;
+  saw_cu_init = true;
   {
     const ending::DriverStarting watch_exit_handlers;
     result = real(flags);

@@ -1,10 +1,12 @@
 #include "support/loaded_objects.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
+#include <climits>
+
+#include "files.h"
+#include "proc_text.h"
 
 namespace cudaclean {
 namespace {
@@ -29,6 +31,18 @@ std::optional<LoadedObject> find_object(Matches matches) {
 constexpr size_t padded(size_t bytes) { return (bytes + 3) & ~size_t{3}; }
 
 }  // namespace
+
+std::string path_mapped_at(uintptr_t address) {
+  std::string path;
+  char buffer[PATH_MAX + 256];
+  for_each_line(Descriptor::open("/proc/thread-self/maps", O_RDONLY), buffer,
+                [&](std::string_view line) {
+                  const ProcMapping mapping = parse_mapping(line);
+                  if (AddressRange{mapping.start, mapping.end}.contains(address))
+                    path = without_deleted_mark(mapping.path);
+                });
+  return path;
+}
 
 LoadedObject::LoadedObject(const dl_phdr_info& info)
     : path_(info.dlpi_name != nullptr ? info.dlpi_name : ""),

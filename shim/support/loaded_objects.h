@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string_view>
+#include <string>
 
 namespace cudaclean {
 
@@ -22,6 +22,10 @@ extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];  
 inline AddressRange shim_range() {
   return {reinterpret_cast<uintptr_t>(__ehdr_start), reinterpret_cast<uintptr_t>(__etext)};
 }
+
+// The kernel's name for the file mapped there, which is absolute and has no links in it, unlike the
+// loader's. Empty if there is none. Takes no lock.
+std::string path_mapped_at(uintptr_t address);
 
 class LoadedObject {
  public:

@@ -80,10 +80,9 @@ void say(spdlog::level::level_enum level, const char* format, va_list arguments)
 
 }  // namespace
 
-void configure(Level level, const std::string& file) {
-  static_assert(static_cast<int>(Level::kOff) == spdlog::level::off);
+void configure(const std::string& level, const std::string& file) {
   auto* sink = new LineSink(file);
-  sink->set_level(static_cast<spdlog::level::level_enum>(level));
+  sink->set_level(spdlog::level::from_str(level));
   configured.store(sink);
 }
 

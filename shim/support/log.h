@@ -5,10 +5,8 @@
 
 namespace cudaclean::log {
 
-enum class Level { kTrace, kDebug, kInfo, kWarn, kError, kCritical, kOff };
-
 // An empty `file` means standard error. Until this is called, warnings go there.
-void configure(Level level, const std::string& file);
+void configure(const std::string& level, const std::string& file);
 
 [[gnu::format(printf, 1, 2)]] void warn(const char* format, ...) noexcept;
 [[gnu::format(printf, 1, 2)]] void info(const char* format, ...) noexcept;

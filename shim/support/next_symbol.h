@@ -1,8 +1,9 @@
-// The definitions that our own exports stand in front of.
+// Our exports, and the definitions that they stand in front of.
 #pragma once
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 
 namespace cudaclean {
@@ -10,24 +11,33 @@ namespace cudaclean {
 // The C library's own dlsym. RTLD_NEXT means "after the shim".
 void* plain_dlsym(void* handle, const char* name);
 
-// Looked up at first use, because other libraries' constructors may call us before ours has run.
-template <class Function>
-class Next {
- public:
-  constexpr explicit Next(const char* name) : name_(name) {}
+template <class Pointer>
+bool find_symbol(Pointer& pointer, const char* name, void* scope = RTLD_DEFAULT) {
+  pointer = reinterpret_cast<Pointer>(plain_dlsym(scope, name));
+  return pointer != nullptr;
+}
 
-  Function* get() {
-    void* found = found_.load(std::memory_order_relaxed);
-    if (found == nullptr) {
-      found = plain_dlsym(RTLD_NEXT, name_);
-      found_.store(found, std::memory_order_relaxed);
-    }
-    return reinterpret_cast<Function*>(found);
-  }
-
- private:
-  const char* name_;
-  std::atomic<void*> found_{nullptr};
+template <size_t kSize>
+struct SymbolName {
+  consteval SymbolName(const char (&name)[kSize]) { std::copy_n(name, kSize, text); }  // NOLINT
+  char text[kSize];
 };
+
+// Looked up at load, as dlsym is not safe in a signal handler or a vfork child; or at first use, if
+// another library's constructor calls us before that.
+template <SymbolName kName>
+struct NextSymbol {
+  static void* get() {
+    static std::atomic<void*> found{nullptr};
+    if (found.load(std::memory_order_relaxed) == nullptr)
+      found = plain_dlsym(RTLD_NEXT, kName.text);
+    return found.load(std::memory_order_relaxed);
+  }
+  [[gnu::used]] static inline void* const at_load = get();
+};
+
+#define CUDACLEAN_NEXT(name) \
+  reinterpret_cast<decltype(&::name)>(cudaclean::NextSymbol<#name>::get())
+#define CUDACLEAN_PUBLIC extern "C" [[gnu::visibility("default")]]
 
 }  // namespace cudaclean

@@ -8,8 +8,7 @@ namespace cudaclean {
 // Whether the process is the Python interpreter itself, whatever title it has given itself.
 inline bool is_python_program(int pid) {
   char buffer[1024];
-  const ssize_t size = readlink(ShortText("/proc/", pid, "/exe").c_str(), buffer, sizeof buffer);
-  std::string_view path(buffer, size < 0 ? 0 : static_cast<size_t>(size));
+  std::string_view path = read_link(ShortText("/proc/", pid, "/exe").c_str(), buffer);
   path.remove_prefix(path.rfind('/') + 1);
   return path.starts_with("python") || path.starts_with("platform-python");
 }

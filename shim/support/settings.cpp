@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
-#include <initializer_list>
-#include <vector>
 
+#include "files.h"
 #include "ledger_format.h"
 #include "support/log.h"
 #include "units.h"
@@ -34,39 +33,31 @@ class Reader {
     return std::string(folder.c_str()).append("/").append(value);
   }
 
-  // One of `words`, of which the first is the default.
-  std::string choice(const char* name, std::initializer_list<const char*> words) {
+  // One of `words`, of which the first is the default. It is also what "on" means, unless that is
+  // among them. A bad value gives `harmless`, if there is one.
+  std::string choice(const char* name, std::string_view words, std::string_view harmless = {}) {
     std::string value = normalized(text(name));
-    std::string all;
-    for (const char* word : words) {
-      if (value == word) return value;
-      all += (all.empty() ? "one of " : ", ") + std::string(word);
-    }
-    if (!value.empty()) complain(name, all, *words.begin());
-    return *words.begin();
+    if (is_off(value)) value = "off";
+    if (is_among(value, "1 true yes")) value = "on";
+    const std::string_view first = words.substr(0, words.find(' '));
+    if (is_among(value, words)) return value;
+    if (value.empty() || value == "on") return std::string(first);
+    std::string used(harmless.empty() ? first : harmless);
+    complain(name, "one of: " + std::string(words), used);
+    return used;
   }
 
-  std::chrono::nanoseconds time(const char* name, std::chrono::nanoseconds fallback) {
-    const std::string value = normalized(text(name));
-    if (const auto time = parse_time(value)) return *time;
-    if (!value.empty()) complain(name, "a time such as 500ms or 30s", format_time(fallback));
-    return fallback;
-  }
-
-  // Zero for "off", which is the default.
-  std::chrono::nanoseconds time_or_off(const char* name) {
-    const std::string value = normalized(text(name));
-    if (const auto time = parse_time(value)) return *time;
-    if (!value.empty() && value != "off") complain(name, "a time such as 500ms or 30s", "off");
-    return {};
-  }
-
-  // Zero for "off", which is the default.
-  uint64_t size_or_off(const char* name) {
-    const std::string value = normalized(text(name));
-    if (const auto size = parse_size(value); size && *size > 0) return *size;
-    if (!value.empty() && value != "off") complain(name, "a size above 0, such as 4GiB", "off");
-    return 0;
+  // Zero for "off". A bad value gives `harmless`, if there is one, and that gives nothing.
+  template <class Value>
+  std::optional<Value> amount(const char* name, std::optional<Value> (*parse)(std::string_view),
+                              const char* usual, const char* harmless = nullptr) {
+    const auto read = [&](const std::string& text) { return is_off(text) ? Value{} : parse(text); };
+    const std::string given = normalized(text(name));
+    if (const auto value = read(given.empty() ? usual : given)) return value;
+    const char* used = harmless != nullptr ? harmless : usual;
+    complain(name, std::is_integral_v<Value> ? "a size such as 4GiB" : "a time such as 1h30m",
+             used);
+    return read(used);
   }
 
   // One line, however many values are bad.
@@ -75,6 +66,8 @@ class Reader {
   }
 
  private:
+  static bool is_off(std::string_view word) { return is_among(word, "off 0 false no"); }
+
   void complain(const char* name, const std::string& expected, const std::string& fallback) {
     if (!complaints_.empty()) complaints_ += ' ';
     std::string value = text(name).substr(0, 40);
@@ -86,42 +79,36 @@ class Reader {
   std::string complaints_;
 };
 
-log::Level read_level(Reader& read) {
-  const std::string word = read.choice(
-      "CUDACLEAN_LOG", {"warn", "off", "critical", "error", "warning", "info", "debug", "trace"});
-  if (word == "off") return log::Level::kOff;
-  if (word == "critical") return log::Level::kCritical;
-  if (word == "error") return log::Level::kError;
-  if (word == "info") return log::Level::kInfo;
-  if (word == "debug") return log::Level::kDebug;
-  return word == "trace" ? log::Level::kTrace : log::Level::kWarn;
-}
-
 }  // namespace
 
 void load_settings() {
   if (loaded != nullptr) return;
   Reader read;
-  const log::Level level = read_level(read);
+  const std::string level =
+      read.choice("CUDACLEAN_LOG", "warn off critical error warning info debug trace");
   log::configure(level, Reader::path("CUDACLEAN_LOG_FILE", ""));
 
-  Settings all;
+  Settings all{};
   all.ledger_folder =
       Reader::path("CUDACLEAN_DIR", ledger::kDefaultFolderPrefix + std::to_string(geteuid()));
-  all.device_folder = Reader::path("CUDACLEAN_DEVICE_DIR", all.device_folder);
+  all.device_folder = Reader::path("CUDACLEAN_DEVICE_DIR", "/dev");
   all.job = Reader::text("CUDACLEAN_JOB");
-  all.drop_on_fork = read.choice("CUDACLEAN_FORK", {"drop", "keep"}) == "drop";
-  all.release = read.choice("CUDACLEAN_RELEASE", {"on", "off"}) == "on";
-  all.release_deadline = read.time("CUDACLEAN_RELEASE_DEADLINE", all.release_deadline);
-  all.end_orphans = read.choice("CUDACLEAN_ORPHANS", {"end", "report"}) == "end";
-  all.grace = read.time("CUDACLEAN_GRACE", all.grace);
-  all.exit_deadline = read.time_or_off("CUDACLEAN_EXIT_DEADLINE");
-  const std::string stacks = read.choice("CUDACLEAN_STACKS", {"all", "python", "native", "off"});
-  all.native_stacks = stacks == "all" || stacks == "native";
-  all.python_stacks = stacks == "all" || stacks == "python";
-  all.limit_bytes = read.size_or_off("CUDACLEAN_LIMIT");
-  all.explain_deadline = read.time("CUDACLEAN_EXPLAIN_DEADLINE", all.explain_deadline);
-  all.shows_warnings = level <= log::Level::kWarn;
+  all.drop_on_fork = read.choice("CUDACLEAN_FORK", "drop keep off") == "drop";
+  const std::string release = read.choice("CUDACLEAN_RELEASE", "auto on off");
+  all.release = release != "off";
+  all.always_release = release == "on" || (all.release && !all.drop_on_fork);
+  all.release_deadline = *read.amount("CUDACLEAN_RELEASE_DEADLINE", parse_time, "2s");
+  const std::string orphans = read.choice("CUDACLEAN_ORPHANS", "end all report off", "report");
+  all.watch_launcher = orphans != "off";
+  all.end_orphans = is_among(orphans, "end all");
+  all.grace = read.amount("CUDACLEAN_GRACE", parse_time, "10s", "TERM alone, and no KILL");
+  all.exit_deadline = *read.amount("CUDACLEAN_EXIT_DEADLINE", parse_time, "off");
+  const std::string stacks = read.choice("CUDACLEAN_STACKS", "all python native off");
+  all.native_stacks = is_among(stacks, "all native");
+  all.python_stacks = is_among(stacks, "all python");
+  all.limit_bytes = *read.amount("CUDACLEAN_LIMIT", parse_size, "off");
+  all.explain_deadline = *read.amount("CUDACLEAN_EXPLAIN_DEADLINE", parse_time, "2s");
+  all.shows_warnings = !is_among(level, "off critical error");
   read.warn();
   loaded = new Settings(std::move(all));
 }

@@ -3,25 +3,28 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace cudaclean {
 
 struct Settings {
   std::string ledger_folder;
-  std::string device_folder = "/dev";
+  std::string device_folder;
   std::string job;
-  bool drop_on_fork = true;
-  bool release = true;
-  std::chrono::nanoseconds release_deadline = std::chrono::seconds(2);
-  bool end_orphans = true;
-  std::chrono::nanoseconds grace = std::chrono::seconds(10);
-  std::chrono::nanoseconds exit_deadline{0};  // 0 for none
-  bool native_stacks = true;
-  bool python_stacks = true;
-  uint64_t limit_bytes = 0;  // 0 for none
-  std::chrono::nanoseconds explain_deadline = std::chrono::seconds(2);
-  bool shows_warnings = true;
+  bool drop_on_fork;
+  bool release;
+  bool always_release;
+  std::chrono::nanoseconds release_deadline;
+  bool watch_launcher;
+  bool end_orphans;
+  std::optional<std::chrono::nanoseconds> grace;  // nothing for no KILL
+  std::chrono::nanoseconds exit_deadline;         // 0 for none
+  bool native_stacks;
+  bool python_stacks;
+  uint64_t limit_bytes;  // 0 for none
+  std::chrono::nanoseconds explain_deadline;
+  bool shows_warnings;
 };
 
 // Reads the environment, sets up the log and warns of bad values. Called when CUDA comes up, so

@@ -10,18 +10,10 @@
 namespace cudaclean::tracking {
 namespace {
 
-// The kernel's name for the shim is absolute and has no links in it, unlike the loader's.
 std::string find_tools() {
-  std::string folder;
-  std::vector<char> buffer(8192);
-  for_each_line(
-      Descriptor::open("/proc/thread-self/maps", O_RDONLY), buffer, [&](std::string_view line) {
-        const size_t path = line.find('/');
-        if (path != std::string_view::npos && leading_number(line, 16) == shim_range().start) {
-          folder = line.substr(path, line.rfind('/') - path);
-        }
-      });
+  std::string folder = path_mapped_at(shim_range().start);
   if (folder.empty()) return {};
+  folder.erase(folder.rfind('/'));
   const bool is_multiarch = folder.ends_with("-linux-gnu");
   return folder + (is_multiarch ? "/../../bin/cudaclean" : "/../bin/cudaclean");
 }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "diagnose/check.h"
+#include "diagnose/diagnosis.h"
 #include "diagnose/growth.h"
 #include "observe/ledger_reader.h"
 #include "observe/user_file.h"

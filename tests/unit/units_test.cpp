@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "diagnose/diagnosis.h"
+
 namespace cudaclean {
 namespace {
 
@@ -17,12 +19,29 @@ TEST(Units, ReadsSizesAsPeopleWriteThem) {
   }
 }
 
-TEST(Units, ReadsTimes) {
-  EXPECT_EQ(parse_time("500ms"), 500ms);
-  EXPECT_EQ(parse_time("30S"), 30s);
-  EXPECT_EQ(parse_time("2 h"), 2h);
-  EXPECT_EQ(parse_time("0.25"), 250ms);
-  EXPECT_EQ(parse_time("soon"), std::nullopt);
+TEST(Units, ReadsTimesAsPeopleWriteThem) {
+  const std::pair<const char*, std::chrono::nanoseconds> kCases[] = {{"500ms", 500ms},
+                                                                     {"30S", 30s},
+                                                                     {"2 h", 2h},
+                                                                     {"0.25", 250ms},
+                                                                     {"0", 0s},
+                                                                     {"1h30m", 90min},
+                                                                     {"1h 30m 15s", 90min + 15s},
+                                                                     {"2 Hours", 2h},
+                                                                     {"1.5 hours\r\n", 90min},
+                                                                     {"1 day 2 hrs", 26h},
+                                                                     {"10 min", 10min},
+                                                                     {"01:30:00", 90min},
+                                                                     {"48:00:00", 48h},
+                                                                     {"05:30", 330s},
+                                                                     {"1-12", 36h},
+                                                                     {"1-00:30", 24h + 30min},
+                                                                     {"2-01:00:05", 49h + 5s}};
+  for (const auto& [text, time] : kCases) EXPECT_EQ(parse_time(text), time) << text;
+  for (const char* text : {"", "soon", "-1", "1h30", "h", "1:", ":30", "1:2:3:4", "1-", "1-2-3",
+                           "1:2-3", "1,5h", "1e3", "99999999d"}) {
+    EXPECT_EQ(parse_time(text), std::nullopt) << text;
+  }
 }
 
 TEST(Units, RoundsUpIntoTheNextUnit) {

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "event.h"
-#include "file_writing.h"
+#include "patience.h"
 
 namespace cudaclean {
 namespace {
@@ -12,45 +12,59 @@ constexpr std::chrono::seconds kTimeToDie(5);
 
 class Ending {
  public:
-  Ending(const ProcessHandle& process, std::chrono::nanoseconds grace)
-      : process_(process), grace_(grace) {}
+  Ending(const Victim& victim, std::chrono::nanoseconds grace)
+      : process_(victim.process),
+        grace_(grace),
+        patience_(process_.pid(),
+                  victim.handles_term ? Patience::Heed::kBulk : Patience::Heed::kMoves) {}
   Outcome outcome() const { return outcome_; }
 
   // False once there is nothing more to do.
   bool step() {
     if (!has_ended(outcome_) || !process_.lives()) return false;
-    if (!next_step_.passed()) return true;
     if (outcome_ == Outcome::kKilled) {
-      outcome_ = Outcome::kUnkillable;
-    } else if (patience_.passed() || !is_writing_a_file(process_.pid())) {
-      outcome_ == Outcome::kWasGone ? send(SIGTERM, Outcome::kTerminated, grace_)
-                                    : send(SIGKILL, Outcome::kKilled, kTimeToDie);
+      if (dying_.passed()) outcome_ = Outcome::kUnkillable;
+    } else if (!patience_.is_over()) {
+      return true;
+    } else if (outcome_ == Outcome::kWasGone) {
+      patience_ = Patience(process_.pid(), Patience::Heed::kAnything, grace_);
+      send(SIGTERM, Outcome::kTerminated);
+      process_.signal(SIGCONT);  // a stopped process would never see it
+    } else {
+      send(SIGKILL, Outcome::kKilled);
+      dying_ = Deadline(kTimeToDie);
     }
     return true;
   }
 
  private:
-  void send(int signal, Outcome if_it_works, std::chrono::nanoseconds time) {
+  void send(int signal, Outcome if_it_works) {
     const int error = process_.signal(signal);
     if (error != ESRCH) outcome_ = error == 0 ? if_it_works : Outcome::kNotAllowed;
-    if (signal == SIGTERM) process_.signal(SIGCONT);  // a stopped process would never see it
-    next_step_ = Deadline(time);
   }
 
   const ProcessHandle& process_;
   std::chrono::nanoseconds grace_;
+  Patience patience_;
   Outcome outcome_ = Outcome::kWasGone;  // what is true if it is found gone now
-  Deadline next_step_{{}};
-  Deadline patience_{kLongestWaitForWrites};
+  Deadline dying_{{}};
 };
 
 }  // namespace
 
-std::vector<Outcome> end_processes(const std::vector<ProcessHandle>& processes,
+std::optional<Victim> Victim::of(const Snapshot& snapshot, const Task& task) {
+  auto process = ProcessHandle::open(task.stat.pid, task.stat.start_ticks);
+  if (!process) return std::nullopt;
+  const Process* ledger = snapshot.ledger_of(task);
+  const bool by_shim = ledger != nullptr && ledger->has(ledger::kShimHasTerm);
+  return Victim{std::move(*process), task.takes_term && !by_shim};
+}
+
+std::vector<Outcome> end_processes(const std::vector<Victim>& victims,
                                    std::chrono::nanoseconds grace) {
   std::vector<Ending> endings;
-  endings.reserve(processes.size());
-  for (const ProcessHandle& process : processes) endings.emplace_back(process, grace);
+  endings.reserve(victims.size());
+  for (const Victim& victim : victims) endings.emplace_back(victim, grace);
   for (bool busy = true; busy;) {
     busy = false;
     for (Ending& ending : endings) busy = ending.step() || busy;

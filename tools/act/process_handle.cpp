@@ -3,7 +3,6 @@
 #include <cerrno>
 #include <csignal>
 
-#include "pidfd.h"
 #include "proc_text.h"
 
 namespace cudaclean {
@@ -28,7 +27,8 @@ bool ProcessHandle::lives() const {
 }
 
 int ProcessHandle::signal(int number) const {
-  if (signal_pidfd(pidfd_, number) == 0) return 0;
+  constexpr long kPidfdSendSignal = 424;  // on every architecture
+  if (syscall(kPidfdSendSignal, pidfd_.get(), number, nullptr, 0) == 0) return 0;
   if (errno == ESRCH || !lives()) return ESRCH;
   return kill(pid_, number) == 0 ? 0 : errno;  // an old kernel, or a filter that forbids pidfds
 }

@@ -31,18 +31,17 @@ std::optional<uint64_t> freed_by_ledgers(const ReapPlan& plan) {
 }  // namespace
 
 ReapResult reap(const Snapshot& before, const ReapPlan& plan, std::chrono::nanoseconds grace) {
-  std::vector<ProcessHandle> handles;
+  std::vector<Victim> victims;
   std::vector<size_t> places;
   for (size_t index = 0; index < plan.targets.size(); ++index) {
-    const ProcStat& stat = plan.targets[index].task->stat;
-    if (auto handle = ProcessHandle::open(stat.pid, stat.start_ticks)) {
-      handles.push_back(std::move(*handle));
+    if (auto victim = Victim::of(before, *plan.targets[index].task)) {
+      victims.push_back(std::move(*victim));
       places.push_back(index);
     }
   }
   ReapResult result;
   result.outcomes.assign(plan.targets.size(), Outcome::kWasGone);
-  const std::vector<Outcome> outcomes = end_processes(handles, grace);
+  const std::vector<Outcome> outcomes = end_processes(victims, grace);
   for (size_t index = 0; index < places.size(); ++index)
     result.outcomes[places[index]] = outcomes[index];
 

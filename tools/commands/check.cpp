@@ -30,7 +30,7 @@ class Check : public Command {
     options.text("--junit", "FILE", junit_file_, "Write a JUnit report");
     options.text("--json-out", "FILE", json_file_, "Write a JSON report");
     options.flag("--json", json_, "Write JSON, and send the command's output to standard error");
-    options.time("--timeout", request_.timeout, "End the command after this long");
+    options.time("--timeout", request_.timeout, "End the command after this long (0: no limit)");
     options.time("--grace", request_.grace, "Time between SIGTERM and SIGKILL (default 10s)");
     options.command(request_.command);
   }

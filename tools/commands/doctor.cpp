@@ -6,6 +6,7 @@
 
 #include "act/probe.h"
 #include "commands/command.h"
+#include "observe/child_process.h"
 #include "render/inspect.h"
 
 namespace cudaclean {
@@ -16,15 +17,15 @@ constexpr std::chrono::seconds kDefaultTimeout(30);
 
 class Doctor : public Command {
   void declare(Options& options) override {
-    options.time("--timeout", timeout_,
-                 "How long NVML, the driver's start and each GPU may take (default 30s)");
+    options.time(
+        "--timeout", timeout_,
+        "How long NVML, the driver's start and each GPU may take (default 30s; 0: no limit)");
     options.flag("--json", json_, "Write JSON");
   }
 
   int run() override {
-    const auto timeout =
-        std::chrono::ceil<std::chrono::milliseconds>(timeout_.value_or(kDefaultTimeout));
-    if (timeout.count() == 0) throw std::runtime_error("--timeout must be more than 0");
+    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(
+        or_no_limit(timeout_.value_or(kDefaultTimeout)));
 
     // The snapshot comes first, so that our own probes are not among the holders.
     Snapshot snapshot = observe({.nvml_timeout = timeout});

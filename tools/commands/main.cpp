@@ -143,7 +143,8 @@ void Options::size(const char* names, std::optional<uint64_t>& value, const char
 
 void Options::time(const char* names, std::optional<std::chrono::nanoseconds>& value,
                    const char* help) {
-  add_parsed(app_, names, value, help, parse_time, "a time such as 30s")->type_name("TIME");
+  add_parsed(app_, names, value, help, parse_time, "a time such as 30s, 1h30m or 01:30:00")
+      ->type_name("TIME");
 }
 
 void Options::command(std::vector<std::string>& words) {

@@ -13,7 +13,8 @@ class Run : public Command {
     options.time("--grace", request_.grace,
                  "Time that the job gets after a signal, and between SIGTERM and SIGKILL "
                  "(default 10s)");
-    options.time("--timeout", request_.timeout, "End the job after this long, and exit with 124");
+    options.time("--timeout", request_.timeout,
+                 "End the job after this long, and exit with 124 (0: no limit)");
     options.size("--wait-for", request_.wait_for, "Start only when a GPU has this much free");
     options.command(request_.command);
   }

@@ -51,6 +51,7 @@ std::string describe_ending(const Snapshot& snapshot, const Process& process);
 // Such as: "python train.py" (pid 4211, killed 3 min ago)
 std::string describe(const Snapshot& snapshot, const Process& process);
 
+std::string format_time(std::chrono::nanoseconds time);
 std::string capitalized(std::string text);
 
 // Such as: 1 worker, 4 workers

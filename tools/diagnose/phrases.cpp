@@ -3,7 +3,6 @@
 #include <csignal>
 
 #include "diagnose/diagnosis.h"
-#include "units.h"
 
 namespace cudaclean {
 namespace {
@@ -24,6 +23,16 @@ const char* name_of(Verdict verdict) {
     case Verdict::kUnsure: break;
   }
   return "unsure";
+}
+
+std::string format_time(std::chrono::nanoseconds time) {
+  const int64_t ms = time.count() < 0 ? 0 : time.count() / 1'000'000;
+  const int64_t seconds = ms / 1000;
+  if (ms < 1000) return std::to_string(ms) + " ms";
+  if (seconds < 120) return std::to_string(seconds) + " s";
+  if (seconds < 7200) return std::to_string(seconds / 60) + " min";
+  if (seconds < 172800) return std::to_string(seconds / 3600) + " h";
+  return std::to_string(seconds / 86400) + " days";
 }
 
 std::string describe_ending(const Snapshot& snapshot, const Process& process) {

@@ -57,6 +57,7 @@ inline bool is_readable_within(int descriptor, std::chrono::milliseconds time) {
 // To the keeper.
 struct SignalNews {
   int number = 0;
+  int sender = 0;         // 0 for the kernel, or from outside our PID namespace
   bool typed = false;     // at the terminal
   bool to_group = false;  // so the job's processes in our group have it already
 };

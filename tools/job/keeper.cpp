@@ -7,11 +7,11 @@
 
 #include <algorithm>
 
+#include "diagnose/diagnosis.h"
 #include "event.h"
 #include "job/sweep.h"
 #include "observe/tasks.h"
 #include "render/text.h"
-#include "units.h"
 
 namespace cudaclean {
 namespace {
@@ -46,6 +46,16 @@ void let_go_of_files() {
   for_each_entry(listing, [&](const char* name) {
     if (const int number = leading_number<int>(name); number != listing.get()) dup2(null, number);
   });
+}
+
+// A sender that is gone may have been the job's, as `kill 0` in a script that has ended since.
+bool may_be_of_job(int sender) {
+  for (int pid = sender; pid > 1;) {
+    const auto stat = read_stat(pid);
+    if (!stat || stat->parent == getpid()) return true;
+    pid = stat->parent;
+  }
+  return false;
 }
 
 class Keeper {
@@ -103,6 +113,7 @@ class Keeper {
     poll(sources, 2, kTick.count());
     for (signalfd_siginfo info{}; read(child_ended_.get(), &info, sizeof info) > 0;) continue;
     collect_children();
+    std::erase_if(writers_, [](Patience& patience) { return patience.is_over(); });
     if (sources[0].revents == 0) return;
     if (const auto signal = supervisor_.receive<SignalNews>()) {
       take(*signal);
@@ -112,33 +123,44 @@ class Keeper {
   }
 
   void take(const SignalNews& signal) {
+    const bool from_job = signal.to_group && may_be_of_job(signal.sender);
     const bool has_it = signal.to_group && getpgid(command_) == group_;
     if (command_lives() && !has_it) kill(command_, signal.number);
-    if (!asks_to_end(signal.number)) return;
-    if (signal.to_group) group_is_ending_ = Deadline(grace_);
+    if (!may_end_job(signal.number)) return;
+    if (!told_to_stop_) start_grace();
+    group_has_signal_ = signal.to_group || (told_to_stop_ && group_has_signal_);
+    // HUP may ask for a reload or be ignored, and QUIT for a dump of the stacks.
+    if (from_job || signal.number == SIGHUP || signal.number == SIGQUIT) return;
     if (signal.typed) {
       // One key press may be meant for a debugger or a prompt.
       interrupts_ = succession_.passed() ? 1 : interrupts_ + 1;
       succession_ = Deadline(kQuickSuccession);
       if (interrupts_ < kInterruptsToEnd) return;
-      end_at_ = group_is_ending_ = Deadline({});
-    } else if (!end_at_) {
-      end_at_ = Deadline(grace_);
+      grace_end_ = Deadline({});
+      writers_.clear();
     }
-    if (news_.interrupted_by == 0) news_.interrupted_by = signal.number;
+    if (!std::exchange(told_to_stop_, true)) news_.interrupted_by = signal.number;
   }
+
+  void start_grace() {
+    grace_end_ = Deadline(grace_);
+    if (can_see_processes()) writers_ = patience_with_job(grace_);
+  }
+
+  bool grace_is_over() const { return grace_end_.passed() && writers_.empty(); }
 
   // Returns when the command is over, or has to be ended.
   void watch_command() {
-    const Deadline timeout(request_.timeout.value_or(seconds(0)));
+    const auto limit = request_.timeout.value_or(seconds(0));
+    const Deadline timeout(limit);
     for (wait_for_news(); command_lives(); wait_for_news()) {
       if (!supervised()) return tell("the job's supervisor was killed; ending the job");
-      if (end_at_ && end_at_->passed())
-        return tell("the job was told to stop and has not; ending it");
-      news_.timed_out = !end_at_ && request_.timeout && timeout.passed();
-      if (news_.timed_out)
+      if (told_to_stop_ && grace_is_over())
         return tell(
-            fmt::format("timed out after {}; ending the job", format_time(*request_.timeout)));
+            "the job was told to stop and has not; ending it. To give it longer, use --grace");
+      news_.timed_out = !told_to_stop_ && limit > seconds(0) && timeout.passed();
+      if (news_.timed_out)
+        return tell(fmt::format("timed out after {}; ending the job", format_time(limit)));
     }
   }
 
@@ -146,7 +168,8 @@ class Keeper {
     for (const Deadline brief(kTimeToFollow); collect_children() && !brief.passed();)
       wait_for_news();
     // A wrapper dies at once of a signal that the processes below it are still handling.
-    while (collect_children() && !group_is_ending_.passed() && has_holder_in_group(group_))
+    while (collect_children() && group_has_signal_ && !grace_is_over() &&
+           has_holder_in_group(group_))
       wait_for_news();
   }
 
@@ -175,6 +198,7 @@ class Keeper {
     news_.survivors = survivors.size();
     if (!supervisor_.send(news_)) {
       JobResult result;
+      result.wait_status = news_.wait_status;
       result.survivors = survivors;
       return tell_result(request_, result);
     }
@@ -203,8 +227,10 @@ class Keeper {
   int group_ = getpgrp();  // the supervisor's
   int command_ = 0;
   EndNews news_;
-  std::optional<Deadline> end_at_;
-  Deadline group_is_ending_{{}};
+  bool told_to_stop_ = false;
+  bool group_has_signal_ = false;
+  Deadline grace_end_{{}};
+  std::vector<Patience> writers_;  // the processes whose checkpoint may yet prolong the grace
   Deadline succession_{{}};
   int interrupts_ = 0;
 };

@@ -2,12 +2,14 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 
+#include "diagnose/diagnosis.h"
 #include "job/keeper.h"
 #include "render/text.h"
-#include "units.h"
 
 namespace cudaclean {
 namespace {
@@ -15,19 +17,39 @@ namespace {
 std::string fate_of(const Survivor& survivor) {
   const std::string who = fmt::format("\"{}\" (pid {})", survivor.command, survivor.pid);
   const char* holding = survivor.held_gpu ? ", which still held the GPU" : "";
-  if (survivor.ended()) {
-    return fmt::format("ended {} with {}{}", who,
-                       survivor.outcome == Outcome::kKilled ? "SIGKILL" : "SIGTERM", holding);
+  if (survivor.outcome == Outcome::kKilled) {
+    return fmt::format("ended {} with SIGKILL{}. To give it longer after SIGTERM, use --grace", who,
+                       holding);
   }
+  if (survivor.ended()) return fmt::format("ended {} with SIGTERM{}", who, holding);
   if (survivor.outcome == Outcome::kNotAllowed)
     return fmt::format("not allowed to end {}{}. End it as its owner, or as root", who, holding);
   if (survivor.outcome)
     return fmt::format("SIGKILL did not end {}{}. See cudaclean doctor", who, holding);
-  if (!survivor.protection.empty())
-    return fmt::format("left {} running: {}", who, survivor.protection);
-  return fmt::format(
-      "left {} running: it is not seen to hold the GPU. It is ended if it takes the GPU within {}",
-      who, format_time(kWatchForLateHolders));
+  return fmt::format("left {} running: {}", who, survivor.protection);
+}
+
+// As a shell does, unless it is no news: Ctrl-C, a closed pipe, or a signal that we sent.
+void tell_death(const JobRequest& request, const JobResult& result) {
+  if (!result.wait_status || !WIFSIGNALED(*result.wait_status)) return;
+  const int signal = WTERMSIG(*result.wait_status);
+  if (signal == SIGINT || signal == SIGPIPE || signal == result.interrupted_by ||
+      std::ranges::any_of(result.survivors, &Survivor::is_command)) {
+    return;
+  }
+  tell(fmt::format("\"{}\" died of signal {}: {}{}", request.command[0], signal, strsignal(signal),
+                   WCOREDUMP(*result.wait_status) ? " (core dumped)" : ""));
+}
+
+// Helpers such as torch_shm_manager outlive a healthy job for a while, and are no news either.
+void tell_bystanders(const std::vector<const Survivor*>& left) {
+  if (left.empty()) return;
+  tell(
+      fmt::format("left \"{}\" (pid {}){} running: not seen to hold the GPU. Any that takes it "
+                  "within {} is ended",
+                  left[0]->command, left[0]->pid,
+                  left.size() > 1 ? fmt::format(" and {} more", left.size() - 1) : "",
+                  format_time(kWatchForLateHolders)));
 }
 
 }  // namespace
@@ -44,7 +66,17 @@ void tell_result(const JobRequest& request, const JobResult& result) {
     tell(fmt::format("cannot run \"{}\": {}", request.command[0],
                      std::strerror(result.start_error)));
   }
-  for (const Survivor& survivor : result.survivors) tell(fate_of(survivor));
+  tell_death(request, result);
+  const bool healthy = result.wait_status == 0 && !result.timed_out;
+  std::vector<const Survivor*> bystanders;
+  for (const Survivor& survivor : result.survivors) {
+    if (!survivor.outcome && survivor.protection.empty()) {
+      bystanders.push_back(&survivor);
+    } else if (survivor.outcome || survivor.held_gpu || !healthy) {
+      tell(fate_of(survivor));
+    }
+  }
+  if (!healthy) tell_bystanders(bystanders);
 }
 
 }  // namespace cudaclean

@@ -34,7 +34,7 @@ bool take_pending(int signal) {
 
 }  // namespace
 
-bool asks_to_end(int signal) {
+bool may_end_job(int signal) {
   return signal == SIGTERM || signal == SIGHUP || signal == SIGINT || signal == SIGQUIT;
 }
 
@@ -96,7 +96,10 @@ std::optional<SignalNews> JobSignals::read() {
     const bool typed =
         info.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT || number == SIGWINCH);
     if (!typed) sleep_for(kTimeToReachAll);
-    return SignalNews{.number = number, .typed = typed, .to_group = witness_has(number) || typed};
+    return SignalNews{.number = number,
+                      .sender = static_cast<int>(info.ssi_pid),
+                      .typed = typed,
+                      .to_group = witness_has(number) || typed};
   }
   return std::nullopt;
 }

@@ -7,8 +7,8 @@
 
 namespace cudaclean {
 
-// TERM, HUP, INT and QUIT. Any other is the job's own business.
-bool asks_to_end(int signal);
+// TERM, HUP, INT and QUIT. Any other is only passed on.
+bool may_end_job(int signal);
 
 // While this lives, signals wait to be read. Those that were ignored, as under nohup, stay so, and
 // those that stop a process still do.

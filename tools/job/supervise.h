@@ -18,7 +18,7 @@ struct JobRequest {
   Environment environment;                          // on top of ours
   std::string tag;                                  // its CUDACLEAN_JOB; a new one if empty
   std::optional<std::chrono::nanoseconds> grace;    // kDefaultGrace if not given
-  std::optional<std::chrono::nanoseconds> timeout;  // counted from the command's start
+  std::optional<std::chrono::nanoseconds> timeout;  // counted from the command's start; 0 for none
   std::optional<uint64_t> wait_for;                 // bytes that must be free on a GPU first
 
   // As the job will see it.
@@ -58,7 +58,8 @@ std::string new_job_tag();
 // there is no shim, or if `wait_for` can never be met.
 JobResult supervise(const JobRequest& request);
 
-// Says on standard error why the command did not start, what was ended, and what was left.
+// Says on standard error why the command did not start or how it died, what was ended, and what was
+// left.
 void tell_result(const JobRequest& request, const JobResult& result);
 
 }  // namespace cudaclean

@@ -38,7 +38,7 @@ class Sweep {
 
   // False if there was nothing to end.
   bool round(Snapshot snapshot) {
-    std::vector<ProcessHandle> handles;
+    std::vector<Victim> victims;
     std::vector<Survivor> targets;
     left_.clear();
     const Task* command = snapshot.task(command_);
@@ -46,14 +46,14 @@ class Sweep {
       if (withstood(pid)) continue;
       Task& task = snapshot.tasks.at(pid);
       add_details(task);
-      auto handle = ProcessHandle::open(pid, task.stat.start_ticks);
-      if (!handle) continue;
+      auto victim = Victim::of(snapshot, task);
+      if (!victim) continue;
       Survivor survivor = describe(snapshot, task, command_);
       const bool goes = survivor.protection.empty() && goes_with_the_job(task, command);
-      if (goes) handles.push_back(std::move(*handle));
+      if (goes) victims.push_back(std::move(*victim));
       (goes ? targets : left_).push_back(std::move(survivor));
     }
-    const std::vector<Outcome> outcomes = end_processes(handles, grace_);
+    const std::vector<Outcome> outcomes = end_processes(victims, grace_);
     for (size_t index = 0; index < targets.size(); ++index) {
       targets[index].outcome = outcomes[index];
       if (outcomes[index] != Outcome::kWasGone) signalled_.push_back(targets[index]);
@@ -88,6 +88,14 @@ bool has_holder_in_group(int group) {
 
 bool has_holder() {
   return any_holder([](const Task& task) { return !shared_service(task); });
+}
+
+std::vector<Patience> patience_with_job(std::chrono::nanoseconds grace) {
+  std::vector<Patience> all;
+  std::vector<Problem> problems;
+  for (const int pid : descendants_of(scan_tasks(DevicePaths(device_folder()), problems), getpid()))
+    all.emplace_back(pid, Patience::Heed::kAnything, grace);
+  return all;
 }
 
 std::vector<Survivor> sweep_job(int command, const std::string& tag,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "clock.h"
+#include "diagnose/diagnosis.h"
 #include "render/text.h"
 #include "units.h"
 
@@ -47,7 +48,7 @@ class Waiter {
       show_progress(-begun.left());
       is_readable_within(signals.descriptor(), looked ? kBetweenLooks : kBetweenTries);
       while (const auto signal = signals.read()) {
-        if (asks_to_end(signal->number)) return {std::nullopt, "", signal->number};
+        if (may_end_job(signal->number)) return {std::nullopt, "", signal->number};
       }
     }
     if (!shown_.empty() || !room_.visible_devices.empty()) tell(state_);

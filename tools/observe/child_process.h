@@ -29,6 +29,11 @@ using Send = std::function<void(const void* data, size_t bytes)>;
 // The name that such children have in /proc.
 inline constexpr char kProbeName[] = "cudaclean-probe";
 
+// A timeout of 0 means no limit, as for timeout(1).
+inline std::chrono::nanoseconds or_no_limit(std::chrono::nanoseconds timeout) {
+  return timeout.count() != 0 ? timeout : std::chrono::years(1);
+}
+
 // Runs `work` in a forked child that has none of our descriptors, and kills it at the timeout.
 ChildAnswer ask_child(std::chrono::nanoseconds timeout,
                       const std::function<void(const Send&)>& work);

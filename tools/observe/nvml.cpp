@@ -192,7 +192,7 @@ std::string Nvml::trouble() const {
 std::chrono::nanoseconds nvml_timeout() {
   const char* text = std::getenv("CUDACLEAN_NVML_TIMEOUT");
   if (text == nullptr || *text == '\0') return std::chrono::seconds(5);
-  if (const auto time = parse_time(text)) return *time;
+  if (const auto time = parse_time(text)) return or_no_limit(*time);
   throw std::runtime_error(fmt::format("CUDACLEAN_NVML_TIMEOUT={} is not a time such as 5s", text));
 }
 

@@ -70,7 +70,7 @@ const char* name_of(ledger::Refusal refusal) {
 
 const char* name_of(ledger::Release release) {
   return pick(std::array{"not-tried", "started", "done", "kept-host-memory", "off", "driver-gone",
-                         "threads-busy", "timed-out", "faulted", "failed"},
+                         "threads-busy", "timed-out", "faulted", "failed", "not-needed"},
               release);
 }
 

@@ -59,6 +59,9 @@ void take_status(std::string_view text, Task& task) {
       task.namespace_session = leading_number<int>(value.substr(value.rfind('\t') + 1));
     } else if (key == "SigIgn:") {
       task.ignores_hangup = has_signal(value, SIGHUP);
+      task.takes_term = has_signal(value, SIGTERM);
+    } else if (key == "SigCgt:") {
+      task.takes_term = task.takes_term || has_signal(value, SIGTERM);
     } else if (key == "SigPnd:" || key == "ShdPnd:") {
       task.kill_pending = task.kill_pending || has_signal(value, SIGKILL);
     }
@@ -90,10 +93,7 @@ Descriptor look_at_threads(Task& task) {
     if (!stat) return;
     if (stat->pid == task.stat.pid) task.name = read_text(thread, "comm");
     if (stat->state == 'Z') return;
-    // The driver names its threads "cuda-EvtHandlr" and "cuda" with a number.
-    task.has_driver_thread = task.has_driver_thread ||
-                             text.find(" (cuda-Evt") != std::string::npos ||
-                             text.find(" (cuda0") != std::string::npos;
+    task.has_driver_thread = task.has_driver_thread || is_drivers_thread(text);
     if (stat->state == 'D' && task.holds() && !std::exchange(sampled, true) &&
         stays_in_state_d(thread)) {
       task.uninterruptible = true;

@@ -49,6 +49,7 @@ struct Task {
   std::map<std::string, std::string> environment;  // only the variables that we go by
   bool has_driver_thread = false;
   bool ignores_hangup = false;
+  bool takes_term = false;  // by a handler, which may be the shim's, or by ignoring it
   bool kill_pending = false;
   bool looks_daemonised = false;  // works in / and prints to /dev/null
   bool uninterruptible = false;   // some thread stayed in state D

@@ -90,7 +90,8 @@ def test_a_thread_stuck_in_the_driver_does_not_hold_up_exit(lab):
                 thread.join(0.02)
         exit(7)
     """)
-    result = lab.run(argv, CUDASIM_FAULTS="cuCtxSynchronize=hang", CUDACLEAN_RELEASE_DEADLINE="1s")
+    settings = {"CUDACLEAN_RELEASE": "on", "CUDACLEAN_RELEASE_DEADLINE": "1s"}
+    result = lab.run(argv, CUDASIM_FAULTS="cuCtxSynchronize=hang", **settings)
     assert result.returncode == 7
     assert lab.process(result.pid)["release"] == "threads-busy"
 

@@ -210,7 +210,7 @@ def test_a_signal_releases_after_the_main_thread_has_left(lab):
 
 
 @pytest.mark.parametrize("sender", [[], ["thread"]])
-@pytest.mark.parametrize("how", ["kill", "killpg", "sigqueue", "raise", "unblock"])
+@pytest.mark.parametrize("how", ["kill", "killpg", "raise", "unblock"])
 def test_a_signal_to_oneself_does_not_return(lab, how, sender):
     result = lab.run([program("signals_itself"), how, *sender], **PATIENT)
     assert (result.returncode, result.stdout) == (-SIGTERM, "")

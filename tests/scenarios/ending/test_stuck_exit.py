@@ -35,7 +35,7 @@ def test_a_c_program_keeps_its_status_and_output(lab, way):
     assert (plain.line(), lab.sim.used()) == ("hanging", MIB)
     assert_stuck(lab, lab.start(argv))
     held = lab.sim.used()
-    result = lab.run(argv, **DEADLINE)
+    result = lab.run(argv, CUDACLEAN_RELEASE="on", **DEADLINE)
     assert (result.returncode, result.stdout, lab.sim.used()) == (7, "hanging\nbuffered", held)
     assert "CUDACLEAN_EXIT_DEADLINE" in result.stderr
     assert lab.process(result.pid)["release"] == "done"
@@ -47,7 +47,7 @@ def test_python_shows_as_exiting_and_is_ended(lab, way):
     argv = lab.script(PRELUDE + PYTHON_HANGS[way])
     overdue = lab.start(argv, **DEADLINE)
     assert overdue.end() == 124
-    assert lab.process(overdue.pid)["release"] == "done"
+    assert lab.process(overdue.pid)["release"] == "not-needed"
     assert_stuck(lab, lab.start(argv))
 
 

@@ -31,8 +31,9 @@ def same_with_shim(lab, argv, ending, preloads=(SHIM,), release="done", **settin
     """Returns the status and the lines printed."""
     others = [preload for preload in preloads if preload != SHIM]
     _, without = run_to_end(lab, argv, ending, others, **settings)
-    pid, with_shim = run_to_end(lab, argv, ending, preloads, **settings)
-    assert with_shim == without
+    for mode in ("auto", "on"):
+        pid, with_shim = run_to_end(lab, argv, ending, preloads, CUDACLEAN_RELEASE=mode, **settings)
+        assert with_shim == without, mode
     assert lab.process(pid)["release"] == release
     return with_shim[:2]
 
@@ -113,7 +114,9 @@ def test_gdb_stops_only_where_it_would_have(lab, mode, last_stop, release):
         commands = ["break halfway", "run", "backtrace", "continue", "continue", "continue"]
         argv = ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-readnever"]
         argv += [word for command in commands for word in ("-ex", command)]
-        result = lab.run([*argv, "--args", program("heap_user"), mode], shim=shim)
+        result = lab.run(
+            [*argv, "--args", program("heap_user"), mode], shim=shim, CUDACLEAN_RELEASE="on"
+        )
         stop = r"Breakpoint 1,|in main|received signal \w+|exited with code \d+"
         return re.findall(stop, result.stdout)
 

@@ -32,10 +32,34 @@ def children(pid):
     return found
 
 
-@pytest.mark.parametrize(("code", "status"), [("true", 0), ("exit 7", 7), ("kill -9 $$", 137)])
+@pytest.mark.parametrize(("code", "status"), [("true", 0), ("exit 7", 7), ("kill -PIPE $$", 141)])
 def test_passes_on_the_status_and_says_nothing(lab, code, status):
     result = lab.cudaclean("run", "--", "sh", "-c", code)
     assert (result.returncode, result.stdout, result.stderr) == (status, "", "")
+
+
+@pytest.mark.parametrize(("number", "words"), [(11, "Segmentation fault"), (9, "Killed")])
+def test_says_how_the_command_died(lab, number, words):
+    result = lab.cudaclean("run", "--", "sh", "-c", f"ulimit -c 0; kill -{number} $$")
+    assert result.returncode == 128 + number
+    (message,) = result.stderr.splitlines()
+    assert message.startswith(f'cudaclean: "sh" died of signal {number}: {words}')
+
+
+def test_helpers_that_outlive_the_command_are_mentioned_only_if_it_failed(lab):
+    helpers = "sleep 600 & sleep 600 & exit "
+    healthy = lab.cudaclean("run", "--", "sh", "-c", helpers + "0")
+    assert (healthy.returncode, healthy.stderr) == (0, "")
+    (message,) = lab.cudaclean("run", "--", "sh", "-c", helpers + "1").stderr.splitlines()
+    assert '"sleep 600"' in message and "and 1 more" in message
+
+
+@pytest.mark.parametrize("timeout", ["0", "0s", "1h30m", "01:30:00", "2 hours"])
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_a_job_within_its_timeout_finishes(lab, command, timeout):
+    job = lab.script("import gpu, time; gpu.start(); time.sleep(0.3); gpu.say('finished')")
+    result = lab.cudaclean(command, "--timeout", timeout, "--", *job)
+    assert result.stdout.startswith("finished\n") and result.returncode == 0
 
 
 def test_a_command_that_cannot_start(lab):
@@ -161,6 +185,51 @@ def test_a_signal_is_passed_on_then_term_then_kill(lab):
     job.line()
     assert job.end(signal.SIGINT) == 137
     assert (job.output(), lab.sim.used()) == ("SIGINT\nSIGTERM\n", 0)
+    assert ["--grace" in line for line in job.messages().splitlines()] == [True, True]
+
+
+@pytest.mark.parametrize("sender", ["os.killpg(0, signal.SIGTERM)", "os.system('kill 0')"])
+def test_a_job_may_signal_its_own_group(lab, sender):
+    code = f"""
+        import os, signal, time
+        signal.signal(signal.SIGTERM, lambda *_: print("term"))
+        {sender}
+        time.sleep(1)
+        print("lived")
+    """
+    result = lab.cudaclean("run", "--grace", "0", "--", *lab.script(code))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "term\nlived\n", "")
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+@pytest.mark.parametrize(
+    ("number", "before"),
+    [(signal.SIGHUP, ["nohup"]), (signal.SIGHUP, []), (signal.SIGQUIT, [])],
+    ids=["nohup", "reload", "dump"],
+)
+def test_a_job_that_takes_hup_or_quit_lives(lab, kill, number, before):
+    code = f"""
+        import faulthandler, gpu, time
+        if {not before}:
+            faulthandler.register({number})
+        gpu.say("ready")
+        input()
+        time.sleep(1)
+        gpu.say("lived")
+    """
+    job = start(lab, [*before, *lab.script(code)], "--grace", "0")
+    assert job.line() == "ready"
+    kill(job.pid, number)
+    job.tell()
+    assert (job.end(), job.output()) == (0, "lived\n")
+    assert "cudaclean:" not in job.messages()
+    assert ("most recent call first" in job.messages()) == (not before)
+
+
+def test_hup_ends_a_job_that_leaves_it_at_its_default(lab):
+    job = start(lab, launcher(rank("session")))
+    job.line()
+    assert (job.end(signal.SIGHUP), lab.sim.used()) == (129, 0)
 
 
 @pytest.mark.parametrize("kill", [os.kill, os.killpg])
@@ -174,7 +243,8 @@ def test_other_signals_arrive_once_and_end_nothing(lab, kill):
         job.send_signal(signal.SIGUSR2)
         assert job.line() == "SIGUSR2"
     os.kill(command, signal.SIGTERM)
-    assert (job.end(), job.output(), job.messages()) == (143, "", "")
+    assert (job.end(), job.output()) == (143, "")
+    assert job.messages().endswith("died of signal 15: Terminated\n")
 
 
 def test_a_checkpoint_below_a_wrapper_gets_the_grace_period(lab):

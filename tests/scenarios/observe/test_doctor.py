@@ -258,7 +258,13 @@ def test_no_escape_reaches_the_terminal(lab):
     assert "\x1b" not in shown and "[2J" in shown
 
 
-@pytest.mark.parametrize("timeout", ["0", "soon"])
+@pytest.mark.parametrize("timeout", ["-1", "soon"])
 def test_a_bad_timeout_is_2(lab, timeout):
     result = lab.cudaclean("doctor", "--timeout", timeout)
     assert (result.returncode, result.stdout) == (2, "") and "--timeout" in result.stderr
+
+
+def test_a_timeout_of_0_is_no_limit(lab):
+    slow = {"CUDASIM_FAULTS": "nvmlInit=sleep:200"}
+    assert lab.cudaclean("doctor", "--timeout", "0", **slow).returncode == 0
+    assert lab.inspect(CUDACLEAN_NVML_TIMEOUT="0", **slow)["problems"] == []

@@ -26,7 +26,7 @@ LEFT = {
     "fork whose parent had CUDA": "cuda fork[ pid stay ] cue",
     "fork whose parent calls _exit": "cuda fork[ pid stay ] cue leave",
     "fork whose parent calls quick_exit": "cuda fork[ pid stay ] cue quick-exit",
-    "fork whose parent calls execv": "cuda fork[ pid stay ] cue exec",
+    "fork whose parent calls execv": "cuda fork[ pid stay ] cue execv",
     "fork whose parent calls execlp": f"fork[ {WORK} ] cue execlp",
     "daemon()": f"daemon {WORK}",
     "spawn whose parent leaves with 0": f"cuda mp-spawn[ {WORK} ] cue leave",
@@ -72,6 +72,30 @@ def test_nothing_healthy_or_detached_is_ended(lab, kernel):
     for name in KILLED:
         families[name].kill_launcher()
     assert_left_alone(lab, workers)
+
+
+@pytest.mark.parametrize(
+    "call", ["_Exit", "execve", "execvp", "execvpe", "fexecve", "execl", "execle"]
+)
+def test_where_the_kernel_does_not_tell_a_parents_last_call_does(lab, call):
+    family = Family(lab, f"cuda fork[ pid stay ] cue {call}", "no-pidfd")
+    worker = family.next_pid()
+    (lab.folder / "cue").touch()
+    assert family.job.end() == 0
+    assert_left_alone(lab, {call: worker})
+
+
+@pytest.mark.parametrize(("word", "says"), [("off", 0), ("0", 0), ("No", 0), ("kill", 2)])
+def test_orphans_off_does_nothing_and_a_bad_value_only_reports(lab, word, says):
+    quiet = Family(lab, f"rank[ {WORK} ] stay", CUDACLEAN_ORPHANS=word)
+    rank = quiet.next_pid()
+    quiet.kill_launcher()
+    control = Family(lab, f"rank[ {WORK} ] stay")
+    abandoned = control.next_pid()
+    control.kill_launcher()
+    wait_until(lambda: not alive(abandoned))
+    time.sleep(0.3)
+    assert (alive(rank), len(quiet.job.messages().splitlines())) == (True, says)
 
 
 def test_the_variable_set_by_hand_in_a_shell_that_is_killed(lab):

@@ -78,6 +78,18 @@ def test_term_comes_first_with_one_message_and_then_kill(lab):
     assert f"pid {rank}, pid {family.job.pid}, was killed" in message
 
 
+def test_with_a_grace_that_cannot_be_read_no_kill_follows(lab):
+    steps = f"rank[ note-term {WORK} ] stay"
+    families = [Family(lab, steps, CUDACLEAN_GRACE=grace) for grace in ("ten", "00:00:01")]
+    spared, killed = (family.next_pid() for family in families)
+    for family in families:
+        family.kill_launcher()
+        assert family.job.line() == "term"
+    wait_until(lambda: not alive(killed))
+    assert alive(spared) and "CUDACLEAN_GRACE=ten" in families[0].job.messages()
+    assert "CUDACLEAN_GRACE" not in families[1].job.messages()
+
+
 def test_report_leaves_the_worker_for_reap(lab):
     family = Family(lab, JOBS["rank"], CUDACLEAN_ORPHANS="report")
     rank = family.next_pid()

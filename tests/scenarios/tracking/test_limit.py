@@ -136,7 +136,7 @@ def test_racing_threads_get_exactly_the_limit(lab):
     assert lab.run([program("race_to_limit"), "churn"], CUDACLEAN_LIMIT="8M").stdout == "4000 0\n"
 
 
-@pytest.mark.parametrize("value", ["lots", "0", "-1G"])
+@pytest.mark.parametrize("value", ["lots", "-1G"])
 def test_a_bad_limit_is_one_warning_and_no_limit(lab, value):
     result = lab.run(script(lab, "print(info())"), CUDACLEAN_LIMIT=value)
     assert result.stdout == "(1004, 1024)\n"

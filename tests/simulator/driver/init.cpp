@@ -46,6 +46,11 @@ CUresult ListDevices(const Board& board, std::vector<Device>& devices) {
   return devices.empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
 
+void ShutDown() {
+  Inject("shutdown", kNoGpu);
+  phase = Phase::kShutDown;
+}
+
 CUresult Initialise(unsigned flags) {
   // Before the mutex, which a child may have inherited locked.
   if (phase != Phase::kNew && CheckRunning()) return CheckRunning();
@@ -56,7 +61,7 @@ CUresult Initialise(unsigned flags) {
   if (CUresult error = driver().account.Open()) return error;
   if (CUresult error = ListDevices(driver().account.board(), driver().devices)) return error;
   WatchForForks();
-  if (Setting("CUDASIM_SHUTDOWN") != "never") std::atexit([] { phase = Phase::kShutDown; });
+  if (Setting("CUDASIM_SHUTDOWN") != "never") std::atexit(ShutDown);
   phase = Phase::kRunning;
   return CUDA_SUCCESS;
 }

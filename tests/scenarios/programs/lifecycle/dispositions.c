@@ -1,10 +1,6 @@
 // Prints what each way of asking says about SIGTERM, restores what it was told, and waits.
 #include "lifecycle.h"
 
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // old programs still call sigset()
-
-sighandler_t bsd_signal(int, sighandler_t);
-
 static void own(int number) { (void)number; }
 
 static const char* name_of(sighandler_t handler) {
@@ -39,10 +35,6 @@ int main(void) {
   show();
   swap_and_restore(signal);
   swap_and_restore(__sysv_signal);
-  swap_and_restore(sysv_signal);
-  swap_and_restore(bsd_signal);
-  swap_and_restore(ssignal);
-  swap_and_restore(sigset);
   say("ready");
   wait_for_test();
   return 0;

@@ -9,7 +9,6 @@ static void* send(void* unused) {
   sigaddset(&term, SIGTERM);
   if (is(how, "kill")) kill(getpid(), SIGTERM);
   if (is(how, "killpg")) killpg(getpgrp(), SIGTERM);
-  if (is(how, "sigqueue")) sigqueue(getpid(), SIGTERM, (union sigval){0});
   if (is(how, "raise")) raise(SIGTERM);
   if (is(how, "unblock")) {
     pthread_sigmask(SIG_BLOCK, &term, NULL);

@@ -21,6 +21,8 @@ COMMANDS = {
     "session": ([], {}, True),
     "nohup": (["nohup"], {}, False),
 }
+WORDS, NOTHING = (ctypes.c_char_p * 2)(b"true"), (ctypes.c_char_p * 1)()
+libc = ctypes.CDLL(None)
 children = []
 
 
@@ -89,13 +91,20 @@ STEPS = {
     "cue": lambda: await_file("cue"),
     "join": lambda: children.pop()(),
     "setsid": os.setsid,
-    "daemon": lambda: ctypes.CDLL(None).daemon(1, 1),
+    "daemon": lambda: libc.daemon(1, 1),
     "leave": lambda: os._exit(0),
     "fail": lambda: os._exit(1),
-    "quick-exit": lambda: ctypes.CDLL(None).quick_exit(0),
-    "exec": lambda: os.execv("/bin/true", ["true"]),
-    "execlp": lambda: ctypes.CDLL(None).execlp(b"sh", b"sh", b"-c", b"exit 0", None),
-    "end-main": lambda: ctypes.CDLL(None).pthread_exit(None),
+    "quick-exit": lambda: libc.quick_exit(0),
+    "_Exit": lambda: libc._Exit(0),
+    "execv": lambda: libc.execv(b"/bin/true", WORDS),
+    "execve": lambda: libc.execve(b"/bin/true", WORDS, NOTHING),
+    "execvp": lambda: libc.execvp(b"true", WORDS),
+    "execvpe": lambda: libc.execvpe(b"true", WORDS, NOTHING),
+    "fexecve": lambda: libc.fexecve(os.open("/bin/true", os.O_RDONLY), WORDS, NOTHING),
+    "execl": lambda: libc.execl(b"/bin/true", b"true", None),
+    "execle": lambda: libc.execle(b"/bin/true", b"true", None, NOTHING),
+    "execlp": lambda: libc.execlp(b"sh", b"sh", b"-c", b"exit 0", None),
+    "end-main": lambda: libc.pthread_exit(None),
     "die": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "late": start_workers_late,
     "checkpoint": checkpoint,

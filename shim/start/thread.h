@@ -1,0 +1,10 @@
+// The shim's one lasting thread. It does what signal handlers may not, watches the launcher and the
+// exit, and keeps the ledger's sign of life.
+#pragma once
+
+namespace cudaclean::start {
+
+// When CUDA has come up, and again in each forked child, which gets one only to watch its parent.
+void start_thread(bool owns_cuda);
+
+}  // namespace cudaclean::start

@@ -1,0 +1,107 @@
+"""Whoever ends a job: a log does not hold up TERM, and a checkpoint is whole before KILL."""
+
+import signal
+import sys
+
+import pytest
+from lab import CUDACLEAN, PROGRAMS, alive, wait_until
+from programs.run import rank
+
+WHOLE = {f"shard{shard}.pt": 10 for shard in range(3)}
+TORCHRUN = """
+    import os, subprocess, sys
+    env = dict(os.environ, TORCHELASTIC_RUN_ID="none", TORCHELASTIC_RESTART_COUNT="0")
+    subprocess.run(sys.argv[1:], env=env)
+"""
+
+
+def trainer(log, save):
+    return [sys.executable, PROGRAMS / "run/trainer.py", log, save]
+
+
+def shards(lab):
+    return {path.name: path.stat().st_size for path in lab.folder.glob("shard*")}
+
+
+def under_run(lab, argv):
+    job = lab.start([CUDACLEAN, "run", "--grace", "0.3", "--", *argv], shim=False)
+    return job, int(job.line())
+
+
+def end_by_signal_to_run(lab, argv):
+    job, _ = under_run(lab, argv)
+    job.end(signal.SIGTERM)
+
+
+def end_by_signal_to_the_group(lab, argv):
+    """The wrapper dies at once."""
+    job, _ = under_run(lab, ["sh", "-c", '"$@"; exit', "sh", *argv])
+    lab.run(["sh", "-c", f"kill -TERM -{job.pid}; sleep 0.2"], shim=False)
+    job.end()
+
+
+def end_with_the_command(lab, argv):
+    job, _ = under_run(lab, ["sh", "-c", '"$@" & read line', "sh", *argv])
+    job.tell()
+    job.end()
+
+
+def orphan(lab, argv, **settings):
+    job = lab.start([*lab.script(TORCHRUN), *argv], **settings)
+    pid = int(job.line())
+    job.end(signal.SIGKILL)
+    return pid
+
+
+def end_by_the_watch(lab, argv):
+    pid = orphan(lab, argv, CUDACLEAN_GRACE="0.3")
+    wait_until(lambda: not alive(pid))
+
+
+def end_by_reap(lab, argv):
+    pid = orphan(lab, argv, CUDACLEAN_ORPHANS="report")
+    wait_until(lambda: lab.inspect()["holders"][0]["verdict"] == "abandoned")
+    assert lab.cudaclean("reap", "--yes", "--grace", "0.3").returncode == 0
+    assert not alive(pid)
+
+
+OUR_OWN_TERM = [end_with_the_command, end_by_the_watch, end_by_reap]
+
+
+@pytest.mark.parametrize("log", ["train.log", "history"])
+@pytest.mark.parametrize("end", [end_by_signal_to_run, end_by_signal_to_the_group, *OUR_OWN_TERM])
+def test_term_comes_though_a_log_grows_and_every_shard_is_whole(lab, end, log):
+    end(lab, trainer(log, "on-term"))
+    assert "no TERM came" not in (lab.folder / log).read_text()
+    assert (shards(lab), lab.sim.used()) == (WHOLE, 0)
+
+
+def test_the_same_at_the_timeout(lab):
+    words = ["--timeout", "3", "--grace", "0.3", "--", *trainer("train.log", "on-term")]
+    result = lab.cudaclean("run", *words)
+    assert "no TERM came" not in (lab.folder / "train.log").read_text()
+    assert (result.returncode, shards(lab)) == (124, WHOLE)
+
+
+@pytest.mark.parametrize("end", OUR_OWN_TERM)
+def test_a_term_that_would_end_the_job_at_once_waits_for_its_checkpoint(lab, end):
+    end(lab, trainer("train.log", "at-once"))
+    assert "no TERM came" not in (lab.folder / "train.log").read_text()
+    assert shards(lab) == WHOLE
+
+
+def test_the_exit_deadline_waits_for_every_shard(lab):
+    result = lab.run(trainer("train.log", "at-exit"), CUDACLEAN_EXIT_DEADLINE="700ms")
+    assert (result.returncode, shards(lab)) == (124, WHOLE)
+
+
+@pytest.mark.root
+def test_a_file_on_a_dead_mount_does_not_hang_the_look(lab):
+    (lab.folder / "mount").mkdir()
+    mounted = ["unshare", "--mount", sys.executable, PROGRAMS / "run/dead_mount.py", "mount"]
+    victim = rank("handle=SIGTERM")
+    job = lab.start(
+        [*mounted, CUDACLEAN, "run", "--grace", "0.2", "--timeout", "2", *victim], shim=False
+    )
+    job.line()
+    assert (job.end(), job.output(), lab.sim.used()) == (124, "SIGTERM\n", 0)
