@@ -1,0 +1,90 @@
+// A snapshot to arrange cases in: one GPU with 900 MiB in use, init, and a shell.
+#pragma once
+
+#include "observe/snapshot.h"
+
+namespace cudaclean {
+
+struct Machine : Snapshot {
+  static constexpr int kInit = 1, kShell = 5;
+  static constexpr uint64_t kSecond = 1'000'000'000;
+
+  Machine() {
+    now_ns = 100 * kSecond;
+    nvml.status = Nvml::Status::kFine;
+    NvmlGpu& gpu = nvml.gpus.emplace_back();
+    gpu.minor = 0;
+    gpu.lists_clients = true;
+    gpu.used_bytes = 900U << 20;
+    add(kInit, 0, "systemd").stat.session = kInit;
+    add(kShell, kInit, "bash");
+  }
+
+  // In the shell's session.
+  Task& add(int pid, int parent, const std::string& command) {
+    Task& task = tasks[pid];
+    task.stat = {.pid = pid,
+                 .state = 'S',
+                 .parent = parent,
+                 .group = kShell,
+                 .session = kShell,
+                 .stack_start = static_cast<uint64_t>(pid) << 12};
+    task.name = task.command = command;
+    task.namespace_pid = pid;
+    task.namespace_session = kShell;
+    task.uid = 1000;
+    task.runs_python = command.starts_with("python");
+    return task;
+  }
+
+  // With a context of its own.
+  Task& trainer(int pid, int parent, const std::string& command = "python train.py") {
+    Task& task = add(pid, parent, command);
+    task.open_devices = {"nvidiactl", "nvidia-uvm", "nvidia0"};
+    task.context_devices = task.mapped_devices = {"nvidia0"};
+    task.has_driver_thread = true;
+    return task;
+  }
+
+  Task& rank(int pid, int parent) {
+    Task& task = trainer(pid, parent);
+    task.stat.session = task.stat.group = pid;
+    task.environment["TORCHELASTIC_RUN_ID"] = "none";
+    return task;
+  }
+
+  // With the files of the process that forked it.
+  Task& fork(int pid, int parent) {
+    Task& task = trainer(pid, parent);
+    task.has_driver_thread = false;
+    task.stat.flags = 0x40;
+    if (tasks.at(parent).holds()) task.stat.stack_start = tasks.at(parent).stat.stack_start;
+    return task;
+  }
+
+  Process& ledger(Task& task) {
+    Process& process = processes.emplace_back();
+    process.pid = task.stat.pid;
+    process.inode = static_cast<ino_t>(task.stat.pid);
+    process.file_owner = task.uid;
+    process.state = State::kRunning;
+    process.header.gpu_count = 1;
+    task.mapped_ledgers = {process.inode};
+    return process;
+  }
+
+  // Of the ended process that forked `heir`.
+  Process& origin(Task& heir, ledger::End how) {
+    Process& process = ledger(heir);
+    heir.mapped_ledgers.clear();
+    heir.has_shim = true;
+    process.state = how == ledger::End::kExit ? State::kExited : State::kKilled;
+    process.header.ending.how = how;
+    process.header.owner.stack_start = heir.stat.stack_start;
+    process.header.owner.session = kShell;
+    process.header.totals[0].live_bytes = 800U << 20;
+    return process;
+  }
+};
+
+}  // namespace cudaclean

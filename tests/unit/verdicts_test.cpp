@@ -1,0 +1,96 @@
+// The verdict on process 9, in each kind of family.
+#include <gmock/gmock.h>
+
+#include "diagnose/diagnosis.h"
+#include "machine.h"
+
+namespace cudaclean {
+namespace {
+
+using enum Verdict;
+using ledger::End;
+constexpr int kInit = Machine::kInit, kShell = Machine::kShell;
+constexpr char kSpawned[] = "python -c from multiprocessing.spawn import spawn_main; spawn_main()";
+
+struct Case {
+  const char* what;
+  Verdict verdict;
+  const char* because;
+  void (*arrange)(Machine& m);
+};
+
+const Case kCases[] = {
+    {"a trainer in a terminal", kInUse, "no ledger", [](Machine& m) { m.trainer(9, kShell); }},
+    {"a suspended trainer", kInUse, "Ctrl-Z",
+     [](Machine& m) { m.trainer(9, kShell).stat.state = 'T'; }},
+    {"a trainer whose terminal is gone", kUnsure, "started it is gone",
+     [](Machine& m) { m.trainer(9, kInit); }},
+    {"a trainer without its main thread", kUnsure, "main thread has ended",
+     [](Machine& m) { m.trainer(9, kShell).stat.state = 'Z'; }},
+    {"a trainer that has been exiting for long", kUnsure, "exiting for",
+     [](Machine& m) { m.ledger(m.trainer(9, kShell)).state = State::kExiting; }},
+    {"a trainer that has just begun to exit", kInUse, "its ledger",
+     [](Machine& m) {
+       Process& ledger = m.ledger(m.trainer(9, kShell));
+       ledger.state = State::kExiting;
+       ledger.header.ending.exiting_ns = m.now_ns - Machine::kSecond;
+     }},
+    {"the display server", kProtected, "display server",
+     [](Machine& m) { m.trainer(9, kInit, "Xorg"); }},
+    {"an orphaned rank under MPS", kProtected, "terminate_client",
+     [](Machine& m) { m.rank(8, kInit), m.rank(9, kInit).nvml_lists_as_mps = true; }},
+
+    {"a living trainer's fork", kInUse, "pid 8, which runs",
+     [](Machine& m) { m.trainer(8, kShell), m.fork(9, 8); }},
+    {"a dead trainer's fork", kAbandoned, "still maps", [](Machine& m) { m.fork(9, kInit); }},
+    {"that fork's fork", kAbandoned, "still maps",
+     [](Machine& m) { m.fork(8, kInit), m.fork(9, 8); }},
+    {"a dead trainer's fork in a new session", kUnsure, "session of its own",
+     [](Machine& m) { m.fork(9, kInit).stat.session = 9; }},
+    {"a dead trainer's fork that is a daemon", kUnsure, "like a daemon",
+     [](Machine& m) { m.fork(9, kInit).looks_daemonised = true; }},
+    {"a dead trainer's fork without NVML", kUnsure, "without NVML",
+     [](Machine& m) { m.fork(9, kInit), m.nvml = {}; }},
+    {"the same, where a ledger tells of the kill", kAbandoned, "only the device files",
+     [](Machine& m) { m.origin(m.fork(9, kInit), End::kNone), m.nvml = {}; }},
+    {"the fork of a trainer that exited", kUnsure, "was not killed",
+     [](Machine& m) { m.origin(m.fork(9, kInit), End::kExit); }},
+
+    {"a rank of a living launcher", kInUse, "no ledger",
+     [](Machine& m) { m.add(7, kShell, "python torchrun"), m.rank(8, 7), m.rank(9, 7); }},
+    {"one of two orphaned ranks", kAbandoned, "launcher is gone",
+     [](Machine& m) { m.rank(8, kInit), m.rank(9, kInit); }},
+    {"a lone orphaned rank", kUnsure, "no other rank", [](Machine& m) { m.rank(9, kInit); }},
+    {"an orphaned rank under nohup", kUnsure, "nohup",
+     [](Machine& m) { m.rank(8, kInit), m.rank(9, kInit).ignores_hangup = true; }},
+    {"an orphaned rank's fork", kAbandoned, "that process is abandoned",
+     [](Machine& m) { m.rank(7, kInit), m.rank(8, kInit), m.fork(9, 8).stat.session = 8; }},
+    {"an orphaned pool worker", kAbandoned, "multiprocessing worker",
+     [](Machine& m) { m.trainer(9, kInit, kSpawned); }},
+    {"an orphaned pool worker in a new session", kUnsure, "session of its own",
+     [](Machine& m) { m.trainer(9, kInit, kSpawned).stat.session = 9; }},
+    {"a worker whose shim saw the launcher die", kAbandoned, "pid 7, was killed",
+     [](Machine& m) {
+       m.ledger(m.rank(9, kInit)).header.launcher = {7, ledger::Role::kRank, 0, 1};
+     }},
+    {"a ledger that says so of a living launcher", kInUse, "its ledger",
+     [](Machine& m) {
+       m.add(7, kShell, "python torchrun");
+       m.ledger(m.rank(9, 7)).header.launcher = {7, ledger::Role::kRank, 0, 1};
+     }},
+};
+
+TEST(Verdicts, AbandonedTakesProofAndADoubtMakesUnsure) {
+  for (const Case& each : kCases) {
+    SCOPED_TRACE(each.what);
+    Machine machine;
+    each.arrange(machine);
+    const Holder holder = judge_holders(machine).back();
+    ASSERT_EQ(holder.pid(), 9);
+    EXPECT_STREQ(name_of(holder.verdict), name_of(each.verdict));
+    EXPECT_THAT(holder.evidence, testing::Contains(testing::HasSubstr(each.because)));
+  }
+}
+
+}  // namespace
+}  // namespace cudaclean
