@@ -13,4 +13,4 @@ BUILD=$BUILD/aarch64
 configure --toolchain "$ROOT/scripts/cmake/aarch64.cmake" -DCUDACLEAN_TOOLS=OFF \
   -DCUDACLEAN_LIBRARIES=pinned -DPython3_EXECUTABLE="$VENV/bin/python" -DCUDACLEAN_WERROR=ON
 build cudaclean_shim churn forks_from_thread libinterposer liblarge_frame libsmall_frame \
-  linked_client look_up reload_plugins weak_client
+  linked_client look_up reload_plugins small_stacks weak_client

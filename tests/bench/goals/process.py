@@ -1,6 +1,10 @@
-"""What the shim adds to starting a process, to a fork, and to a kernel launch."""
+"""What the shim adds to starting a process, to a fork, to a kernel launch, and to an end."""
 
-from lab import SHIM
+import signal
+import time
+from functools import partial
+
+from lab import SHIM, program
 from measure import BENCH, NULL_DRIVER, Row, output_of, side_by_side
 
 LAUNCHES = """
@@ -25,7 +29,28 @@ def timed(what, plain, ours, goal):
     return Row(what, ours / plain, goal, f"{ours / 1e3:.0f} µs; {plain / 1e3:.0f} µs")
 
 
+def time_to_end(lab, number, shim):
+    job = lab.start([program("saves_at_exit")], shim=shim, CUDASIM_FAULTS="cuCtxSynchronize=hang")
+    job.line()
+    started = time.perf_counter()
+    job.send_signal(number) if number else job.tell()
+    job.wait()
+    return time.perf_counter() - started
+
+
+def delays(lab):
+    for what, number in (("exit", None), ("SIGTERM", signal.SIGTERM)):
+        plain, ours = side_by_side(
+            9, *(partial(time_to_end, lab, number, shim) for shim in (False, True))
+        )
+        detail = f"{ours * 1e3:.0f} ms; {plain * 1e3:.0f} ms"
+        yield Row(
+            f"Delay of {what} with GPU work pending, to 50 ms", (ours - plain) / 0.05, 1, detail
+        )
+
+
 def rows(lab):
+    yield from delays(lab)
     wrapped = numbers(output_of(lab, lab.script(LAUNCHES)))
     assert wrapped[2:] == [1, 1]
     yield Row("Kernel launch functions that are wrapped", sum(wrapped[:2]), 0, "both stream forms")

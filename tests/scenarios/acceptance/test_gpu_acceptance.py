@@ -91,9 +91,9 @@ def test_a_run_that_is_killed_keeps_its_results_and_logs(lab):
 
 def test_a_slower_end_shows_in_the_figures(lab):
     words = ["--simulated", "--only", "ending:driver SIGTERM"]
-    slow = {"CUDASIM_FAULTS": "cuDevicePrimaryCtxReset=sleep:300", "CUDACLEAN_RELEASE": "on"}
-    results = accept(lab, *words, **slow)
-    assert results["ending", "driver SIGTERM"]["data"]["under"]["exit"] > 0.3
+    results = accept(lab, *words, CUDASIM_FAULTS="cuCtxSynchronize=hang")
+    under = results["ending", "driver SIGTERM"]["data"]["under"]
+    assert under["exit"] > 0.03 and under["release"] == "not-needed"
 
 
 def recorded(lab, **settings):

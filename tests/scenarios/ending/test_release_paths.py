@@ -14,6 +14,7 @@ gpu.start(), gpu.alloc(gpu.MIB)
 
 def stay_if_child(pid):
     if pid == 0:
+        os.setsid()
         os.write(started[1], b"x")
         signal.pause()
     os.read(started[0], 1)
@@ -30,7 +31,7 @@ RAW_FORK = "stay_if_child(libc._Fork())"
 
 def end(lab, argv, ending, **settings):
     """Returns what the ledger says of the release, and the job's further output."""
-    job = lab.start(argv, **{"CUDACLEAN_ORPHANS": "off", **settings})
+    job = lab.start(argv, **settings)
     assert job.line() == "ready"
     if ending is None:
         job.tell()
@@ -112,7 +113,6 @@ def test_an_exit_that_hangs_in_a_driver_which_we_wedged_is_cut_with_a_message(la
         [program("every_memory")],
         CUDASIM_FAULTS="cuDevicePrimaryCtxReset=crash,shutdown=hang",
         CUDACLEAN_RELEASE="on",
-        CUDACLEAN_ORPHANS="off",
     )
     assert (result.returncode, result.stdout) == (7, "ready\nbuffered")
     assert "before its remaining exit handlers" in result.stderr

@@ -148,6 +148,17 @@ def test_child_uses_nvml(lab, order):
     assert left_after_kill(lab, argv) == 0
 
 
+def test_a_file_that_nvml_opened_by_open64_stays_too(lab):
+    device = lab.sim.folder / "nvidiactl"
+    argv = script(
+        lab,
+        "gpu.start()",
+        f"file = ctypes.CDLL({program('libnvidia-ml.so')!r}).open_device({bytes(device)})",
+        "os.wait() if os.fork() else print(os.readlink(f'/proc/self/fd/{file}'))",
+    )
+    assert lab.run(argv).stdout == f"{device}\n"
+
+
 def test_an_exported_handle_survives(lab):
     argv = script(
         lab,

@@ -50,6 +50,12 @@ def test_a_linked_program_is_tracked_with_its_stack(lab):
     assert functions(entry["allocations"][0])[:2] == ["make_buffer", "main"]
 
 
+def test_a_stack_is_followed_from_the_shims_own_back_to_a_fibers(lab):
+    result = lab.run(emulated("small_stacks", "fiber"), shim=False)
+    assert (result.returncode, result.stderr) == (7, "")
+    assert functions(lab.process(result.pid)["allocations"][0])[:2] == ["take", "use_gpu"]
+
+
 def test_each_version_and_stream_form_gets_its_own_wrapper(lab):
     names = {name.split("_")[0] for name in wrapped()} | {"cuLaunchKernel", "cuNoSuchThing"}
     questions = lab.folder / "questions"

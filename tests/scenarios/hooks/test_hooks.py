@@ -1,6 +1,5 @@
 """The three routes to the driver, and what the shim shows of itself."""
 
-import ctypes
 import re
 
 import pytest
@@ -20,15 +19,14 @@ def test_only_glibc_is_linked():
     assert all(re.match(r"(libc|libm|libdl|libpthread|librt)\.so|ld-linux", n) for n in needed)
 
 
-def test_exports_are_the_hook_list_and_a_few_c_functions():
+def test_exports_are_the_hook_list_and_those_that_the_architecture_page_lists():
     rows = set(re.findall(r"X\((cu\w+),", (ROOT / "shim/hooks/list.h").read_text()))
     hooks = {f"{name}@CUDACLEAN" for name in rows}
     assert hooks <= exported()
     others = {name for name in exported() - hooks if not name.lower().startswith("cudaclean")}
-    libc = ctypes.CDLL("libc.so.6")
-    strangers = {name for name in others if not hasattr(libc, name)}
-    assert strangers - {"dlsym", "dlclose"} == {"__asan_default_options"}  # libdl's before 2.34
-    assert not others & {"malloc", "free", "backtrace"}
+    page = (ROOT / "docs/architecture.md").read_text().partition("| Exported name")[2]
+    first_cells = re.findall(r"^\|(.*?)\|", page.partition("\n\n")[0], re.MULTILINE)
+    assert others == set(re.findall(r"`(\w+)`", "".join(first_cells)))
 
 
 def test_a_process_without_cuda_gets_nothing_from_us(lab):

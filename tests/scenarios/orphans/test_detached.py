@@ -27,7 +27,7 @@ LEFT = {
     "fork whose parent calls _exit": "cuda fork[ pid stay ] cue leave",
     "fork whose parent calls quick_exit": "cuda fork[ pid stay ] cue quick-exit",
     "fork whose parent calls execv": "cuda fork[ pid stay ] cue execv",
-    "fork whose parent calls execlp": f"fork[ {WORK} ] cue execlp",
+    "fork before CUDA whose parent calls execlp": f"fork[ {WORK} ] cue execlp",
     "daemon()": f"daemon {WORK}",
     "spawn whose parent leaves with 0": f"cuda mp-spawn[ {WORK} ] cue leave",
     "spawn that detached itself": f"mp-spawn[ setsid {WORK} ] cue leave",
@@ -35,6 +35,7 @@ LEFT = {
     "rank's job outlives a normal finish": f"rank[ popen[ {WORK} ] cue ] join",
     "rank's fork outlives a normal finish": f"rank[ fork[ {WORK} ] cue ] join",
 }
+EXECS = [f"exec{form}" for form in ("l", "le", "lp", "v", "ve", "vp", "vpe")]
 KILLED = {
     "plain child": f"popen[ {WORK} ] stay",
     "nohup": f"nohup[ {WORK} ] stay",
@@ -74,9 +75,7 @@ def test_nothing_healthy_or_detached_is_ended(lab, kernel):
     assert_left_alone(lab, workers)
 
 
-@pytest.mark.parametrize(
-    "call", ["_Exit", "execve", "execvp", "execvpe", "fexecve", "execl", "execle"]
-)
+@pytest.mark.parametrize("call", ["_Exit", "daemon", "fexecve", *EXECS])
 def test_where_the_kernel_does_not_tell_a_parents_last_call_does(lab, call):
     family = Family(lab, f"cuda fork[ pid stay ] cue {call}", "no-pidfd")
     worker = family.next_pid()
