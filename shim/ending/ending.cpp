@@ -141,9 +141,7 @@ void Ending::see_exit_through() {
     return;
   log::warn(
       "the driver failed while the GPU memory of pid %d was being freed, and now hangs. Ending the "
-      "process with "
-      "its own status, before its remaining exit handlers. To avoid this, set "
-      "CUDACLEAN_RELEASE=off.",
+      "process before its remaining exit handlers. To avoid this, set CUDACLEAN_RELEASE=off.",
       getpid());
   try_to_flush<fcloseall>();  // as exit() does
   testify(orphans::Testimony::kLeft);

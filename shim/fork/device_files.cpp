@@ -102,28 +102,26 @@ void close_device_files_on_exec() {
 // The number stays taken: the driver's code in the child may still close it.
 bool drop_device_descriptors() {
   const Descriptor null = Descriptor::open("/dev/null", O_RDWR);
-  bool all = null && devices.load()->any();
-  return null && for_each_device_descriptor([&](int descriptor) {
-           all &= dup3(null.get(), descriptor, O_CLOEXEC) >= 0;
-         }) &&
-         all;
+  bool all = devices.load()->any();
+  const auto drop = [&](int descriptor) { all &= dup3(null.get(), descriptor, O_CLOEXEC) >= 0; };
+  return null && for_each_device_descriptor(drop) && all;
 }
 
 bool drop_device_mappings(std::span<const AddressRange> host_memory) {
   bool all = true;
-  return for_each_shared_mapping([&](const ProcMapping& mapping) {
-           const AddressRange range{mapping.start, mapping.end};
-           if (devices.load()->name_of(mapping.path).empty() ||
-               std::ranges::any_of(nvml_mappings,
-                                   [&](const auto& start) { return start == range.start; })) {
-             return;
-           }
-           all &= std::ranges::none_of(host_memory,
-                                       [&](const auto& host) { return host.overlaps(range); }) &&
-                  syscall(SYS_mmap, range.start, range.end - range.start, mapping.protection,
-                          MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != -1;
-         }) &&
-         all;
+  const auto drop = [&](const ProcMapping& mapping) {
+    const AddressRange range{mapping.start, mapping.end};
+    if (devices.load()->name_of(mapping.path).empty() ||
+        std::ranges::any_of(nvml_mappings,
+                            [&](const auto& start) { return start == range.start; })) {
+      return;
+    }
+    all &=
+        std::ranges::none_of(host_memory, [&](const auto& host) { return host.overlaps(range); }) &&
+        syscall(SYS_mmap, range.start, range.end - range.start, mapping.protection,
+                MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != -1;
+  };
+  return for_each_shared_mapping(drop) && all;
 }
 
 }  // namespace cudaclean::forks

@@ -96,10 +96,9 @@ bool has_let_go() { return canary == nullptr; }
 bool a_child_may_hold() {
   constexpr uint64_t kMappedOnce = uint64_t{1} << 56;
   uint64_t entry = 0;
-  syscall(
-      SYS_pread64, Descriptor::open("/proc/thread-self/pagemap", O_RDONLY).get(), &entry,
-      sizeof entry,
-      reinterpret_cast<uintptr_t>(canary) / static_cast<uintptr_t>(getpagesize()) * sizeof entry);
+  const uintptr_t page = reinterpret_cast<uintptr_t>(canary) / static_cast<unsigned>(getpagesize());
+  const Descriptor pages = Descriptor::open("/proc/thread-self/pagemap", O_RDONLY);
+  syscall(SYS_pread64, pages.get(), &entry, sizeof entry, page * sizeof entry);
   return (entry & kMappedOnce) == 0;
 }
 

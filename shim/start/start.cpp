@@ -39,12 +39,12 @@ void start_in_order() {
   forks::close_device_files_on_exec();
   on_every_fork(nullptr, nullptr, [] { ending::the_ending.signals().give_back(); });
   forks::guard_forks();
+  start_thread(true);  // first, so that no child inherits a half-read task limit
   on_every_fork(nullptr, nullptr, [] {
     const KeepErrno keep_errno;
     on_own_stack([] { start_thread(false); });
   });
   ending::learn_code_ranges();
-  start_thread(true);
   if (!saw_cu_init) ending::release_before_older_handlers();
   ending::the_ending.signals().take();
   log::info("tracking in %s", tracking::own_tracker()->writer.file().path().c_str());

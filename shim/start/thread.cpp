@@ -76,8 +76,7 @@ void start_thread(bool owns_cuda) {
   if (!room && watching && orphans::lineage().nearest.role == ledger::Role::kRank) {
     log::warn(
         "the limit on tasks (ulimit -u or pids.max) is 512 or less, so pid %d starts no thread and "
-        "will not end "
-        "with its launcher. Raise the limit, or use cudaclean run.",
+        "will not end with its launcher. Raise the limit, or use cudaclean run.",
         getpid());
   }
   const bool wanted = room && (owns_cuda || watching);
