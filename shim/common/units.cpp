@@ -98,7 +98,8 @@ std::optional<std::chrono::nanoseconds> parse_time(std::string_view raw) {
   uint64_t sum = 0;
   do {
     const auto part = take_quantity(rest, kTimeUnits, rest.size() == text.size());
-    if (!part || (sum += *part) > kLargest) return std::nullopt;
+    if (!part || sum + *part > kLargest) return std::nullopt;
+    sum += *part;
   } while (!rest.empty());
   return std::chrono::nanoseconds(sum);
 }

@@ -71,8 +71,8 @@ bool File::create(std::string& problem) {
   const uint32_t capacity = std::max(capacity_, kStep);
   mutex_.unlock();
   const bool locked = file && take_lock(file);
-  if (file && (errno = reserve(file, 0, capacity)) == 0 && fchmod(file.get(), 0600) == 0 &&
-      move_into(file, capacity)) {
+  if (file) errno = reserve(file, 0, capacity);
+  if (file && errno == 0 && fchmod(file.get(), 0600) == 0 && move_into(file, capacity)) {
     // Some sandboxes drop the lock with the descriptor, so see for ourselves.
     file = Descriptor();
     set_flag(*header_, kLockMarksLife,

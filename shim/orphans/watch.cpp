@@ -82,10 +82,9 @@ bool Watch::look(bool handles_term) {
 bool Watch::step(bool handles_term) {
   if (!patience_ && !look(handles_term)) return false;
   if (!patience_ || !patience_->is_over()) return true;
-  const auto grace = settings().grace;
-  if (grace) patience_.emplace(syscall(SYS_gettid), Heed::kAnything, *grace);
+  patience_.emplace(syscall(SYS_gettid), Heed::kAnything, settings().grace);
   syscall(SYS_kill, getpid(), std::exchange(sent_term_, true) ? SIGKILL : SIGTERM);
-  return grace.has_value();
+  return true;
 }
 
 }  // namespace cudaclean::orphans

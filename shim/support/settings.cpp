@@ -47,17 +47,17 @@ class Reader {
     return used;
   }
 
-  // Zero for "off". A bad value gives `harmless`, if there is one, and that gives nothing.
+  // Zero for "off". A bad value gives `harmless`, if there is one, and else `usual`.
   template <class Value>
-  std::optional<Value> amount(const char* name, std::optional<Value> (*parse)(std::string_view),
-                              const char* usual, const char* harmless = nullptr) {
+  Value amount(const char* name, std::optional<Value> (*parse)(std::string_view), const char* usual,
+               const char* harmless = nullptr) {
     const auto read = [&](const std::string& text) { return is_off(text) ? Value{} : parse(text); };
     const std::string given = normalized(text(name));
-    if (const auto value = read(given.empty() ? usual : given)) return value;
+    if (const auto value = read(given.empty() ? usual : given)) return *value;
     const char* used = harmless != nullptr ? harmless : usual;
     complain(name, std::is_integral_v<Value> ? "a size such as 4GiB" : "a time such as 1h30m",
              used);
-    return read(used);
+    return read(used).value_or(Value{});
   }
 
   // One line, however many values are bad.
@@ -97,17 +97,17 @@ void load_settings() {
   const std::string release = read.choice("CUDACLEAN_RELEASE", "auto on off");
   all.release = release != "off";
   all.always_release = release == "on" || (all.release && !all.drop_on_fork);
-  all.release_deadline = *read.amount("CUDACLEAN_RELEASE_DEADLINE", parse_time, "2s");
+  all.release_deadline = read.amount("CUDACLEAN_RELEASE_DEADLINE", parse_time, "2s");
   const std::string orphans = read.choice("CUDACLEAN_ORPHANS", "end all report off", "report");
   all.watch_launcher = orphans != "off";
   all.end_orphans = is_among(orphans, "end all");
-  all.grace = read.amount("CUDACLEAN_GRACE", parse_time, "10s", "TERM alone, and no KILL");
-  all.exit_deadline = *read.amount("CUDACLEAN_EXIT_DEADLINE", parse_time, "off");
+  all.grace = read.amount("CUDACLEAN_GRACE", parse_time, "10s", "3650 days");
+  all.exit_deadline = read.amount("CUDACLEAN_EXIT_DEADLINE", parse_time, "off");
   const std::string stacks = read.choice("CUDACLEAN_STACKS", "all python native off");
   all.native_stacks = is_among(stacks, "all native");
   all.python_stacks = is_among(stacks, "all python");
-  all.limit_bytes = *read.amount("CUDACLEAN_LIMIT", parse_size, "off");
-  all.explain_deadline = *read.amount("CUDACLEAN_EXPLAIN_DEADLINE", parse_time, "2s");
+  all.limit_bytes = read.amount("CUDACLEAN_LIMIT", parse_size, "off");
+  all.explain_deadline = read.amount("CUDACLEAN_EXPLAIN_DEADLINE", parse_time, "2s");
   all.shows_warnings = !is_among(level, "off critical error");
   read.warn();
   loaded = new Settings(std::move(all));

@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <optional>
 #include <string>
 
 namespace cudaclean {
@@ -18,8 +17,8 @@ struct Settings {
   std::chrono::nanoseconds release_deadline;
   bool watch_launcher;
   bool end_orphans;
-  std::optional<std::chrono::nanoseconds> grace;  // nothing for no KILL
-  std::chrono::nanoseconds exit_deadline;         // 0 for none
+  std::chrono::nanoseconds grace;
+  std::chrono::nanoseconds exit_deadline;  // 0 for none
   bool native_stacks;
   bool python_stacks;
   uint64_t limit_bytes;  // 0 for none

@@ -15,7 +15,7 @@ struct Case {
   std::array<uint32_t, 16> rises;  // new highs in each sixteenth of the work
   bool kept = true;
   uint8_t sixteenth = kSecond;
-  std::optional<uint64_t> warm_sixteenths{};
+  uint64_t warm_sixteenths = 0;  // if the user says
 };
 
 constexpr std::array<uint32_t, 16> kSteady{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
@@ -56,7 +56,7 @@ TEST(Growth, IsARiseThatGoesOnAfterWarmUp) {
     }
     site.live_bytes = each.kept ? site.high_bytes : 0;
     WorkPeriod work{0, 16 * width, std::nullopt};
-    if (each.warm_sixteenths) work.warm_until_ns = *each.warm_sixteenths * width;
+    if (each.warm_sixteenths != 0) work.warm_until_ns = each.warm_sixteenths * width;
     const ledger::Site* const sites[] = {&site};
     EXPECT_EQ(find_growth(sites, work).has_value(), each.grows) << each.what;
   }
