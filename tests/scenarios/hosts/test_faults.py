@@ -6,6 +6,7 @@ import shutil
 import signal
 import struct
 import time
+from functools import partial
 
 import pytest
 from lab import PATIENCE, SHIM, program
@@ -57,12 +58,13 @@ def test_a_killed_writer_leaves_a_ledger_off_by_at_most_the_calls_in_flight(lab,
     assert most > 400, "no ledger had to grow"
 
 
-@pytest.mark.parametrize("part", ["without-shim", *range(PARTS)])
+@pytest.mark.parametrize("part", ["without-shim", *range(max(PARTS, 2))])
 def test_fork_signal_exit_exec_and_dlopen_while_threads_allocate(lab, part):
     shim, rounds = part != "without-shim", ROUNDS // PARTS
     first = SEED * ROUNDS + (part * rounds if shim else 0)
     storm = [program("storm"), first, rounds, program("liballocating_plugin.so")]
-    result = lab.run(storm, timeout=PATIENCE + rounds, shim=shim)
+    release = "on" if shim and part % 2 else "auto"
+    result = lab.run(storm, timeout=PATIENCE + rounds, shim=shim, CUDACLEAN_RELEASE=release)
     assert (result.returncode, result.stdout, result.stderr) == (0, f"good {rounds}\n", "")
 
 
@@ -72,11 +74,12 @@ def live_a_life(lab, ending, **settings):
     return lab.run([program("whole_life"), ending], CUDASIM_PINNED="device", **settings)
 
 
-def live_with_fault(lab, ending, fault=None, ask_tools=True):
+def live_with_fault(lab, ending, fault=None, ask_tools=True, release="auto"):
     """The job's result, how often the shim made each call, and how many were failed."""
     file = lab.folder / "counts"
     preload = f"{SHIM}:{program('libfail_calls.so')}"
     settings = {"LD_PRELOAD": preload, "CALL_COUNTS": file, "FAIL_CALL": fault}
+    settings["CUDACLEAN_RELEASE"] = release
     deadline = None if ask_tools else "0"
     result = live_a_life(lab, ending, CUDACLEAN_EXPLAIN_DEADLINE=deadline, **settings)
     rows = list(struct.iter_unpack("24sii", file.read_bytes()))
@@ -86,13 +89,15 @@ def live_with_fault(lab, ending, fault=None, ask_tools=True):
 
 @pytest.mark.parametrize("lasting", [False, True], ids=["once", "from-then-on"])
 @pytest.mark.parametrize("ending", ["exit", "signal"])
-def test_no_failed_call_of_the_shim_changes_the_job(lab, ending, lasting):
+@pytest.mark.parametrize("release", ["auto", "on"])
+def test_no_failed_call_of_the_shim_changes_the_job(lab, release, ending, lasting):
+    live = partial(live_with_fault, lab, ending, release=release)
     plain = live_a_life(lab, ending, shim=False)
     assert plain.returncode == {"exit": 7, "signal": -signal.SIGTERM}[ending]
-    _, calls, _ = live_with_fault(lab, ending)
+    _, calls, _ = live()
     assert {"malloc", "mremap", "dup3", "__clone", "pthread_create"} <= set(calls)
     # Asking the tools is the slow part. It is left out where a fault comes well before it.
-    _, early, _ = live_with_fault(lab, ending, ask_tools=False)
+    _, early, _ = live(ask_tools=False)
     calls[WAIT4] = min(calls[WAIT4], 4)  # a poll
     faults = [(name, n) for name, count in calls.items() for n in range(1, count + 1)]
     if not FULL:
@@ -100,7 +105,7 @@ def test_no_failed_call_of_the_shim_changes_the_job(lab, ending, lasting):
     harmed, struck = [], 0
     for name, n in faults:
         fault = f"{name} {n} {1 << 30 if lasting else n}"
-        result, _, failed = live_with_fault(lab, ending, fault, n > early.get(name, 0) - 20)
+        result, _, failed = live(fault, n > early.get(name, 0) - 20)
         struck += failed > 0
         warnings = [
             line

@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from lab import CUDACLEAN, MIB, SHIM, alive, wait_until
+from lab import CUDACLEAN, MIB, SHIM, TORCH_PYTHON, alive, wait_until
 from programs.run import launcher, rank
 
 AS_PID_1 = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
@@ -52,6 +52,17 @@ def test_helpers_that_outlive_the_command_are_mentioned_only_if_it_failed(lab):
     assert (healthy.returncode, healthy.stderr) == (0, "")
     (message,) = lab.cudaclean("run", "--", "sh", "-c", helpers + "1").stderr.splitlines()
     assert '"sleep 600"' in message and "and 1 more" in message
+
+
+@pytest.mark.torch
+def test_pytorchs_shared_memory_manager_is_not_mentioned(lab):
+    code = """
+        import torch, torch.multiprocessing
+        torch.multiprocessing.set_sharing_strategy("file_system")
+        print(torch.zeros(4).share_memory_().is_shared())
+    """
+    result = lab.cudaclean("run", "--", TORCH_PYTHON, lab.script(code)[1], frameworks=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "True\n", "")
 
 
 @pytest.mark.parametrize("timeout", ["0", "0s", "1h30m", "01:30:00", "2 hours"])
