@@ -23,7 +23,7 @@ cp "$ROOT"/tests/compatibility/*/*.json "$corpus/baseline"
 cp "$ROOT"/tests/compatibility/*/*.supp "$corpus/suppressions"
 for file in stat cgroup maps; do head -n 1 "/proc/self/$file" >"$corpus/proc/$file"; done
 echo 0::/slurm/job_7/step_0 >"$corpus/proc/slurm"
-for text in 1.5GiB '4 gb' 500ms 2h; do echo "$text" >"$corpus/units/$text"; done
+for text in 1.5GiB '4 gb' 500ms 1h30m 01:30:00 1-12; do echo "$text" >"$corpus/units/$text"; done
 
 for folder in "$corpus"/*; do
   say "Fuzzing ${folder##*/}"
