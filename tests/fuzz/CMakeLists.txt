@@ -6,6 +6,7 @@ add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
   ${product}/tools/diagnose/baseline.cpp
   ${product}/tools/diagnose/growth.cpp
   ${product}/tools/diagnose/job_peak.cpp
+  ${product}/tools/diagnose/phrases.cpp
   ${product}/tools/diagnose/suppressions.cpp
   ${product}/tools/observe/ledger_reader.cpp
   ${product}/tools/observe/process.cpp

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "diagnose/check.h"
+#include "diagnose/diagnosis.h"
 #include "diagnose/growth.h"
 #include "observe/ledger_reader.h"
 #include "observe/user_file.h"
@@ -73,6 +74,7 @@ void fuzz_units(std::string_view text) {
     require(parse_size(std::to_string(*size)) == size && !format_size(*size).empty());
   }
   if (const auto time = parse_time(text)) {
+    require(time->count() >= 0 && !format_time(*time).empty());
     const auto whole = std::chrono::floor<std::chrono::milliseconds>(*time);
     require(parse_time(std::to_string(whole.count()) + "ms") == whole);
   }

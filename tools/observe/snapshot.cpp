@@ -188,14 +188,6 @@ bool Snapshot::has_own_context(const Task& task) const {
          (own != nullptr && own->header.gpu_count > 0);
 }
 
-std::chrono::nanoseconds Snapshot::since(const Process& process, uint64_t time_ns) const {
-  const ledger::Header& header = process.header;
-  const uint64_t age = boot_id == header.owner.boot_id
-                           ? now_ns - time_ns
-                           : now_unix_ns - (header.created_unix_ns + (time_ns - header.created_ns));
-  return std::chrono::nanoseconds(std::max<int64_t>(0, static_cast<int64_t>(age)));
-}
-
 Snapshot observe(const Scope& scope) {
   Snapshot snapshot;
   const ledger::Identity self = identify_this_process();

@@ -1,6 +1,7 @@
 // All that the tools know about the machine at one moment, as a plain value.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <string>
 #include <vector>
@@ -34,7 +35,14 @@ struct Snapshot {
   // As opposed to having only inherited another process's device files.
   bool has_own_context(const Task& task) const;
   // How long ago a time in this process's ledger was; right across reboots too.
-  std::chrono::nanoseconds since(const Process& process, uint64_t time_ns) const;
+  std::chrono::nanoseconds since(const Process& process, uint64_t time_ns) const {
+    const ledger::Header& header = process.header;
+    const uint64_t age =
+        boot_id == header.owner.boot_id
+            ? now_ns - time_ns
+            : now_unix_ns - (header.created_unix_ns + (time_ns - header.created_ns));
+    return std::chrono::nanoseconds(std::max<int64_t>(0, static_cast<int64_t>(age)));
+  }
 };
 
 struct Scope {
