@@ -20,9 +20,14 @@ uint64_t mix(uint64_t hash, uint64_t value) {
   return std::rotl(hash, 23) + (value ^ (value >> 29)) * 0x9e3779b97f4a7c15;
 }
 
-Described::Module describe_module(const LoadedObject& object) {
+Described::Module describe_module(const LoadedObject& object, ledger::Ref (*find)(uint64_t)) {
+  Described::Module module;
+  module.hash = mix(mix(mix(2, unloads), object.range().start),
+                    std::hash<std::string_view>()(object.path()));
+  module.stored = find(module.hash);
+  if (module.stored != 0) return module;
   // The loader's name may be empty or relative to a directory that the job has since left.
-  Described::Module module{object.path()[0] == '/' ? "" : path_mapped_at(object.range().start)};
+  if (object.path()[0] != '/') module.path = path_mapped_at(object.range().start);
   if (module.path.empty()) module.path = object.path();
   const auto id = object.build_id();
   if (!id.empty() && id.size() <= sizeof module.record.build_id) {
@@ -88,7 +93,7 @@ Capture::Capture() : hash_(mix(1, unloads.load(std::memory_order_relaxed))) {
   for (void* address : native_) hash_ = mix(hash_, reinterpret_cast<uintptr_t>(address));
 }
 
-Described Capture::describe() const {
+Described Capture::describe(ledger::Ref (*find)(uint64_t)) const {
   Described stack;
   std::vector<LoadedObject> objects;
   for (void* frame : native_) {
@@ -102,7 +107,7 @@ Described Capture::describe() const {
         continue;
       }
       note_unwound_through(*found);
-      stack.modules.push_back(describe_module(*found));
+      stack.modules.push_back(describe_module(*found, find));
       object = objects.insert(objects.end(), *found);
     }
     stack.native.push_back({static_cast<int>(object - objects.begin()),
@@ -144,9 +149,11 @@ ledger::Ref Table::add(uint64_t hash, const Described& stack) {
   std::vector<ledger::Ref> modules;
   modules.reserve(stack.modules.size());
   for (const Described::Module& module : stack.modules) {
+    modules.push_back(module.stored);
+    if (module.stored != 0) continue;
     ledger::Module record = module.record;
     record.path = writer_.intern(module.path);
-    modules.push_back(intern(record));
+    by_hash_[module.hash] = modules.back() = intern(record);
   }
   std::vector<ledger::Frame> frames;
   frames.reserve(stack.native.size() + stack.python.size());

@@ -15,6 +15,8 @@ namespace cudaclean::stacks {
 // A stack in terms that outlive the process.
 struct Described {
   struct Module {
+    uint64_t hash = 0;
+    ledger::Ref stored = 0;  // if the ledger has it already; the rest is then empty
     std::string path;
     ledger::Module record{};  // all but the path
   };
@@ -35,7 +37,8 @@ class Capture : Pinned {
   Capture();
   uint64_t hash() const { return hash_; }
   // Slow, and takes the loader's lock: call it with no lock of ours held, on the same thread.
-  Described describe() const;
+  // `find` is Table::find, under the lock.
+  Described describe(ledger::Ref (*find)(uint64_t hash)) const;
 
  private:
   std::array<void*, 128> addresses_;
@@ -46,7 +49,7 @@ class Capture : Pinned {
 // After dlclose the same addresses may mean other code.
 void note_library_unloaded();
 
-// Stores each distinct stack once.
+// Stores each distinct stack and module once, and finds it again by its hash.
 class Table {
  public:
   explicit Table(ledger::Writer& writer) : writer_(writer) {}

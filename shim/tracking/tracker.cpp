@@ -55,10 +55,11 @@ Ref current_stack() {
   const stacks::Capture capture;
   RecentStack& recent = this_thread.recent[(capture.hash() >> 32) % std::size(this_thread.recent)];
   if (recent.hash == capture.hash()) return recent.stack;
-  Ref stack = Locked()->stacks.find(capture.hash());
+  const auto find = [](uint64_t hash) { return Locked()->stacks.find(hash); };
+  Ref stack = find(capture.hash());
   if (stack == 0 && !Locked()->writer.takes_no_more_detail()) {
     const NoCancel no_cancel;
-    const stacks::Described described = capture.describe();
+    const stacks::Described described = capture.describe(find);
     stack = Locked(described.most_bytes())->stacks.add(capture.hash(), described);
   }
   if (stack == 0 && Locked()->writer.takes_no_more_detail()) {

@@ -76,12 +76,13 @@ std::string_view owner_of(const Frame& frame) {
 
 const Frame* user_frame(const Stack& stack) {
   // An installed package may be the user's project, or only a library that it calls.
-  const auto merit = [](const Frame& frame) {
-    if (rule_for(frame) != nullptr) return 0;
-    return frame.file.empty() ? 1 : is_installed(frame) ? 2 : 3;
-  };
-  const auto best = std::ranges::max_element(stack, {}, merit);
-  return best != stack.end() && merit(*best) > 0 ? &*best : nullptr;
+  const Frame* best = nullptr;
+  for (const Frame& frame : stack) {
+    if (rule_for(frame) != nullptr) continue;
+    if (!frame.file.empty() && !is_installed(frame)) return &frame;
+    if (best == nullptr || (best->file.empty() && !frame.file.empty())) best = &frame;
+  }
+  return best;
 }
 
 std::string_view cache_owner(const Stack& stack) {

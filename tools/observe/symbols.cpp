@@ -97,8 +97,8 @@ void Symbols::add_native(const Process& process, const ledger::Frame& frame, Sta
   const std::string key = id.empty() ? fmt::format("{} {} {} {}", process.file_owner,
                                                    module.file_bytes, module.file_modified_ns, path)
                                      : fmt::format("{} {} {}", process.file_owner, id, path);
-  if (process.file_owner != geteuid() && binaries_.size() >= kMostOpenForOthers &&
-      !binaries_.contains(key))
+  if (binaries_.size() >= kMostOpenForOthers && !binaries_.contains(key) &&
+      process.file_owner != geteuid())
     binaries_.clear();
   auto& binary = binaries_[key];
   if (!binary) binary = std::make_unique<Binary>(path, module);

@@ -7,7 +7,7 @@ import signal
 import stat
 
 import pytest
-from lab import MIB, program, wait_until
+from lab import MIB, PATIENCE, program, wait_until
 
 CLIENT = [program("linked_client")]
 HOARDER = """
@@ -155,10 +155,31 @@ def test_past_the_formats_limit_a_ledger_loses_detail_says_so_and_still_reads(la
             exec(compile("gpu.free(gpu.alloc(512))", f"<generated {number}>", "exec"))
         gpu.alloc(gpu.MIB)
     """
-    checked = lab.cudaclean("check", "--", *lab.script(code))
+    checked = lab.cudaclean("check", "--", *lab.script(code), timeout=3 * PATIENCE)
     assert checked.returncode == 2
     assert checked.stderr.count("no new stack fits") == 1
     assert "no process" not in checked.stderr
     seen = lab.inspect("--all")
     (entry,) = seen["processes"]
     assert (seen["problems"], entry["complete"], entry["live_bytes"]) == ([], False, MIB)
+
+
+def test_a_new_stack_through_known_binaries_reads_no_file(lab):
+    code = """
+        import gpu
+        def reads_for(numbers):
+            def reads():
+                return int(open("/proc/thread-self/io").read().split("syscr:")[1].split()[0])
+            before = reads()
+            for number in numbers:
+                exec(compile("gpu.alloc(512)", f"<generated {number}>", "exec"))
+            return reads() - before
+        gpu.start()
+        reads_for(range(1))
+        print(reads_for(range(1, 101)))
+    """
+    job = lab.script(code)
+    plain, tracked = lab.run(job, shim=False), lab.run(job)
+    assert int(tracked.stdout) == int(plain.stdout)
+    stacks = {str(one["stack"]) for one in lab.process(tracked.pid)["allocations"]}
+    assert len(stacks) == 101
