@@ -22,8 +22,8 @@ uint64_t mix(uint64_t hash, uint64_t value) {
 
 Described::Module describe_module(const LoadedObject& object, ledger::Ref (*find)(uint64_t)) {
   Described::Module module;
-  module.hash = mix(mix(mix(2, unloads), object.range().start),
-                    std::hash<std::string_view>()(object.path()));
+  module.hash =
+      mix(mix(mix(2, unloads), object.range().start), std::hash<std::string_view>()(object.path()));
   module.stored = find(module.hash);
   if (module.stored != 0) return module;
   // The loader's name may be empty or relative to a directory that the job has since left.
