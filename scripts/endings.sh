@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: scripts/endings.sh [--tool none|tini|timeout|cudaclean]... [--results FILE] [--no-build]
-# Ends 8 PyTorch jobs by INT, TERM and KILL on the simulated driver, and prints when their memory
-# came back (docs/endings.md). Downloads about 4 GB. Exits with 1 if it stayed under cudaclean.
-#   --tool NAME      only this column
+# Ends PyTorch jobs and real launchers by signals on the simulated driver, and prints when their
+# memory came back (docs/endings.md). Downloads about 4 GB. Exits with 1 if it stayed under cudaclean.
+#   --tool NAME      only this tool's columns
 #   --results FILE   keep the results there as JSON, and measure only what it lacks
 #   --no-build       use the build as it is
 set -euo pipefail
@@ -21,7 +21,10 @@ done
 
 if $rebuild; then build_product_and_simulator; fi
 need_torch
+need_launchers
+need_apt test
 
-export CUDACLEAN_TEST_BUILD=$BUILD PYTHONPATH=$ROOT/tests/scenarios:$ROOT/tests/simulator
+export CUDACLEAN_TEST_BUILD=$BUILD CUDACLEAN_TEST_PYTHONS=$CACHE/conda
+export PYTHONPATH=$ROOT/tests/scenarios:$ROOT/tests/simulator
 python=$TORCH_VENV/bin/python
 exec "$python" "$ROOT/tests/bench/endings.py" --python "$python" "${options[@]}"

@@ -36,6 +36,7 @@ export CUDACLEAN_TEST_CUDART=$CACHE/wheels/cudart/nvidia/cu13
 export CUDACLEAN_TEST_REAL_DRIVER=$CACHE/conda/driver/cuda-compat
 if $torch; then
   need_torch
+  need_launchers
   export CUDACLEAN_TEST_TORCH_PYTHON=$TORCH_VENV/bin/python
 fi
 if $frameworks; then

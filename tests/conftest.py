@@ -1,7 +1,7 @@
 import signal
 
 import pytest
-from lab import PYTHONS, TORCH_PYTHON, VERSIONS, Lab
+from lab import GIB, PYTHONS, TORCH_PYTHON, VERSIONS, Lab
 
 
 def pytest_configure():
@@ -20,6 +20,14 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def lab(tmp_path):
     made = Lab(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def large_lab(tmp_path):
+    """With room for hundreds of contexts."""
+    made = Lab(tmp_path, [128 * GIB])
     yield made
     made.close()
 

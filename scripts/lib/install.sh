@@ -84,6 +84,9 @@ need_gpu_python() {
 # The current PyTorch, with torchvision, transformers and Lightning, in $TORCH_VENV.
 need_torch() { need_gpu_python "$TORCH_VENV" torch; }
 
+# The launchers that are no Python packages, in $CACHE/conda/launchers.
+need_launchers() { need_conda launchers conda=26.7.3 openmpi=5.0.11 uv=0.12.21; }
+
 # JAX, TensorFlow, CuPy and PyTorch for CUDA 12, in $FRAMEWORKS_VENV.
 need_frameworks() { need_gpu_python "$FRAMEWORKS_VENV" frameworks; }
 

@@ -50,6 +50,10 @@ class ShortText {
  public:
   template <class... Parts>
   explicit ShortText(const Parts&... parts) {
+    append(parts...);
+  }
+  template <class... Parts>
+  void append(const Parts&... parts) {
     (add(parts), ...);
   }
   const char* c_str() const { return text_; }

@@ -114,11 +114,20 @@ struct Ending {
   uint64_t seen_ns;     // the last sign of life, at most about a second old
 };
 
-enum class Role : uint32_t { kNone, kRank, kSpawnedWorker, kForkedWorker };
+// What a process is to the one that started it.
+enum class Role : uint32_t {
+  kNone,
+  kRank,
+  kSpawnedWorker,  // a pool's
+  kForkedWorker,
+  kWrapped,  // its starter exists only to run it
+  kChild,    // any other
+};
 
-// The process that this one works for. Written by the launcher watch, outside Header::sequence.
+// This process's starter or, once it is abandoned, the launcher that it lost. Written by the
+// launcher watch, outside Header::sequence.
 struct Launcher {
-  int32_t pid;  // 0 if it was gone before it could be noted
+  int32_t pid;  // 0 if it is not known
   Role role;
   uint64_t start_ticks;
   uint64_t lost_ns;  // when the watch concluded that this process is abandoned; 0 before

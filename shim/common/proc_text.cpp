@@ -22,12 +22,14 @@ std::optional<ProcStat> parse_stat(std::string_view text) {
       case 5: stat.group = leading_number<int>(word); break;
       case 6: stat.session = leading_number<int>(word); break;
       case 7: stat.terminal = leading_number<int>(word); break;
+      case 8: stat.foreground_group = leading_number<int>(word); break;
       case 9: stat.flags = leading_number(word); break;
       case 14:
       case 15: stat.cpu_ticks += leading_number(word); break;
       case 20: stat.threads = leading_number<int>(word); break;
       case 22: stat.start_ticks = leading_number(word); break;
       case 28: stat.stack_start = leading_number(word); break;
+      case 33: stat.ignored = leading_number(word); break;
       case 52: stat.exit_code = leading_number<int>(word); break;
       default: break;
     }
@@ -53,6 +55,12 @@ uint64_t read_field(const char* path, std::string_view key, int base) {
       value = leading_number(line.substr(line.find_last_of(" \t") + 1), base);
   });
   return value;
+}
+
+// A title overwrites it from the start, and is padded with zeros or spaces.
+bool is_whole_environment(std::string_view text) {
+  const std::string_view first = take_until(text, '\0');
+  return first.find('=') != first.npos && !text.starts_with('\0') && !first.ends_with("  ");
 }
 
 bool proc_is_partial() {

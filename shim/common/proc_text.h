@@ -15,15 +15,18 @@ struct ProcStat {
   int group = 0;
   int session = 0;
   int terminal = 0;
+  int foreground_group = 0;  // of that terminal
   uint64_t flags = 0;
   uint64_t cpu_ticks = 0;
   int threads = 0;
   uint64_t start_ticks = 0;
   uint64_t stack_start = 0;  // 0 unless the reader may trace the process
+  uint64_t ignored = 0;      // signals below 32; 0 under gVisor
   int exit_code = 0;         // see wait_status()
 
   // A process whose main thread has left is a zombie too, but lives on in its other threads.
   bool ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
+  bool ignores(int signal) const { return (ignored >> (signal - 1) & 1) != 0; }
   bool forked_without_exec() const { return (flags & 0x40) != 0; }  // PF_FORKNOEXEC
   // Linux marks each zombie PF_EXITING. gVisor gives 0 for the flags and the exit code alike.
   std::optional<int> wait_status() const {
@@ -37,6 +40,9 @@ std::optional<ProcStat> read_stat(int pid);
 
 // The number after `key` in a file such as /proc/PID/status; 0 if there is none.
 uint64_t read_field(const char* path, std::string_view key, int base = 10);
+
+// Whether the text of /proc/PID/environ is what the process started with, and not a new title.
+bool is_whole_environment(std::string_view text);
 
 // By the text of its /proc/PID/task/ID/stat: "cuda-EvtHandlr", or "cuda" with a number.
 inline bool is_drivers_thread(std::string_view stat) {

@@ -7,7 +7,7 @@
 #include "ending/hold.h"
 #include "ending/python_shutdown.h"
 #include "ending/thread_position.h"
-#include "orphans/witness.h"
+#include "orphans/lineage.h"
 #include "support/log.h"
 #include "support/own_stack.h"
 #include "support/own_thread.h"
@@ -144,7 +144,7 @@ void Ending::see_exit_through() {
       "process before its remaining exit handlers. To avoid this, set CUDACLEAN_RELEASE=off.",
       getpid());
   try_to_flush<fcloseall>();  // as exit() does
-  testify(orphans::Testimony::kLeft);
+  orphans::the_lineage.testify_exit(exit_status_);
   syscall(SYS_exit_group, exit_status_.load());
 }
 
@@ -166,7 +166,7 @@ void Ending::watch_exit(bool python_shuts_down, bool work_goes_on) {
 
 void Ending::cut_exit_short() {
   constexpr int kTimedOut = 124;  // as timeout(1) has it
-  testify(orphans::Testimony::kCutShort);
+  orphans::the_lineage.testify(orphans::Word::kCutShort);
   try_to_flush<flush_python_streams>();
   try_to_flush<fcloseall>();
   serve(0s);

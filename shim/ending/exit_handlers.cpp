@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "ending/ending.h"
-#include "orphans/witness.h"
+#include "orphans/lineage.h"
 #include "support/host_state.h"
 #include "support/loaded_objects.h"
 
@@ -35,7 +35,7 @@ void register_as_drivers() {
 
 void after_everything(int status, void* /*unused*/) {
   the_ending.release_at_exit(status, Afterwards::kNothingRuns);
-  testify(orphans::Testimony::kLeft);
+  orphans::the_lineage.testify_exit(status);
 }
 
 // A return from main calls exit() inside the C library. That first destroys the thread's

@@ -1,27 +1,62 @@
-// The C library's ways for a program to leave that its forked children must not take for a kill.
-// They may be called from signal handlers and vfork children.
+// The C library's ways to start another program, which may need a note that it is a worker, and to
+// leave, which workers must not take for a kill. They may be called from signal handlers and vfork
+// children.
 #include <alloca.h>
+#include <spawn.h>
 #include <unistd.h>
 
 #include <cstdarg>
 
 #include "ending/ending.h"
-#include "orphans/witness.h"
+#include "orphans/lineage.h"
+#include "support/host_state.h"
 #include "support/next_symbol.h"
 
-using cudaclean::orphans::testify;
-using cudaclean::orphans::Testimony;
+using cudaclean::orphans::Note;
+using cudaclean::orphans::the_lineage;
+using cudaclean::orphans::Word;
 
 namespace {
 
 using Words = char* const*;
 
-template <class Function, class... Arguments>
-int leave_by(Function next, Arguments... arguments) {
-  const Testimony before = testify(Testimony::kReplaced);
-  const int result = next(arguments...);
-  testify(before);
-  return result;
+// Calls `run` with the environment, in which the note takes the place of any older one.
+template <class MakeNote, class Run>
+int with_note(MakeNote make_note, Words environment, Run run) {
+  const std::optional<Note> note = [&] {
+    const cudaclean::KeepErrno keep_errno;
+    return make_note();
+  }();
+  if (!note) return run(environment);
+  const Note::Text text = note->text();
+  size_t count = 0;
+  while (environment[count] != nullptr) ++count;
+  auto** noted = static_cast<char**>(alloca((count + 2) * sizeof(char*)));
+  char** end = std::remove_copy_if(environment, environment + count, noted, [&](const char* entry) {
+    return std::strncmp(entry, text.c_str(), sizeof Note::kName) == 0;
+  });
+  end[0] = const_cast<char*>(text.c_str());
+  end[1] = nullptr;
+  return run(noted);
+}
+
+template <class Function, class Program>
+int become(Function next, Program program, Words words, Words environment) {
+  return with_note([&] { return the_lineage.note_for_exec(words, environment); }, environment,
+                   [&](Words noted) {
+                     const Word before = the_lineage.testify(Word::kReplaced);
+                     const int result = next(program, words, noted);
+                     the_lineage.testify(before);
+                     return result;
+                   });
+}
+
+int spawn(decltype(&posix_spawn) next, pid_t* pid, const char* program,
+          const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
+          Words words, Words environment) {
+  return with_note(
+      [&] { return the_lineage.note_for_spawn(words, environment); }, environment,
+      [&](Words noted) { return next(pid, program, actions, attributes, words, noted); });
 }
 
 // Calls `run` with a null-terminated list as an array. `rest` is then just past the null.
@@ -40,31 +75,46 @@ int with_array(const char* first, va_list& rest, Run run) {
 
 }  // namespace
 
+CUDACLEAN_PUBLIC int posix_spawn(pid_t* pid, const char* path,
+                                 const posix_spawn_file_actions_t* actions,
+                                 const posix_spawnattr_t* attributes, Words words,
+                                 Words environment) {
+  return spawn(CUDACLEAN_NEXT(posix_spawn), pid, path, actions, attributes, words, environment);
+}
+
+CUDACLEAN_PUBLIC int posix_spawnp(pid_t* pid, const char* file,
+                                  const posix_spawn_file_actions_t* actions,
+                                  const posix_spawnattr_t* attributes, Words words,
+                                  Words environment) {
+  return spawn(CUDACLEAN_NEXT(posix_spawnp), pid, file, actions, attributes, words, environment);
+}
+
 CUDACLEAN_PUBLIC int execve(const char* path, Words words, Words environment) noexcept {
-  return leave_by(CUDACLEAN_NEXT(execve), path, words, environment);
+  return become(CUDACLEAN_NEXT(execve), path, words, environment);
 }
 
 CUDACLEAN_PUBLIC int execvpe(const char* file, Words words, Words environment) noexcept {
-  return leave_by(CUDACLEAN_NEXT(execvpe), file, words, environment);
+  return become(CUDACLEAN_NEXT(execvpe), file, words, environment);
 }
 
 CUDACLEAN_PUBLIC int fexecve(int descriptor, Words words, Words environment) noexcept {
-  return leave_by(CUDACLEAN_NEXT(fexecve), descriptor, words, environment);
+  return become(CUDACLEAN_NEXT(fexecve), descriptor, words, environment);
 }
 
 CUDACLEAN_PUBLIC int execv(const char* path, Words words) noexcept {
-  return leave_by(CUDACLEAN_NEXT(execv), path, words);
+  return become(CUDACLEAN_NEXT(execve), path, words, environ);
 }
 
 CUDACLEAN_PUBLIC int execvp(const char* file, Words words) noexcept {
-  return leave_by(CUDACLEAN_NEXT(execvp), file, words);
+  return become(CUDACLEAN_NEXT(execvpe), file, words, environ);
 }
 
 CUDACLEAN_PUBLIC int execl(const char* path, const char* first, ...) noexcept {
   va_list rest;
   va_start(rest, first);
-  const int result = with_array(
-      first, rest, [&](Words words) { return leave_by(CUDACLEAN_NEXT(execv), path, words); });
+  const int result = with_array(first, rest, [&](Words words) {
+    return become(CUDACLEAN_NEXT(execve), path, words, environ);
+  });
   va_end(rest);
   return result;
 }
@@ -72,8 +122,9 @@ CUDACLEAN_PUBLIC int execl(const char* path, const char* first, ...) noexcept {
 CUDACLEAN_PUBLIC int execlp(const char* file, const char* first, ...) noexcept {
   va_list rest;
   va_start(rest, first);
-  const int result = with_array(
-      first, rest, [&](Words words) { return leave_by(CUDACLEAN_NEXT(execvp), file, words); });
+  const int result = with_array(first, rest, [&](Words words) {
+    return become(CUDACLEAN_NEXT(execvpe), file, words, environ);
+  });
   va_end(rest);
   return result;
 }
@@ -82,16 +133,20 @@ CUDACLEAN_PUBLIC int execle(const char* path, const char* first, ...) noexcept {
   va_list rest;
   va_start(rest, first);
   const int result = with_array(first, rest, [&](Words words) {
-    return leave_by(CUDACLEAN_NEXT(execve), path, words, va_arg(rest, Words));
+    return become(CUDACLEAN_NEXT(execve), path, words, va_arg(rest, Words));
   });
   va_end(rest);
   return result;
 }
 
-// Its parent leaves by a call inside the C library, which we would not see.
+// Its parent leaves by a call inside the C library, which we would not see. Only a child returns,
+// or a caller whose fork has failed.
 CUDACLEAN_PUBLIC int daemon(int keep_folder, int keep_streams) noexcept {
-  cudaclean::orphans::prepare_witness();
-  return leave_by(CUDACLEAN_NEXT(daemon), keep_folder, keep_streams);
+  const pid_t caller = getpid();
+  const Word before = the_lineage.testify(Word::kSucceeded);
+  const int result = CUDACLEAN_NEXT(daemon)(keep_folder, keep_streams);
+  if (getpid() == caller) the_lineage.testify(before);
+  return result;
 }
 
 // Not declared as exit(), which never returns: so it ends in a jump, and the program's exit

@@ -11,7 +11,7 @@
 #include "ending/ending.h"
 #include "ending/exit_handlers.h"
 #include "fork/device_files.h"
-#include "orphans/witness.h"
+#include "orphans/lineage.h"
 #include "stacks/capture.h"
 #include "support/next_symbol.h"
 
@@ -75,7 +75,7 @@ CUDACLEAN_PUBLIC int killpg(pid_t group, int signal) noexcept {
 
 CUDACLEAN_PUBLIC void _exit(int status) {
   the_ending.note_end(cudaclean::ledger::End::kImmediate, status);
-  testify(cudaclean::orphans::Testimony::kLeft);
+  cudaclean::orphans::the_lineage.testify_exit(status);
   CUDACLEAN_NEXT(_exit)(status);
   __builtin_unreachable();
 }

@@ -1,179 +1,220 @@
-// Runs in every process at load, and in forked children, where it allocates nothing. Only ranks
-// and multiprocessing workers look at /proc.
+// Runs in every process at load, in signal handlers, and in forked and vforked children. A process
+// that is no worker and starts none does not look at /proc.
 #include "orphans/lineage.h"
 
-#include <poll.h>
+#include <linux/kcmp.h>
 
 #include <csignal>
 #include <cstdlib>
 
-#include "files.h"
+#include "clock.h"
+#include "orphans/stranger.h"
 #include "proc_text.h"
 #include "support/fork_handlers.h"
 #include "support/host_state.h"
-#include "support/python_program.h"
+#include "support/own_stack.h"
+#include "support/settings.h"
 
 namespace cudaclean::orphans {
 namespace {
 
 using ledger::Role;
 
-constinit Lineage noted;
-bool is_fork_server = false;
-thread_local int forking_pid = 0;
-thread_local int forking_session = 0;
-
-// Nothing if we may not look.
-std::optional<bool> has_run_id(int pid) {
-  constexpr std::string_view kWanted("\0TORCHELASTIC_RUN_ID=", 21);
-  const Descriptor file = Descriptor::open(ShortText("/proc/", pid, "/environ").c_str(), O_RDONLY);
-  char buffer[4096];
-  size_t matched = 1;
-  long size = 0;
-  bool any = false;
-  while ((size = syscall(SYS_read, file.get(), buffer, sizeof buffer)) > 0) {
-    any = true;
-    for (const char letter : std::string_view(buffer, static_cast<size_t>(size))) {
-      matched = letter == kWanted[matched] ? matched + 1 : static_cast<size_t>(letter == '\0');
-      if (matched == kWanted.size()) return true;
-    }
-  }
-  return any ? std::optional(false) : std::nullopt;
-}
-
-// False also where /proc does not tell.
-bool ignores_hangup(int pid) {
-  return (read_field(ShortText("/proc/", pid, "/status").c_str(), "SigIgn:", 16) >> (SIGHUP - 1) &
-          1) != 0;
-}
-
-bool we_ignore_hangup() {
-  struct sigaction now {};
-  return sigaction(SIGHUP, nullptr, &now) == 0 && now.sa_handler == SIG_IGN;
-}
-
-// A wrapper script may outlive the launcher before it starts the rank, so the first process of a
-// rank leaves a note for what follows: its own PID, and the launcher's PID and start time.
-constexpr char kNoteName[] = "CUDACLEAN_LAUNCHER";
-
-void leave_note(const Relative& launcher) {
-  const ShortText note(getpid(), ":", launcher.pid, ":",
-                       static_cast<int64_t>(launcher.start_ticks));
-  setenv(kNoteName, note.c_str(), 1);
-}
-
-std::optional<Relative> launcher_in_note(const ProcStat& top) {
-  const char* value = getenv(kNoteName);
-  std::string_view note = value != nullptr ? value : "";
-  if (leading_number<int>(take_until(note, ':')) != top.pid) return std::nullopt;
-  const int pid = leading_number<int>(take_until(note, ':'));
-  return Relative{pid, leading_number(note)};
-}
-
-std::optional<Relative> launcher_of(const ProcStat& top) {
-  if (const auto noted_launcher = launcher_in_note(top)) return noted_launcher;
-  // Under a shell the variable was set by hand.
-  if (top.parent <= 1 || has_run_id(top.parent) != false || !is_python_program(top.parent))
-    return std::nullopt;
-  const auto parent = read_stat(top.parent);
-  if (!parent) return std::nullopt;
-  return Relative{parent->pid, parent->start_ticks};
-}
-
-Tie tie_of_rank() {
-  constexpr int kMostGenerations = 32;
-  if (getenv("TORCHELASTIC_RUN_ID") == nullptr) return {};
-  const auto self = read_stat("/proc/self/stat");
-  if (!self || self->pid != getpid()) return {};
-  ProcStat top = *self;
-  for (int generation = 0; generation < kMostGenerations && top.parent > 1; ++generation) {
-    const auto parent = read_stat(top.parent);
-    if (!parent || has_run_id(top.parent) != true) break;
-    top = *parent;
-  }
-  const auto launcher = launcher_of(top);
-  if (!launcher) return {};
+struct Birth {
   Tie tie;
-  if (top.pid == self->pid) {
-    leave_note(*launcher);
-  } else {
-    const bool under_nohup = we_ignore_hangup() && !ignores_hangup(top.pid);
-    if (top.session != self->session || under_nohup) return {};
-    tie.top_of_rank = {top.pid, top.start_ticks};
-  }
-  tie.role = Role::kRank;
-  tie.launcher = *launcher;
-  tie.session = self->session;
-  tie.surely_torchrun = getenv("TORCHELASTIC_RESTART_COUNT") != nullptr;
-  return tie;
+  RankVariables ranks;
+};
+constinit thread_local Birth forking;
+
+// Not by sigaction(), which is ours.
+bool ignores(int signal) {
+  struct {
+    sighandler_t handler;
+    uint64_t rest[3];
+  } now{};
+  syscall(SYS_rt_sigaction, signal, nullptr, &now, sizeof(uint64_t));
+  return now.handler == SIG_IGN;
 }
 
-// A spawned worker's launcher keeps its end of this pipe for as long as the worker lives.
-bool pipe_is_forsaken(std::string_view code) {
-  constexpr std::string_view kKey = "pipe_handle=";
-  const size_t at = code.find(kKey);
-  if (at == std::string_view::npos) return false;
-  code.remove_prefix(at + kKey.size());
-  pollfd pipe{leading_number<int>(code), POLLIN, 0};
-  return poll(&pipe, 1, 0) == 1 && (pipe.revents & POLLHUP) != 0;
+// Nothing if /proc is missing, or another PID namespace's.
+std::optional<uint64_t> start_of(int pid) {
+  std::optional<ProcStat> stat;
+  on_own_stack([&] {
+    stat = read_stat("/proc/self/stat");
+    if (stat && stat->pid != getpid()) stat.reset();
+    if (stat && stat->pid != pid) stat = read_stat(pid);
+  });
+  return stat ? std::optional(stat->start_ticks) : std::nullopt;
 }
 
-Tie tie_of_worker(std::string_view code) {
-  is_fork_server = code.find("from multiprocessing.forkserver import main") < 16;
-  if (!is_fork_server && !code.starts_with("from multiprocessing.spawn import spawn_main")) {
-    return {};
-  }
-  Tie tie;
-  tie.role = Role::kSpawnedWorker;
-  tie.session = getsid(0);
-  const int parent = getppid();
-  if (pipe_is_forsaken(code) && !is_python_program(parent)) return tie;
-  const auto stat = read_stat(parent);
-  if (!stat || parent == 1) return {};
-  tie.launcher = {parent, stat->start_ticks};
-  return tie;
-}
+// Without the shim a program would only pass its note on.
+bool is_preloaded(Words environment) { return !value_in(environment, "LD_PRELOAD").empty(); }
 
-void before_fork() {
+// glibc passes a constructor the program's arguments and environment.
+[[gnu::constructor]] void at_load(int /*count*/, char** arguments, char** environment) {
   const KeepErrno keep_errno;
-  forking_pid = getpid();
-  forking_session = getsid(0);
-  prepare_witness();
-}
-
-void in_child() {
-  const KeepErrno keep_errno;
-  const Witness* witness = inherit_witness();
-  noted.parent = forking_pid;
-  if (std::exchange(is_fork_server, false)) return;  // it forks on its launcher's behalf
-  const bool still_tied =
-      noted.nearest.role != Role::kForkedWorker && noted.nearest.session == forking_session;
-  noted.parents = still_tied ? noted.nearest : Tie{};
-  noted.nearest = {};
-  if (forking_pid == 1 || getppid() == 0) return;  // 0: the parent is outside our PID namespace
-  noted.nearest.role = Role::kForkedWorker;
-  noted.nearest.launcher.pid = forking_pid;
-  noted.nearest.session = forking_session;
-  noted.nearest.witness = witness;
-}
-
-// glibc passes a constructor the program's arguments.
-[[gnu::constructor]] void note_lineage(int count, char** arguments) {
-  const KeepErrno keep_errno;
-  on_every_fork(before_fork, nullptr, in_child);
-  at_quick_exit([] { testify(Testimony::kLeft); });
-  noted.nearest = tie_of_rank();
-  for (int at = 1; at + 1 < count; ++at) {
-    if (std::string_view(arguments[at]) != "-c") continue;
-    if (const Tie tie = tie_of_worker(arguments[at + 1]); tie.role != Role::kNone) {
-      noted = {tie, noted.nearest, tie.launcher.pid};
-    }
-    break;
-  }
+  the_lineage.note_at_load(arguments, environment);
+  on_every_fork([] { the_lineage.before_fork(); }, nullptr, [] { the_lineage.in_child(); });
+  at_quick_exit([] { the_lineage.testify(Word::kSucceeded); });
 }
 
 }  // namespace
 
-const Lineage& lineage() { return noted; }
+constinit Lineage the_lineage;
+
+void Lineage::note_at_load(Words arguments, Words environment) {
+  const Orphans setting = orphans_setting(value_in(environment, "CUDACLEAN_ORPHANS"));
+  if (setting == Orphans::kOff) return;
+  pid_ = getpid();
+  all_ = setting == Orphans::kAll;
+  program_ = program_of(arguments);
+  if (!take_note(environment)) tie_ = tie_to_stranger(program_, environment, roster_);
+  if (tie_.role != Role::kNone) {
+    born_ns_ = now_ns();
+    note_cuts(true);
+  }
+  // system() and popen() spawn where we cannot see it, so their shell finds its note waiting.
+  if (!all_ || program_ == Program::kShell || !may_have_workers()) return;
+  Note note{.tie = tie_of_child(), .gone_starter = {}};
+  note.tie.role = Role::kChild;
+  note.roster = roster_.id();
+  setenv(Note::kName, note.text().c_str() + sizeof Note::kName, 1);
+}
+
+bool Lineage::take_note(Words environment) {
+  const std::optional<Note> note = Note::in(environment);
+  if (!note) return false;
+  if (note->pid != 0 && (note->pid != pid_ || note->start_ticks != start_of(pid_))) return false;
+  Tie tie = note->tie;
+  if (!roster_.join(note->roster, tie.starter)) {
+    const bool is_gone = note->pid != 0 && note->gone_starter.pid > 1;
+    tie.starter = is_gone ? roster_.add(note->gone_starter) : 0;
+  }
+  const auto starter = roster_.member(tie.starter);
+  if (!starter || (note->pid == 0 && starter->pid != getppid())) {
+    roster_.leave();
+    return false;
+  }
+  tie_ = tie;
+  if (tie_.session == 0 && tie_.role == Role::kRank) tie_.session = getsid(0);
+  return true;
+}
+
+Cut Lineage::cut() const { return tie_.cut(getsid(pid_), ignores(SIGHUP)); }
+
+// A shell puts a job in the background by making it ignore INT, or by giving it a group of its own.
+// Later on, a worker may do either for reasons of its own.
+void Lineage::note_cuts(bool is_fresh) {
+  const bool in_background =
+      is_fresh && ((ignores(SIGINT) && !tie_.has(Tie::kStarterIgnoresInterrupt)) ||
+                   (tie_.group != 0 && getpgid(pid_) != tie_.group));
+  if (in_background || cut() != Cut::kNone) tie_.flags |= Tie::kCut;
+}
+
+bool Lineage::may_have_workers() const {
+  return pid_ > 1 && (program_ != Program::kShell || tie_.role != Role::kNone);
+}
+
+Ticket Lineage::take_seat() {
+  if (seat_ != 0) return seat_;
+  const auto start = start_of(pid_);
+  const Ticket taken = start ? roster_.add({pid_, word_, *start, tie_}) : 0;
+  Ticket first = 0;
+  return seat_.compare_exchange_strong(first, taken) ? taken : first;
+}
+
+// Its role is left to the caller. The starter is 0 if the child can be no worker of ours.
+Tie Lineage::tie_of_child() {
+  const bool is_shell = program_ == Program::kShell;
+  if (tie_.role != Role::kNone && getpid() == pid_) note_cuts(is_shell && forked_with_);
+  if (!may_have_workers() || (is_shell && tie_.has(Tie::kCut))) return {};
+  Tie tie{.starter = take_seat(), .session = getsid(pid_), .group = is_shell ? getpgid(pid_) : 0};
+  if (Seat* seat = roster_.seat(tie.starter)) std::atomic_ref(seat->member.tie.flags) = tie_.flags;
+  if (ignores(SIGHUP)) tie.flags |= Tie::kStarterIgnoresHangup;
+  if (ignores(SIGINT)) tie.flags |= Tie::kStarterIgnoresInterrupt;
+  return tie;
+}
+
+void Lineage::before_fork() {
+  const KeepErrno keep_errno;
+  // After a raw clone, our state is that of the process that cloned.
+  forking.tie = getpid() == pid_ ? tie_of_child() : Tie{};
+  if (forking.tie.starter == 0) return;
+  forking.tie.role = Role::kForkedWorker;
+  forking.ranks = RankVariables(environ);
+}
+
+void Lineage::in_child() {
+  if (pid_ == 0) return;
+  pid_ = getpid();
+  seat_ = 0;
+  word_ = Word::kRunning;
+  born_ns_ = now_ns();
+  forked_with_ = forking.ranks;
+  tie_ = forking.tie;
+  if (getppid() != 0) return;
+  tie_ = {};  // the roster's PIDs are of another namespace
+  roster_.leave();
+}
+
+Role Lineage::role_of(Words arguments, Words environment, const RankVariables& starters) const {
+  if (program_ == Program::kShell) return Role::kWrapped;
+  if (program_of(arguments) == Program::kPoolWorker) return Role::kSpawnedWorker;
+  if (RankVariables(environment).has_other_than(starters)) return Role::kRank;
+  if (program_ == Program::kWrapper) return Role::kWrapped;
+  return all_ ? Role::kChild : Role::kNone;
+}
+
+Note Lineage::note_of(const Tie& tie, Words environment, const RankVariables& starters) const {
+  Note note{.roster = roster_.id(), .tie = tie, .gone_starter = {}};
+  // It gives each rank a session of its own, which the rank fills in.
+  if (tie.role == Role::kRank && RankVariables(environment).is_from_torchrun(starters))
+    note.tie.session = 0;
+  return note;
+}
+
+std::optional<Note> Lineage::note_for_spawn(Words arguments, Words environment) {
+  if (!may_have_workers() || !is_preloaded(environment)) return std::nullopt;
+  // The program lets its other threads change its environment meanwhile, so we seldom read it.
+  const auto ours = RankVariables(environment).any() ? RankVariables(environ) : RankVariables();
+  const Role role = role_of(arguments, environment, ours);
+  // A raw clone has a copy of our memory, and a seat taken there would never get our word.
+  if (role == Role::kNone ||
+      (getpid() != pid_ &&
+       (getppid() != pid_ || syscall(SYS_kcmp, getpid(), pid_, KCMP_VM, 0, 0) > 0))) {
+    return std::nullopt;
+  }
+  Tie tie = tie_of_child();
+  tie.role = role;
+  return tie.starter != 0 ? std::optional(note_of(tie, environment, ours)) : std::nullopt;
+}
+
+std::optional<Note> Lineage::note_for_exec(Words arguments, Words environment) {
+  std::optional<Note> note;
+  if (getpid() != pid_) {
+    note = note_for_spawn(arguments, environment);  // after vfork
+  } else if (tie_.role != Role::kNone && is_preloaded(environment)) {
+    // A fork is judged anew, by what it becomes. Any other process stays what it is.
+    Tie tie = tie_;
+    if (forked_with_) tie.role = role_of(arguments, environment, *forked_with_);
+    note = note_of(tie, environment, forked_with_.value_or(RankVariables(environment)));
+    const auto starter = roster_.member(tie.starter);
+    if (starter && starter->pid != getppid()) note->gone_starter = *starter;
+  }
+  if (!note || note->tie.role == Role::kNone) return std::nullopt;
+  note->pid = getpid();
+  note->start_ticks = start_of(note->pid).value_or(0);
+  return note;
+}
+
+Word Lineage::testify(Word word, std::optional<Word> only_after) {
+  if (getpid() != pid_) return Word::kNone;
+  Word before = word_;
+  while (before != Word::kCutShort && before == only_after.value_or(before) &&
+         !word_.compare_exchange_weak(before, word)) {
+  }
+  if (Seat* seat = roster_.seat(seat_)) seat->word() = word_;
+  return before;
+}
 
 }  // namespace cudaclean::orphans

@@ -1,31 +1,55 @@
-// Whom this process works for, noted at exec and at fork: later the launcher may be gone.
+// Whom this process works for. The starter decides that as it forks or spawns, and hands it down:
+// later it may be gone, or have overwritten its arguments and environment.
+//
+// Everything here is safe in signal handlers and in forked and vforked children.
 #pragma once
 
-#include "ledger_format.h"
-#include "orphans/witness.h"
+#include "orphans/note.h"
 
 namespace cudaclean::orphans {
 
-struct Relative {
-  int pid = 0;
-  uint64_t start_ticks = 0;
+class Lineage {
+ public:
+  void note_at_load(Words arguments, Words environment);
+  void before_fork();
+  void in_child();
+
+  // For the program that this process is about to become, or to spawn. Nothing if that is no
+  // worker.
+  std::optional<Note> note_for_exec(Words arguments, Words environment);
+  std::optional<Note> note_for_spawn(Words arguments, Words environment);
+
+  // Leaves word for our workers. Returns what it replaces.
+  Word testify(Word word, std::optional<Word> only_after = std::nullopt);
+  void testify_exit(int status) {
+    testify((status & 0xff) == 0 ? Word::kSucceeded : Word::kFailed);
+  }
+
+  const Tie& tie() const { return tie_; }
+  Cut cut() const;
+  const Roster& roster() const { return roster_; }
+  uint64_t born_ns() const { return born_ns_; }
+
+ private:
+  bool take_note(Words environment);
+  void note_cuts(bool is_fresh);
+  bool may_have_workers() const;
+  Ticket take_seat();
+  Tie tie_of_child();
+  Note note_of(const Tie& tie, Words environment, const RankVariables& starters) const;
+  ledger::Role role_of(Words arguments, Words environment, const RankVariables& starters) const;
+
+  int pid_ = 0;  // stays 0 if CUDACLEAN_ORPHANS is off
+  bool all_ = false;
+  Program program_ = Program::kOther;
+  uint64_t born_ns_ = 0;
+  Tie tie_;
+  std::optional<RankVariables> forked_with_;  // in a fork, its parent's
+  Roster roster_;
+  std::atomic<Ticket> seat_{0};
+  std::atomic<Word> word_{Word::kRunning};
 };
 
-struct Tie {
-  ledger::Role role = ledger::Role::kNone;
-  Relative launcher;                 // pid 0 if it was gone before we could look
-  int session = 0;                   // this process's, at first
-  Relative top_of_rank;              // the launcher's own child, if that is not this process
-  bool surely_torchrun = false;      // the rank has more of its variables than one sets by hand
-  const Witness* witness = nullptr;  // of a fork's parent
-};
-
-struct Lineage {
-  Tie nearest;
-  Tie parents;  // matters if the parent has no GPU, and so does not watch for itself
-  int parent = 0;
-};
-
-const Lineage& lineage();
+extern constinit Lineage the_lineage;
 
 }  // namespace cudaclean::orphans

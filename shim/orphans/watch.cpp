@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "proc_text.h"
+#include "orphans/lineage.h"
 #include "support/log.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
@@ -10,71 +10,70 @@
 namespace cudaclean::orphans {
 namespace {
 
-using ledger::Role;
-using News = Launcher::News;
+using News = Chain::News;
 using Heed = Patience::Heed;
 
-void note_in_ledger(const Tie& tie, uint64_t lost_ns) {
+void note_in_ledger(const Member& launcher, uint64_t lost_ns) {
   if (ledger::Header* header = tracking::own_header()) {
-    header->launcher = {tie.launcher.pid, tie.role, tie.launcher.start_ticks, 0};
+    header->launcher = {launcher.pid, the_lineage.tie().role, launcher.start_ticks, 0};
     ledger::publish(header->launcher.lost_ns, lost_ns);
   }
 }
 
-void announce(const Launcher& launcher) {
-  note_in_ledger(launcher.tie(), now_ns());
-  const int pid = launcher.tie().launcher.pid;
-  log::warn("the launcher of pid %d%s %s. %s", getpid(),
-            (pid != 0 ? ShortText(", pid ", pid, ",") : ShortText("")).c_str(),
-            launcher.fate() == Fate::kKilled ? "was killed" : "is gone",
-            settings().end_orphans
-                ? "Ending this worker; to keep such workers, set CUDACLEAN_ORPHANS=report."
-                : "This worker runs on; if it holds GPU memory, to end it: cudaclean reap --yes");
+void announce(const Chain::Loss& loss, bool will_end) {
+  note_in_ledger(loss.launcher, now_ns());
+  const char* fate = loss.fate == Fate::kKilled   ? "was killed"
+                     : loss.fate == Fate::kFailed ? "has failed"
+                                                  : "is gone";
+  const char* outcome =
+      will_end ? "Ending this worker; to keep such workers, set CUDACLEAN_ORPHANS=report."
+      : settings().under_mps
+          ? "This worker runs on, as a signal could corrupt the other MPS clients. For the safe "
+            "way to end it: cudaclean inspect"
+          : "This worker runs on; if it holds GPU memory, to end it: cudaclean reap --yes";
+  log::warn("the launcher of pid %d, pid %d, %s. %s", getpid(), loss.launcher.pid, fate, outcome);
+}
+
+// A pool or a server that lost its own launcher would replace each worker that we end, for ever.
+void stop_replacements(Ticket top) {
+  Seat* seat = the_lineage.roster().seat(top);
+  uint64_t first = 0;
+  if (seat == nullptr || seat->lost_worker_ns.compare_exchange_strong(first, now_ns()) ||
+      the_lineage.born_ns() < first) {
+    return;
+  }
+  const int pid = seat->member.pid;
+  log::warn("pid %d was abandoned too, and starts new workers. Sending it SIGTERM.", pid);
+  syscall(SYS_kill, pid, SIGTERM);
 }
 
 }  // namespace
 
 void Watch::forget() {
-  nearest_.forget();
-  parents_.forget();
+  chain_.forget();
   patience_.reset();
-  sent_term_ = false;
+  has_looked_ = sent_term_ = false;
 }
 
 bool Watch::begin(bool owns_cuda) {
-  const Role role = lineage().nearest.role;
-  if (!settings().watch_launcher || role == Role::kNone) return false;
-  nearest_.follow(lineage().nearest);
-  if (owns_cuda) parents_.follow(lineage().parents);  // a parent that has CUDA watches for itself
-  note_in_ledger(nearest_.tie(), 0);
-  // A forked worker has its parent's word instead.
-  if (role != Role::kForkedWorker && proc_is_partial()) {
-    log::warn(
-        "this kernel (gVisor, most likely) does not tell how a process ended, so pid %d may take "
-        "a launcher that left for one that vanished. To keep such workers, set "
-        "CUDACLEAN_ORPHANS=report.",
-        getpid());
-  }
+  const auto starter = the_lineage.roster().member(the_lineage.tie().starter);
+  if (settings().orphans == Orphans::kOff || !starter) return false;
+  // The parent of a fork that has no CUDA of its own watches the rest of the chain.
+  chain_.follow(owns_cuda ? Roster::kSeats : 1);
+  may_end_ = settings().orphans != Orphans::kReport && !(owns_cuda && settings().under_mps);
+  note_in_ledger(*starter, 0);
   return true;
 }
 
 bool Watch::look(bool handles_term) {
-  const Launcher* lost = &nearest_;
-  News news = nearest_.look();
-  if (news == News::kNone && parents_.tie().role != Role::kNone) {
-    const News of_parents = parents_.look();
-    if (of_parents == News::kAbandoned && getsid(0) == nearest_.tie().session &&
-        !has_ledger(lineage().parent)) {
-      news = of_parents;
-      lost = &parents_;
-    } else if (of_parents != News::kNone) {
-      parents_.forget();
-    }
-  }
+  if (may_end_ && !std::exchange(has_looked_, true))
+    the_lineage.testify(Word::kWatching, Word::kRunning);
+  const News news = chain_.look(settings().orphans == Orphans::kAll);
   if (news != News::kAbandoned) return news == News::kNone;
-  announce(*lost);
-  if (!settings().end_orphans) return false;
-  testify(Testimony::kCutShort);
+  announce(chain_.loss(), may_end_);
+  if (!may_end_) return false;
+  the_lineage.testify(Word::kCutShort);
+  stop_replacements(chain_.loss().top);
   patience_.emplace(syscall(SYS_gettid), handles_term ? Heed::kBulk : Heed::kMoves);
   return true;
 }

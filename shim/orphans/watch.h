@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "orphans/launcher.h"
+#include "orphans/chain.h"
 #include "patience.h"
 
 namespace cudaclean::orphans {
@@ -22,8 +22,9 @@ class Watch {
  private:
   bool look(bool handles_term);
 
-  Launcher nearest_;
-  Launcher parents_;
+  Chain chain_;
+  bool may_end_ = false;
+  bool has_looked_ = false;
   std::optional<Patience> patience_;  // set once the worker is being ended
   bool sent_term_ = false;
 };

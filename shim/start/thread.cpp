@@ -8,6 +8,7 @@
 #include "ending/hold.h"
 #include "ending/python_shutdown.h"
 #include "fork/guard.h"
+#include "orphans/lineage.h"
 #include "orphans/watch.h"
 #include "support/log.h"
 #include "support/own_thread.h"
@@ -73,7 +74,7 @@ void start_thread(bool owns_cuda) {
   const bool room = has_room(owns_cuda);
   watch.forget();
   watching = (room || owns_cuda) && watch.begin(owns_cuda);
-  if (!room && watching && orphans::lineage().nearest.role == ledger::Role::kRank) {
+  if (!room && watching && orphans::the_lineage.tie().role == ledger::Role::kRank) {
     log::warn(
         "the limit on tasks (ulimit -u or pids.max) is 512 or less, so pid %d starts no thread and "
         "will not end with its launcher. Raise the limit, or use cudaclean run.",

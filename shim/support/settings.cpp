@@ -16,6 +16,8 @@ namespace {
 
 const Settings* loaded = nullptr;  // never freed: read until the process ends
 
+bool is_off(std::string_view word) { return is_among(word, "off 0 false no"); }
+
 class Reader {
  public:
   // Empty when unset. A set-user-id program takes no settings from its caller.
@@ -66,8 +68,6 @@ class Reader {
   }
 
  private:
-  static bool is_off(std::string_view word) { return is_among(word, "off 0 false no"); }
-
   void complain(const char* name, const std::string& expected, const std::string& fallback) {
     if (!complaints_.empty()) complaints_ += ' ';
     std::string value = text(name).substr(0, 40);
@@ -80,6 +80,14 @@ class Reader {
 };
 
 }  // namespace
+
+Orphans orphans_setting(std::string_view value) {
+  const std::string word = normalized(value.substr(0, 15));  // so short that nothing is allocated
+  return is_off(word)       ? Orphans::kOff
+         : word == "all"    ? Orphans::kAll
+         : word == "report" ? Orphans::kReport
+                            : Orphans::kEnd;
+}
 
 void load_settings() {
   if (loaded != nullptr) return;
@@ -98,9 +106,9 @@ void load_settings() {
   all.release = release != "off";
   all.always_release = release == "on" || (all.release && !all.drop_on_fork);
   all.release_deadline = read.amount("CUDACLEAN_RELEASE_DEADLINE", parse_time, "2s");
-  const std::string orphans = read.choice("CUDACLEAN_ORPHANS", "end all report off", "report");
-  all.watch_launcher = orphans != "off";
-  all.end_orphans = is_among(orphans, "end all");
+  all.orphans = orphans_setting(read.choice("CUDACLEAN_ORPHANS", "end all report off", "report"));
+  all.under_mps = !Reader::text("CUDA_MPS_PIPE_DIRECTORY").empty() ||
+                  access("/tmp/nvidia-mps/control", F_OK) == 0;
   all.grace = read.amount("CUDACLEAN_GRACE", parse_time, "10s", "3650 days");
   all.exit_deadline = read.amount("CUDACLEAN_EXIT_DEADLINE", parse_time, "off");
   const std::string stacks = read.choice("CUDACLEAN_STACKS", "all python native off");

@@ -7,6 +7,11 @@
 
 namespace cudaclean {
 
+enum class Orphans { kEnd, kAll, kReport, kOff };
+
+// CUDACLEAN_ORPHANS is needed at load already. Only load_settings() tells a bad value from "end".
+Orphans orphans_setting(std::string_view value);
+
 struct Settings {
   std::string ledger_folder;
   std::string device_folder;
@@ -15,8 +20,8 @@ struct Settings {
   bool release;
   bool always_release;
   std::chrono::nanoseconds release_deadline;
-  bool watch_launcher;
-  bool end_orphans;
+  Orphans orphans;
+  bool under_mps;
   std::chrono::nanoseconds grace;
   std::chrono::nanoseconds exit_deadline;  // 0 for none
   bool native_stacks;

@@ -1,6 +1,7 @@
 """endings_jobs.py KIND [blocked]: the PyTorch jobs that endings.py ends.
 
-Each process that owns GPU memory prints one line once the job is under way. None ends by itself.
+Each process that owns GPU memory adds a line to the file "ready" once the job is under way. None
+ends by itself.
 """
 
 from __future__ import annotations
@@ -27,7 +28,8 @@ def take_memory() -> Any:
 
 
 def ready() -> None:
-    os.write(1, b"ready\n")
+    with open("ready", "a") as file:
+        file.write("ready\n")
 
 
 def long_task(_: int) -> None:

@@ -41,7 +41,8 @@ void fuzz_proc(std::string_view text) {
   parse_stat(text);
   require(text.ends_with(parse_mapping(text).path));
   require(container_in(text).size() <= 12);
-  require(slurm_job_in(text).find_first_not_of("0123456789") == std::string::npos);
+  const std::string job = slurm_job_in(text);
+  require(is_sluid(job) || job.find_first_not_of("0123456789") == std::string::npos);
   const std::string shown = printable(text);
   require(printable(shown) == shown && shown.find_first_of("\033\n\r\a") == std::string::npos);
 }

@@ -160,7 +160,8 @@ class Lab:
         return entry
 
     def close(self):
-        """Ends what this lab started, however far it has detached: all of it has our mark."""
+        """Ends what this lab started, however far it has detached: all of it has our mark, or
+        has overwritten that with a title and still works in our folder."""
         for job in self._jobs:
             job.kill()
         mark = f"LAB_FOLDER={self.folder}".encode()
@@ -169,7 +170,8 @@ class Lab:
             for pid in filter(str.isdigit, os.listdir("/proc")):
                 with contextlib.suppress(OSError, IndexError):
                     thread = os.listdir(f"/proc/{pid}/task")[-1]  # the main one may have left
-                    if mark in Path(f"/proc/{thread}/environ").read_bytes().split(b"\0"):
+                    variables = Path(f"/proc/{thread}/environ").read_bytes().split(b"\0")
+                    if mark in variables or os.path.samefile(f"/proc/{thread}/cwd", self.folder):
                         found = True
                         os.kill(int(pid), signal.SIGKILL)
             if not found:

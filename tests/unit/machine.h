@@ -17,7 +17,7 @@ struct Machine : Snapshot {
     gpu.lists_clients = true;
     gpu.used_bytes = 900U << 20;
     add(kInit, 0, "systemd").stat.session = kInit;
-    add(kShell, kInit, "bash");
+    add(kShell, kInit, "bash").stat.terminal = 1;
   }
 
   // In the shell's session.
@@ -30,6 +30,7 @@ struct Machine : Snapshot {
                  .session = kShell,
                  .stack_start = static_cast<uint64_t>(pid) << 12};
     task.name = task.command = command;
+    task.program = command == "bash" ? Program::kShell : Program::kOther;
     task.namespace_pid = pid;
     task.namespace_session = kShell;
     task.uid = 1000;
@@ -46,10 +47,39 @@ struct Machine : Snapshot {
     return task;
   }
 
-  Task& rank(int pid, int parent) {
+  // With variables that its parent lacks, and with no connection yet.
+  Task& rank(int pid, int parent, const char* launchers_mark = "TORCHELASTIC_RESTART_COUNT") {
     Task& task = trainer(pid, parent);
-    task.stat.session = task.stat.group = pid;
-    task.environment["TORCHELASTIC_RUN_ID"] = "none";
+    const bool of_torchrun = std::string_view(launchers_mark).starts_with("TORCH");
+    if (of_torchrun) task.stat.session = task.stat.group = pid;
+    const std::string number = "LOCAL_RANK=" + std::to_string(pid);
+    const char* const variables[] = {number.c_str(),
+                                     of_torchrun ? "TORCHELASTIC_RUN_ID=none" : nullptr, nullptr};
+    task.ranks = RankVariables(variables);
+    task.environment = {{launchers_mark, "0"}, {"MASTER_PORT", "29500"}};
+    return task;
+  }
+
+  Connection& connect(Task& from, int to) {
+    const ino_t socket = connections.size() + 1;
+    from.sockets.insert(socket);
+    return connections[socket] = {{std::to_string(from.stat.pid), std::to_string(to)}};
+  }
+
+  // Returns the second.
+  Task& connected(Task& one, Task& other) {
+    connect(one, other.stat.pid);
+    connect(other, one.stat.pid);
+    return other;
+  }
+
+  // Gives a worker the pipes of multiprocessing, whose other ends its starter has.
+  static Task& with_sentinels(Task& task, Task* starter = nullptr) {
+    const auto inode = static_cast<ino_t>(task.stat.pid) * 2;
+    task.reads_null = true;
+    task.pipes.insert(task.pipes.end(), {{inode, false}, {inode + 1, true}});
+    if (starter != nullptr)
+      starter->pipes.insert(starter->pipes.end(), {{inode, true}, {inode + 1, false}});
     return task;
   }
 

@@ -27,6 +27,10 @@ TEST(ProcText, FindsContainersAndSlurmJobsInCgroups) {
   EXPECT_EQ(slurm_job_in("4:memory:/slurm/uid_1000/job_77/step_0"), "77");
   EXPECT_EQ(slurm_job_in("0::/system.slice/slurmstepd.scope/job_78/step_batch"), "78");
   EXPECT_EQ(slurm_job_in("0::/ci/job_79"), "");
+  EXPECT_EQ(slurm_job_in("0::/system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_0/user/task_0"),
+            "s5K1KKYAYG5D00");
+  EXPECT_EQ(slurm_job_in("0::/system.slice/slurmstepd.scope/system"), "");
+  EXPECT_EQ(slurm_job_in("0::/ci/s5K1KKYAYG5D00/step_0"), "");
 }
 
 }  // namespace

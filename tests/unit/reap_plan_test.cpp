@@ -17,8 +17,12 @@ enum Pid {
   kOfAnotherUser,
   kInStep,
   kDaemonOfJob,
-  kStep
+  kStep,
+  kStopped,
+  kUnderSluid
 };
+
+constexpr char kSluid[] = "s5K1KKYAYG5D00";
 
 Machine crowded_machine() {
   Machine machine;
@@ -35,6 +39,9 @@ Machine crowded_machine() {
   machine.trainer(kDaemonOfJob, Machine::kShell, "orted").slurm_job = "77";
   machine.add(kStep, Machine::kInit, "slurmstepd: [78.batch]");
   machine.trainer(kInStep, kStep).slurm_job = "78";
+  machine.trainer(kStopped, Machine::kShell).stat.state = 'T';
+  Task& under_sluid = machine.trainer(kUnderSluid, Machine::kShell);
+  under_sluid.slurm_job = under_sluid.slurm_sluid = kSluid;
   return machine;
 }
 
@@ -52,6 +59,7 @@ const Case kCases[] = {
     {"one GPU", {{}, "1"}, {kOnGpu1}},
     {"an abandoned PID, given twice", {{kAbandoned, kAbandoned}, ""}, {kAbandoned}},
     {"an unsure PID", {{kUnsure}, ""}, {kUnsure}},
+    {"a stopped PID", {{kStopped}, ""}, {kStopped}},
     {"a PID in use",
      {{kInUse, kUnsure}, ""},
      {kUnsure},
@@ -63,6 +71,8 @@ const Case kCases[] = {
     {"a PID on another GPU", {{kAbandoned}, "1"}, {}, {}, {}, "does not hold GPU 1"},
     {"a Slurm job that is over", {{}, "", SlurmJob{"77", 1000}}, {kLeftByJob}, {}, {kDaemonOfJob}},
     {"a Slurm job that runs", {{}, "", SlurmJob{"78", 1000}}, {}, {}, {}, "Use scancel"},
+    {"a Slurm job with a SLUID", {{}, "", SlurmJob{"80", 1000, kSluid}}, {kUnderSluid}},
+    {"another run of it", {{}, "", SlurmJob{"80", 1000, "s5K1KKYAYG5D01"}}},
     {"a Slurm job with nothing left", {{}, "", SlurmJob{"79", 1000}}},
 };
 

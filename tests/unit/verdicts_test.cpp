@@ -1,6 +1,8 @@
 // The verdict on process 9, in each kind of family.
 #include <gmock/gmock.h>
 
+#include <csignal>
+
 #include "diagnose/diagnosis.h"
 #include "machine.h"
 
@@ -10,7 +12,19 @@ namespace {
 using enum Verdict;
 using ledger::End;
 constexpr int kInit = Machine::kInit, kShell = Machine::kShell;
-constexpr char kSpawned[] = "python -c from multiprocessing.spawn import spawn_main; spawn_main()";
+constexpr uint64_t kHangup = 1U << (SIGHUP - 1);
+
+Task& pool_worker(Machine& m, int pid, int parent) {
+  Task& task = m.trainer(pid, parent);
+  task.program = Program::kPoolWorker;
+  return task;
+}
+
+void lose_store(Machine& m, Task& rank) {
+  Connection& store = m.connect(rank, 0);
+  store.peer_port = 29500;
+  store.peer_has_closed = true;
+}
 
 struct Case {
   const char* what;
@@ -59,17 +73,40 @@ const Case kCases[] = {
     {"a rank of a living launcher", kInUse, "no ledger",
      [](Machine& m) { m.add(7, kShell, "python torchrun"), m.rank(8, 7), m.rank(9, 7); }},
     {"one of two orphaned ranks", kAbandoned, "launcher is gone",
+     [](Machine& m) { m.connected(m.rank(8, kInit), m.rank(9, kInit)); }},
+    {"two jobs that only inherited ranks' variables", kUnsure, "detached on purpose",
      [](Machine& m) { m.rank(8, kInit), m.rank(9, kInit); }},
-    {"a lone orphaned rank", kUnsure, "no other rank", [](Machine& m) { m.rank(9, kInit); }},
+    {"a lone rank that has lost its store", kAbandoned, "its store are gone",
+     [](Machine& m) { lose_store(m, m.rank(9, kInit, "NODE_RANK")); }},
+    {"one of two ranks that were started by hand", kUnsure, "whether that one was killed",
+     [](Machine& m) { m.connected(m.rank(8, kInit, "NODE_RANK"), m.rank(9, kInit, "NODE_RANK")); }},
     {"an orphaned rank under nohup", kUnsure, "nohup",
-     [](Machine& m) { m.rank(8, kInit), m.rank(9, kInit).ignores_hangup = true; }},
-    {"an orphaned rank's fork", kAbandoned, "that process is abandoned",
-     [](Machine& m) { m.rank(7, kInit), m.rank(8, kInit), m.fork(9, 8).stat.session = 8; }},
+     [](Machine& m) { m.connected(m.rank(8, kInit), m.rank(9, kInit)).stat.ignored = kHangup; }},
+    {"an orphaned rank's fork", kAbandoned, "pid 8 above it is one of several",
+     [](Machine& m) {
+       m.connected(m.rank(7, kInit), m.rank(8, kInit));
+       m.fork(9, 8).stat.session = 8;
+     }},
     {"an orphaned pool worker", kAbandoned, "multiprocessing worker",
-     [](Machine& m) { m.trainer(9, kInit, kSpawned); }},
+     [](Machine& m) { pool_worker(m, 9, kInit); }},
     {"an orphaned pool worker in a new session", kUnsure, "session of its own",
-     [](Machine& m) { m.trainer(9, kInit, kSpawned).stat.session = 9; }},
-    {"a worker whose shim saw the launcher die", kAbandoned, "pid 7, was killed",
+     [](Machine& m) { pool_worker(m, 9, kInit).stat.session = 9; }},
+    {"an orphaned pool worker that its shim has let live", kUnsure, "whether that one was killed",
+     [](Machine& m) { pool_worker(m, 9, kInit).has_shim = true; }},
+    {"a retitled worker of an orphaned, retitled engine", kAbandoned, "pid 8 above it",
+     [](Machine& m) {
+       Task& engine = Machine::with_sentinels(m.add(8, kInit, "python"));
+       Machine::with_sentinels(m.trainer(9, 8), &engine);
+     }},
+    {"that engine's plain child", kUnsure, "nothing shows that it is a worker",
+     [](Machine& m) { Machine::with_sentinels(m.add(8, kInit, "python")), m.trainer(9, 8); }},
+    {"a worker of an orphan that we may not look into", kInUse, "no ledger",
+     [](Machine& m) { pool_worker(m, 8, kInit).hidden = true, pool_worker(m, 9, 8); }},
+    {"a worker whose parents form a loop", kInUse, "no ledger",
+     [](Machine& m) { pool_worker(m, 8, 9), pool_worker(m, 9, 8); }},
+    {"a worker whose parent's PID an orphan has taken since", kInUse, "no ledger",
+     [](Machine& m) { pool_worker(m, 8, kInit).stat.start_ticks = 50, pool_worker(m, 9, 8); }},
+    {"a worker whose shim saw the launcher die", kAbandoned, "pid 7, which was killed",
      [](Machine& m) {
        m.ledger(m.rank(9, kInit)).header.launcher = {7, ledger::Role::kRank, 0, 1};
      }},

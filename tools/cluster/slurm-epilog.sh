@@ -7,11 +7,16 @@ prefix=${script%/*/*/*}
 
 # A driver that is only slow must not drain the node.
 export CUDACLEAN_NVML_TIMEOUT="${CUDACLEAN_NVML_TIMEOUT:-30s}"
-report=$("$prefix/bin/cudaclean" reap --yes --slurm-job "${SLURM_JOB_ID-}" \
+report=$("$prefix/bin/cudaclean" reap --yes \
+  --slurm-job "${SLURM_JOB_ID-}${SLURM_JOB_SLUID:+,$SLURM_JOB_SLUID}" \
   --user "${SLURM_JOB_UID:-unset SLURM_JOB_UID}" --grace "${CUDACLEAN_GRACE:-10s}" 2>&1)
 status=$?
 
-if [ "$status" -ne 0 ] || [ "${report#*To be ended}" != "$report" ]; then
+case $report in
+  *"To be ended"* | *"cannot tell the Slurm job"*) is_news=true ;;
+  *) is_news=false ;;
+esac
+if [ "$status" -ne 0 ] || $is_news; then
   umask 077 # the report shows users' commands
   printf '%s job %s, status %s\n%s\n' "$(date -Is)" "${SLURM_JOB_ID-}" "$status" "$report" \
     >>"${CUDACLEAN_EPILOG_LOG:-/var/log/cudaclean-epilog.log}"

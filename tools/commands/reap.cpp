@@ -49,10 +49,12 @@ bool job_has_let_go(const ReapPlan& plan, const ReapRequest& request, ReapResult
 class Reap : public Command {
   void declare(Options& options) override {
     options.flag("-y,--yes", yes_, "End them; without this, only show them");
-    options.pids("--pid", request_.pids, "Only this holder, even if its verdict is \"unsure\"");
+    options.pids("--pid", request_.pids,
+                 "Only these holders (N,N,...), even if they are \"unsure\" or stopped");
     options.text("--gpu", "G", request_.gpu, "Only holders of this GPU: an index or a UUID");
     options.text("--slurm-job", "ID", job_,
-                 "Only what this finished Slurm job left, whatever its verdict");
+                 "Only what this finished Slurm job left, whatever its verdict: a number, a SLUID, "
+                 "or both with a comma");
     options.text("--user", "USER", user_, "That job's user: a name or a number (default: you)");
     options.time("--grace", grace_, "Time between SIGTERM and SIGKILL (default 10s)");
     options.flag("--json", json_, "Write JSON");
@@ -63,10 +65,18 @@ class Reap : public Command {
       if (!user_.empty()) throw std::runtime_error("--user goes with --slurm-job");
       return;
     }
-    if (std::to_string(leading_number(job_)) != job_)
-      throw std::runtime_error(fmt::format("--slurm-job: \"{}\" is not a job's number", job_));
     if (!request_.pids.empty()) throw std::runtime_error("give --slurm-job or --pid, not both");
-    request_.slurm_job = {job_, user_id(user_)};
+    SlurmJob& job = request_.slurm_job.emplace(SlurmJob{"", user_id(user_)});
+    std::string_view names = job_;
+    do {
+      const std::string_view name = take_until(names, ',');
+      std::string& field = is_sluid(name) ? job.sluid : job.number;
+      if (!field.empty() || !(is_sluid(name) || std::to_string(leading_number(name)) == name)) {
+        throw std::runtime_error(
+            fmt::format("--slurm-job: \"{}\" is not a job's number or SLUID", job_));
+      }
+      field = name;
+    } while (!names.empty());
   }
 
   int run() override {
@@ -77,6 +87,12 @@ class Reap : public Command {
     for (const std::string& refusal : plan.refusals) tell(refusal);
     for (const Holder& holder : plan.spared)
       tell(fmt::format("will not end pid {}: {}", holder.pid(), holder.evidence.back()));
+    for (const Holder& holder : plan.of_unknown_job) {
+      tell(fmt::format(
+          "cannot tell the Slurm job of pid {} (\"{}\"), so it is left. It is this user's, and "
+          "holds a GPU",
+          holder.pid(), holder.task->command));
+    }
     const bool refused = !plan.refusals.empty() || !snapshot.knows_holders();
     if (!json_ && !refused) fmt::print("{}", render_plan(snapshot, plan));
     std::fflush(stdout);

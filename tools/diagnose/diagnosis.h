@@ -19,8 +19,11 @@ struct Holder {
   bool inherited = false;                   // it has the files of an ended process, known or not
   Verdict verdict = Verdict::kInUse;
   std::vector<std::string> evidence;
+  // If its job is orphaned or stopped: all of that job's holders that may be ended, in order.
+  std::vector<int> tree;
 
   int pid() const { return task->stat.pid; }
+  bool is_stopped() const { return task->stat.state == 'T'; }
 };
 
 struct Finding {

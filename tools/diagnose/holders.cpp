@@ -6,6 +6,7 @@
 #include "diagnose/diagnosis.h"
 #include "diagnose/gpu_use.h"
 #include "diagnose/kinship.h"
+#include "diagnose/links.h"
 #include "diagnose/protection.h"
 #include "units.h"
 
@@ -36,7 +37,11 @@ void state_what_it_has(Holder& holder) {
   if (task.open_devices.empty() && !task.mapped_devices.empty()) {
     evidence.emplace_back("it only maps the device files");
   }
-  if (task.stat.state == 'T') evidence.emplace_back("it is suspended, as by Ctrl-Z");
+  if (holder.is_stopped()) {
+    evidence.push_back(fmt::format(
+        "it is stopped, as by Ctrl-Z. To resume it: fg in its shell, or kill -CONT -- -{}",
+        task.stat.group));
+  }
   if (task.uninterruptible) evidence.emplace_back("it is stuck in the kernel (state D)");
 }
 
@@ -50,20 +55,25 @@ const char* lack_of_proof(const Snapshot& snapshot, const Task& task, bool paren
   return nullptr;
 }
 
+void conclude(Holder& holder, const Judgement& judgement) {
+  conclude(holder, judgement.ruling == Ruling::kAbandoned ? Verdict::kAbandoned : Verdict::kUnsure,
+           judgement.reason);
+}
+
 // It has no context, only the files of the process that it was forked from. NVML can clear it, but
 // never condemns it: the proof is that process's ledger, or the mappings of its context.
-bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
+bool judge_as_heir(const Families& families, Holder& holder) {
+  const Snapshot& snapshot = families.snapshot();
   const Task& task = *holder.task;
   if (!task.stat.forked_without_exec() || snapshot.has_own_context(task) ||
       task.stat.stack_start == 0)
     return false;
   const Task& eldest = eldest_heir(snapshot, task);
   if (!eldest.stat.forked_without_exec() || snapshot.has_own_context(eldest)) {
-    if (&eldest != &task) {
-      conclude(holder, Verdict::kInUse,
-               fmt::format("it was forked from pid {}, which runs", eldest.stat.pid));
-    }
-    return &eldest != &task;
+    if (&eldest != &task)
+      holder.evidence.push_back(
+          fmt::format("it was forked from pid {}, which runs", eldest.stat.pid));
+    return false;
   }
   const Process* origin = ended_origin(snapshot, eldest);
   const bool maps_context = !task.context_devices.empty();
@@ -92,35 +102,7 @@ bool judge_as_heir(const Snapshot& snapshot, Holder& holder) {
                             (origin != nullptr ? describe(snapshot, *origin)
                                                : "the process that forked it, which has ended"));
   if (!by_ledger) holder.evidence.emplace_back("it still maps that process's context");
-  std::optional<std::string> doubt = sign_of_detaching(snapshot, eldest, origin);
-  if (!doubt && task.stat.session != eldest.stat.session) doubt = "it has a session of its own";
-  holder.verdict = Verdict::kAbandoned;
-  if (doubt) conclude(holder, Verdict::kUnsure, *doubt + ", so it may be detached on purpose");
-  return true;
-}
-
-// It has a context of its own, and worked for a launcher.
-bool judge_as_worker(const Snapshot& snapshot, Holder& holder) {
-  const Task& task = *holder.task;
-  if (holder.ledger != nullptr) {
-    // The shim has watched the launcher, and knows better than /proc how it went.
-    const ledger::Launcher& launcher = holder.ledger->header.launcher;
-    const auto is_launcher = [&](const auto& entry) {  // its PID is of the worker's namespace
-      const Task& other = entry.second;
-      return !other.stat.ended() && other.stat.start_ticks == launcher.start_ticks &&
-             (other.detailed ? other.namespace_pid : other.stat.pid) == launcher.pid;
-    };
-    if (launcher.lost_ns == 0 || std::ranges::any_of(snapshot.tasks, is_launcher)) return false;
-    conclude(holder, Verdict::kAbandoned,
-             launcher.pid != 0 ? fmt::format("its launcher, pid {}, was killed", launcher.pid)
-                               : "its launcher was gone before it reached CUDA");
-    return true;
-  }
-  const std::optional<Orphan> orphan = as_orphaned_worker(snapshot, task);
-  if (!orphan) return false;
-  conclude(holder, Verdict::kAbandoned, orphan->proof);
-  if (!orphan->doubt.empty())
-    conclude(holder, Verdict::kUnsure, orphan->doubt + ", so it may be detached on purpose");
+  conclude(holder, judge_heir(families, task, eldest, origin));
   return true;
 }
 
@@ -132,9 +114,6 @@ void judge_by_the_rest(const Snapshot& snapshot, Holder& holder, const Threshold
   } else if (task.stat.state == 'Z') {
     conclude(holder, Verdict::kUnsure,
              "its main thread has ended, and another thread keeps the device files");
-  } else if (!task.hidden && was_adopted(snapshot, task)) {
-    conclude(holder, Verdict::kUnsure,
-             "the process that started it is gone; it may be detached on purpose");
   } else if (snapshot.partial_proc && !task.context_devices.empty() &&
              !snapshot.has_own_context(task) && (parent == nullptr || !parent->holds())) {
     conclude(holder, Verdict::kUnsure,
@@ -142,17 +121,21 @@ void judge_by_the_rest(const Snapshot& snapshot, Holder& holder, const Threshold
   }
 }
 
-Holder judge(const Snapshot& snapshot, const Task& task, const Thresholds& thresholds) {
-  Holder holder;
-  holder.task = &task;
+// Returns the top of its tree, if that is orphaned.
+const Task* judge(const Families& families, Holder& holder, const Thresholds& thresholds) {
+  const Snapshot& snapshot = families.snapshot();
+  const Task& task = *holder.task;
   holder.ledger = snapshot.ledger_of(task);
   state_what_it_has(holder);
   if (auto protection = protection_of(snapshot, task)) {
     conclude(holder, Verdict::kProtected, std::move(*protection));
-  } else if (!judge_as_heir(snapshot, holder) && !judge_as_worker(snapshot, holder)) {
-    judge_by_the_rest(snapshot, holder, thresholds);
+    return nullptr;
   }
-  return holder;
+  if (judge_as_heir(families, holder)) return &eldest_heir(snapshot, task);
+  const std::optional<Judgement> orphan = judge_orphan(families, task);
+  if (orphan) conclude(holder, *orphan);
+  if (holder.verdict != Verdict::kAbandoned) judge_by_the_rest(snapshot, holder, thresholds);
+  return orphan ? orphan->top : nullptr;
 }
 
 }  // namespace
@@ -164,19 +147,28 @@ bool is_stuck_exiting(const Snapshot& snapshot, const Process& process,
 }
 
 std::vector<Holder> judge_holders(const Snapshot& snapshot, const Thresholds& thresholds) {
+  struct Tree {
+    const Task* top;
+    std::vector<int> pids;
+  };
+  const Families families(snapshot);
   std::vector<Holder> holders;
+  std::vector<Tree> trees;
   for (const auto& [pid, task] : snapshot.tasks) {
-    if (task.holds() || task.listed_by_nvml) holders.push_back(judge(snapshot, task, thresholds));
+    if (!task.holds() && !task.listed_by_nvml) continue;
+    Holder& holder = holders.emplace_back();
+    holder.task = &task;
+    const Task* top = judge(families, holder, thresholds);
+    if (top == nullptr && holder.is_stopped() && holder.verdict != Verdict::kProtected) top = &task;
+    if (top == nullptr) continue;
+    auto tree = std::ranges::find_if(
+        trees, [&](const Tree& other) { return are_of_one_job(*top, *other.top); });
+    if (tree == trees.end()) tree = trees.insert(tree, {top, {}});
+    tree->pids.push_back(pid);
   }
-  // Ending an abandoned rank frees nothing while the workers that it forked keep its files.
-  for (Holder& holder : holders) {
-    if (holder.verdict != Verdict::kInUse || snapshot.has_own_context(*holder.task)) continue;
-    const Task& eldest = eldest_heir(snapshot, *holder.task);
-    const auto parent = std::ranges::find(holders, &eldest, &Holder::task);
-    if (parent != holders.end() && parent->verdict == Verdict::kAbandoned &&
-        eldest.stat.session == holder.task->stat.session) {
-      conclude(holder, Verdict::kAbandoned, "that process is abandoned");
-    }
+  for (const Tree& tree : trees) {
+    for (const int pid : tree.pids)
+      std::ranges::lower_bound(holders, pid, {}, &Holder::pid)->tree = tree.pids;
   }
   return holders;
 }

@@ -24,12 +24,27 @@ std::string_view slurm_step_of(const Snapshot& snapshot, const Task& task) {
   return {};
 }
 
+// Nothing if it cannot be told.
+std::optional<bool> is_of_job(const Task& task, const SlurmJob& job) {
+  if (!task.slurm_sluid.empty() && !job.sluid.empty()) return task.slurm_sluid == job.sluid;
+  if (task.slurm_job.empty() || is_sluid(task.slurm_job) || job.number.empty()) return std::nullopt;
+  return task.slurm_job == job.number;
+}
+
 // Without a cgroup, a task's job is only a variable, which anyone can set or inherit. So the user
 // must match too, and no other job's step may be running it.
 void plan_for_job(const Snapshot& snapshot, Holder holder, const SlurmJob& job, ReapPlan& plan) {
-  if (holder.task->slurm_job != job.id || holder.task->uid != job.user) return;
-  const std::string_view step = slurm_step_of(snapshot, *holder.task);
-  if (!step.empty() && !step.starts_with(job.id + ".")) return;
+  const Task& task = *holder.task;
+  const std::optional<bool> matches = is_of_job(task, job);
+  if (task.uid != job.user || matches == false) return;
+  const std::string_view step = slurm_step_of(snapshot, task);
+  const std::string_view steps_job = step.substr(0, step.find('.'));
+  const bool is_own_step = steps_job == job.number || (matches && job.number.empty());
+  if (!step.empty() && !is_own_step) return;
+  if (!matches) {
+    if (holder.verdict != Verdict::kProtected) plan.of_unknown_job.push_back(std::move(holder));
+    return;
+  }
   if (!step.empty() && !step.ends_with(".extern")) {
     plan.refusals.push_back(fmt::format(
         "will not end pid {}: Slurm still runs it, in step {}. Use scancel", holder.pid(), step));
@@ -37,7 +52,7 @@ void plan_for_job(const Snapshot& snapshot, Holder holder, const SlurmJob& job, 
     plan.spared.push_back(std::move(holder));
   } else {
     holder.verdict = Verdict::kAbandoned;
-    holder.evidence.push_back(fmt::format("it was left behind by Slurm job {}", job.id));
+    holder.evidence.push_back(fmt::format("it was left behind by Slurm job {}", task.slurm_job));
     plan.targets.push_back(std::move(holder));
   }
 }
@@ -62,6 +77,7 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
       if (!in_scope(holder)) continue;
       if (holder.verdict == Verdict::kAbandoned) plan.targets.push_back(holder);
       if (holder.verdict == Verdict::kUnsure) plan.unsure.push_back(holder);
+      if (holder.verdict == Verdict::kInUse && holder.is_stopped()) plan.stopped.push_back(holder);
     }
   }
   for (const int pid : std::set(request.pids.begin(), request.pids.end())) {
@@ -75,7 +91,7 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
       why = "it does not hold GPU " + request.gpu;
     } else if (holder->verdict == Verdict::kProtected) {
       why = holder->evidence.back();
-    } else if (holder->verdict == Verdict::kInUse) {
+    } else if (holder->verdict == Verdict::kInUse && !holder->is_stopped()) {
       why = "nothing shows that it is abandoned. If it is yours to end, use kill";
     } else {
       plan.targets.push_back(*holder);

@@ -12,12 +12,13 @@ namespace cudaclean {
 
 // A Slurm job that the caller says is over.
 struct SlurmJob {
-  std::string id;
+  std::string number;  // it has one of these names, or both
   uid_t user = 0;
+  std::string sluid{};
 };
 
 struct ReapRequest {
-  std::vector<int> pids;  // if any: only these, and "unsure" ones too
+  std::vector<int> pids;  // if any: only these, and "unsure" and stopped ones too
   std::string gpu;
   std::optional<SlurmJob>
       slurm_job{};  // if set: all of its holders but the protected, and no others
@@ -25,9 +26,11 @@ struct ReapRequest {
 
 struct ReapPlan {
   std::vector<Holder> targets;
-  std::vector<Holder> unsure;         // left alone
-  std::vector<std::string> refusals;  // of PIDs, or of a job, that were asked for
-  std::vector<Holder> spared;         // the Slurm job's protected holders
+  std::vector<Holder> unsure;          // left alone
+  std::vector<std::string> refusals;   // of PIDs, or of a job, that were asked for
+  std::vector<Holder> spared;          // the Slurm job's protected holders
+  std::vector<Holder> stopped;         // in use, but a user may name them
+  std::vector<Holder> of_unknown_job;  // the Slurm user's holders whose job cannot be told
 };
 
 struct ReapResult {

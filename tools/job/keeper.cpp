@@ -238,7 +238,7 @@ class Keeper {
 }  // namespace
 
 void keep_job(const JobRequest& request, const JobSignals& signals, Channel supervisor) {
-  prctl(PR_SET_NAME, "job-keeper");  // out of the way of "killall cudaclean"
+  prctl(PR_SET_NAME, kKeeperName);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   try {
     Keeper(request, std::move(supervisor)).keep(signals);

@@ -116,12 +116,13 @@ void scan(Snapshot& snapshot) {
 }
 
 void detail_ancestors_of_holders(Tasks& tasks) {
+  std::set<int> seen;
   for (const auto& [pid, task] : tasks) {
     if (!task.holds()) continue;
-    auto ancestor = tasks.find(task.stat.parent);
-    for (int depth = 0; depth < 64 && ancestor != tasks.end(); ++depth) {
+    for (auto ancestor = tasks.find(task.stat.parent);
+         ancestor != tasks.end() && seen.insert(ancestor->first).second;
+         ancestor = tasks.find(ancestor->second.stat.parent)) {
       add_details(ancestor->second);
-      ancestor = tasks.find(ancestor->second.stat.parent);
     }
   }
 }
@@ -198,6 +199,7 @@ Snapshot observe(const Scope& scope) {
   if (scope.ask_nvml) snapshot.nvml = ask_nvml(scope.nvml_timeout.value_or(nvml_timeout()));
   if (scope.scan_holders) scan(snapshot);
   detail_ancestors_of_holders(snapshot.tasks);
+  snapshot.connections = read_connections(snapshot.tasks);
   for (const std::string& folder : ledger_folders()) {
     read_ledger_folder(folder, scope.job, snapshot.processes, snapshot.problems);
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "observe/connections.h"
 #include "observe/ledger_folders.h"
 #include "observe/nvml.h"
 #include "observe/process.h"
@@ -21,6 +22,7 @@ struct Snapshot {
   uint64_t pid_namespace = 0;
   std::vector<Process> processes;  // oldest first
   Tasks tasks;
+  Connections connections;  // only where there are ranks
   Nvml nvml;
   bool nvml_pids_are_ours = false;  // in a container they may be the host's
   bool partial_proc = false;        // see proc_is_partial()

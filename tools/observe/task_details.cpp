@@ -8,13 +8,14 @@
 
 #include "event.h"
 #include "files.h"
+#include "observe/moved_environment.h"
 #include "observe/tasks.h"
 
 namespace cudaclean {
 namespace {
 
-constexpr std::string_view kVariables[] = {"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "CUDACLEAN_JOB",
-                                           "CUDA_MPS_PIPE_DIRECTORY"};
+constexpr std::string_view kVariables =
+    "CUDA_MPS_PIPE_DIRECTORY MASTER_PORT SLURM_JOB_ID SLURM_JOB_SLUID SYSTEMD_EXEC_PID";
 
 std::string read_text(const Descriptor& folder, const char* name, size_t most = 16384) {
   const Descriptor file = Descriptor::open(name, O_RDONLY, folder.get());
@@ -58,7 +59,6 @@ void take_status(std::string_view text, Task& task) {
     } else if (key == "NSsid:") {
       task.namespace_session = leading_number<int>(value.substr(value.rfind('\t') + 1));
     } else if (key == "SigIgn:") {
-      task.ignores_hangup = has_signal(value, SIGHUP);
       task.takes_term = has_signal(value, SIGTERM);
     } else if (key == "SigCgt:") {
       task.takes_term = task.takes_term || has_signal(value, SIGTERM);
@@ -107,6 +107,40 @@ Descriptor look_at_threads(Task& task) {
   return living;
 }
 
+// The strings of a text in which a zero ends each.
+std::vector<const char*> words_in(const std::string& text) {
+  std::vector<const char*> words;
+  for (size_t at = 0; at < text.size(); at += std::strlen(words.back()) + 1)
+    words.push_back(text.c_str() + at);
+  words.push_back(nullptr);
+  return words;
+}
+
+void take_environment(const Descriptor& thread, Task& task) {
+  std::string text = read_text(thread, "environ", 1U << 20);
+  if ((task.holds() || task.runs_python) && !is_whole_environment(text))
+    text = read_moved_environment(thread);
+  for (std::string_view rest = text; !rest.empty();) {
+    std::string_view value = take_until(rest, '\0');
+    const std::string_view name = take_until(value, '=');
+    if (is_among(name, kVariables) || std::ranges::count(kAwaitedRankVariables, name) != 0)
+      task.environment.emplace(name, value);
+  }
+  task.ranks = RankVariables(words_in(text).data());
+}
+
+// The cgroup overrules the variables, which anyone can set or inherit.
+void take_slurm_job(const std::string& cgroups, Task& task) {
+  const std::string named = slurm_job_in(cgroups);
+  task.slurm_job = named.empty() ? task.variable("SLURM_JOB_ID") : named;
+  if (named.empty()) task.slurm_sluid = task.variable("SLURM_JOB_SLUID");
+  if (!is_sluid(named)) return;
+  task.slurm_sluid = named;
+  const std::string sluid = task.variable("SLURM_JOB_SLUID");
+  if (task.environment.contains("SLURM_JOB_ID") && (sluid.empty() || sluid == named))
+    task.slurm_job = task.variable("SLURM_JOB_ID");
+}
+
 }  // namespace
 
 std::string container_in(std::string_view cgroups) {
@@ -120,7 +154,18 @@ std::string container_in(std::string_view cgroups) {
   return id;
 }
 
+bool is_sluid(std::string_view word) {
+  return word.size() == 14 && word[0] == 's' &&
+         word.find_first_not_of("0123456789ABCDEFGHJKMNPQRSTVWXYZ", 1) == word.npos;
+}
+
 std::string slurm_job_in(std::string_view cgroups) {
+  constexpr std::string_view kScope = "slurmstepd.scope/";
+  if (const size_t scope = cgroups.find(kScope); scope != cgroups.npos) {
+    const std::string_view below = cgroups.substr(scope + kScope.size());
+    const std::string_view name = below.substr(0, below.find_first_of("/\n"));
+    if (is_sluid(name)) return std::string(name);
+  }
   const size_t job = cgroups.find("/job_", cgroups.find("slurm"));
   if (job == std::string_view::npos) return {};
   const uint64_t number = leading_number(cgroups.substr(job + 5));
@@ -135,6 +180,7 @@ void add_details(Task& task) {
   take_status(read_text(thread, "status"), task);
   task.user = user_name(task.uid);
   task.command = read_text(thread, "cmdline", 1024);
+  task.program = program_of(words_in(task.command).data());
   std::ranges::replace(task.command, '\0', ' ');
   if (task.command.empty()) task.command = task.name;
   if (struct stat status{}; fstatat(thread.get(), "ns/pid", &status, 0) == 0) {
@@ -142,18 +188,10 @@ void add_details(Task& task) {
   }
   task.looks_daemonised = links_to(thread, "cwd", "/") && links_to(thread, "fd/1", "/dev/null");
 
-  const std::string environment = read_text(thread, "environ", 1U << 20);
-  for (std::string_view rest = environment; !rest.empty();) {
-    std::string_view value = take_until(rest, '\0');
-    const std::string_view name = take_until(value, '=');
-    if (std::ranges::count(kVariables, name) != 0) task.environment.emplace(name, value);
-  }
+  take_environment(thread, task);
   const std::string cgroups = read_text(thread, "cgroup");
   task.container = container_in(cgroups);
-  task.slurm_job = slurm_job_in(cgroups);
-  if (task.slurm_job.empty() && task.environment.contains("SLURM_JOB_ID")) {
-    task.slurm_job = task.environment["SLURM_JOB_ID"];
-  }
+  take_slurm_job(cgroups, task);
 }
 
 }  // namespace cudaclean

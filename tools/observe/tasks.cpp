@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <linux/kcmp.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <climits>
@@ -28,6 +29,21 @@ std::vector<int> numbers_in(const char* path) {
   return numbers;
 }
 
+void note_descriptor(const Descriptor& folder, const char* name, std::string_view link,
+                     Task& task) {
+  const int number = leading_number<int>(name);
+  const auto inode = leading_number<ino_t>(link.substr(link.find('[') + 1));
+  const auto writes = [&] {  // the link has the descriptor's mode
+    struct stat status {};
+    return fstatat(folder.get(), name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+           (status.st_mode & S_IWUSR) != 0;
+  };
+  if (number == 0) task.input = link;
+  if (link.starts_with("pipe:")) task.pipes.push_back({inode, writes(), number <= 2});
+  if (link.starts_with("socket:")) task.sockets.insert(inode);
+  if (link == "/dev/null" && number > 2 && !writes()) task.reads_null = true;
+}
+
 void scan_descriptors(int thread, const DevicePaths& devices, Task& task) {
   const ShortText path("/proc/", task.stat.pid, "/task/", thread, "/fd");
   const Descriptor folder = Descriptor::open(path.c_str(), O_RDONLY | O_DIRECTORY);
@@ -39,8 +55,10 @@ void scan_descriptors(int thread, const DevicePaths& devices, Task& task) {
     char target[PATH_MAX];
     const ssize_t size = readlinkat(folder.get(), name, target, sizeof target);
     if (size < 0 && errno == EACCES) task.hidden = true;
-    const auto device = devices.name_of({target, static_cast<size_t>(std::max<ssize_t>(size, 0))});
-    if (!device.empty()) task.open_devices.emplace(device);
+    const std::string_view link(target, static_cast<size_t>(std::max<ssize_t>(size, 0)));
+    if (const auto device = devices.name_of(link); !device.empty())
+      task.open_devices.emplace(device);
+    note_descriptor(folder, name, link, task);
   });
 }
 

@@ -10,10 +10,20 @@
 #include <vector>
 
 #include "device_paths.h"
+#include "launchers.h"
 #include "observe/ledger_folders.h"
 #include "proc_text.h"
 
 namespace cudaclean {
+
+// The process between `cudaclean run` and its command. Out of the way of "killall cudaclean".
+inline constexpr char kKeeperName[] = "job-keeper";
+
+struct PipeEnd {
+  ino_t inode = 0;
+  bool writes = false;
+  bool is_stream = false;  // descriptor 0, 1 or 2
+};
 
 struct Task {
   ProcStat stat;
@@ -36,19 +46,27 @@ struct Task {
   std::optional<uint64_t> nvml_bytes;
   bool hidden = false;  // we were not allowed to look, or looking hung
 
+  // Its other descriptors, which outlast a new title
+  std::string input;  // what descriptor 0 is
+  std::vector<PipeEnd> pipes;
+  std::set<ino_t> sockets;
+  bool reads_null = false;  // it has /dev/null open for reading alone, besides its streams
+
   // The rest is read only for holders, their ancestors, and processes with a ledger.
   std::string name;
   std::string command;
+  Program program = Program::kOther;
   uid_t uid = static_cast<uid_t>(-1);
   std::string user;
   uint64_t pid_namespace = 0;
   int namespace_session = 0;
   int namespace_pid = 0;  // the PID that it sees for itself
   std::string container;
-  std::string slurm_job;
+  std::string slurm_job;  // its number or, if only that is known, its SLUID
+  std::string slurm_sluid;
   std::map<std::string, std::string> environment;  // only the variables that we go by
+  RankVariables ranks;
   bool has_driver_thread = false;
-  bool ignores_hangup = false;
   bool takes_term = false;  // by a handler, which may be the shim's, or by ignoring it
   bool kill_pending = false;
   bool looks_daemonised = false;  // works in / and prints to /dev/null
@@ -58,6 +76,11 @@ struct Task {
   bool detailed = false;
 
   uint64_t start_ns() const;
+  // Empty if it is not set.
+  std::string variable(const std::string& name) const {
+    const auto found = environment.find(name);
+    return found != environment.end() ? found->second : "";
+  }
 };
 
 using Tasks = std::map<int, Task>;
@@ -78,6 +101,9 @@ void add_details(Task& task);
 
 // From /proc/PID/cgroup; empty if there is none.
 std::string container_in(std::string_view cgroups);
-std::string slurm_job_in(std::string_view cgroups);
+std::string slurm_job_in(std::string_view cgroups);  // a number or a SLUID
+
+// The name that Slurm 26.05 gives each run of a job, such as s5K1KKYAYG5D00.
+bool is_sluid(std::string_view word);
 
 }  // namespace cudaclean

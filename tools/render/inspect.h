@@ -26,7 +26,4 @@ std::string render_hidden(const Snapshot& snapshot);
 // On standard error.
 void tell_problems(const std::vector<Problem>& problems);
 
-// A table, with each holder's evidence under it.
-std::string render_holders(const Snapshot& snapshot, const std::vector<Holder>& holders);
-
 }  // namespace cudaclean

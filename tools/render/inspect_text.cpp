@@ -5,6 +5,7 @@
 #include <span>
 
 #include "diagnose/gpu_use.h"
+#include "render/holders.h"
 #include "render/inspect.h"
 #include "render/stack_text.h"
 #include "render/text.h"
@@ -206,45 +207,7 @@ std::string render_findings(const Inspection& inspection) {
   return text.empty() ? "" : styled(Style::kBold, "Findings") + "\n" + text + "\n";
 }
 
-Style style_of(Verdict verdict) {
-  if (verdict == Verdict::kAbandoned) return Style::kBad;
-  return verdict == Verdict::kUnsure ? Style::kWarning : Style::kPlain;
-}
-
 }  // namespace
-
-std::string render_holders(const Snapshot& snapshot, const std::vector<Holder>& holders) {
-  Table table({">PID", "USER", ">AGE", "VERDICT", "WHERE", "COMMAND"});
-  // Workers of one job share their evidence, so it is given once for all of them.
-  std::vector<std::pair<std::vector<std::string>, std::string>> reasons;
-  for (const Holder& holder : holders) {
-    const Task& task = *holder.task;
-    std::string pid = std::to_string(holder.pid());
-    if (holder.verdict != Verdict::kInUse || holders.size() == 1) {
-      auto same = std::ranges::find(reasons, holder.evidence,
-                                    [](const auto& entry) { return entry.first; });
-      if (same == reasons.end()) same = reasons.insert(same, {holder.evidence, ""});
-      same->second += (same->second.empty() ? "" : ", ") + pid;
-    }
-    if (task.namespace_pid != 0 && task.namespace_pid != holder.pid())
-      pid += fmt::format(" ({})", task.namespace_pid);
-    std::string where = task.slurm_job.empty() ? "" : "job " + task.slurm_job;
-    if (!task.container.empty())
-      where += (where.empty() ? "container " : ", container ") + task.container;
-    table.add({pid,
-               task.user,
-               format_time(std::chrono::nanoseconds(snapshot.now_ns - task.start_ns())),
-               {name_of(holder.verdict), style_of(holder.verdict)},
-               where.empty() ? "-" : where,
-               task.command});
-  }
-  std::string text = table.render();
-  for (const auto& [evidence, pids] : reasons) {
-    text += fmt::format("\n  pid {}:\n", pids);
-    for (const std::string& fact : evidence) text += "    - " + printable(fact) + "\n";
-  }
-  return text;
-}
 
 std::string render_hidden(const Snapshot& snapshot) {
   if (snapshot.hidden_tasks() == 0) return {};
@@ -273,7 +236,7 @@ std::string render_text(const Inspection& inspection) {
   }
   if (!holders.empty()) {
     text += styled(Style::kBold, "Holders of device files") + "\n" +
-            render_holders(inspection.snapshot, holders) + "\n";
+            render_holders(inspection.snapshot, holders) + render_trees(holders) + "\n";
   }
   text += render_findings(inspection);
   if (!text.empty()) text.pop_back();

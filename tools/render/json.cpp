@@ -41,7 +41,8 @@ Json json_of(const Snapshot& snapshot, const Holder& holder) {
           {"nvml_bytes", task.nvml_bytes ? Json(*task.nvml_bytes) : Json()},
           {"has_ledger", holder.ledger != nullptr},
           {"verdict", name_of(holder.verdict)},
-          {"evidence", holder.evidence}};
+          {"evidence", holder.evidence},
+          {"tree", holder.tree}};
 }
 
 Json json_of(const Finding& finding) {

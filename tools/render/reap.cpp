@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "render/holders.h"
 #include "render/inspect.h"
 #include "render/json.h"
 #include "render/text.h"
@@ -28,7 +29,11 @@ std::string render_plan(const Snapshot& snapshot, const ReapPlan& plan) {
   std::string text;
   if (!plan.unsure.empty()) {
     text += styled(Style::kBold, "Not proven abandoned; to end one, name it with --pid") + "\n" +
-            render_holders(snapshot, plan.unsure) + "\n";
+            render_holders(snapshot, plan.unsure) + render_trees(plan.unsure) + "\n";
+  }
+  if (!plan.stopped.empty()) {
+    text += styled(Style::kBold, "Stopped, but not abandoned") + "\n" +
+            render_holders(snapshot, plan.stopped) + render_trees(plan.stopped) + "\n";
   }
   if (plan.targets.empty())
     return text + "No holder is proven abandoned.\n" + render_hidden(snapshot);

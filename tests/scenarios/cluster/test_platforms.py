@@ -99,7 +99,7 @@ def test_under_gvisor_a_killed_launcher_is_not_taken_for_one_that_succeeded(lab)
     """
     ended, messages = in_gvisor(lab, code)
     assert ended == [False, True]
-    assert messages.count("gVisor") == 1
+    assert messages.count("was killed") == 1
 
 
 @pytest.mark.root

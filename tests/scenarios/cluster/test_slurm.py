@@ -21,6 +21,7 @@ DETACHES = """
     time.sleep(600)
 """
 HOLDS = "import gpu; gpu.start(); gpu.alloc(8 << 20); gpu.say('ready'); input()"
+RETITLED = "import setproctitle; setproctitle.setproctitle('worker ' * 999); " + HOLDS
 
 
 @pytest.fixture
@@ -134,3 +135,24 @@ def test_a_broken_install_is_logged_and_drains_nothing(lab):
     job = {"SLURM_JOB_ID": 7, "SLURM_JOB_UID": os.geteuid(), "CUDACLEAN_EPILOG_LOG": log}
     assert lab.run([share / "slurm-epilog.sh"], shim=False, **job).returncode == 0
     assert "job 7, status 127" in log.read_text()
+
+
+def epilog(lab, **job):
+    """Returns its log."""
+    share, log = install(lab.folder / "prefix"), lab.folder / "log"
+    job.update(SLURM_JOB_UID=os.geteuid(), CUDACLEAN_EPILOG_LOG=log)
+    assert lab.run([share / "slurm-epilog.sh"], shim=False, **job).returncode == 0
+    return log.read_text()
+
+
+def test_the_job_of_a_retitled_holder_is_found(lab):
+    ours, other = holder(lab, 7, RETITLED), holder(lab, 8, RETITLED)
+    assert b"SLURM_JOB_ID" not in Path(f"/proc/{ours.pid}/environ").read_bytes()
+    assert f"pid {ours.pid} ended" in epilog(lab, SLURM_JOB_ID=7, SLURM_JOB_SLUID="s5K1KKYAYG5D00")
+    assert (ours.end(), other.poll()) == (-signal.SIGTERM, None)
+
+
+def test_the_epilog_says_when_it_cannot_tell_a_holders_job(lab):
+    unknown = holder(lab, None)
+    assert f"cannot tell the Slurm job of pid {unknown.pid}" in epilog(lab, SLURM_JOB_ID=7)
+    assert unknown.poll() is None

@@ -1,28 +1,35 @@
-"""Real PyTorch jobs, ended at their top process. scripts/endings.sh measures the whole table."""
-
-import importlib.util
+"""Real PyTorch jobs and launchers, ended at their top process. scripts/endings.sh measures the
+whole tables."""
 
 import pytest
-from lab import PATIENCE, ROOT, TORCH_PYTHON
+from endings import Cell, measure_all, tables_of
+from lab import PATIENCE, TORCH_PYTHON
+from launchers import LAUNCHERS
 
-spec = importlib.util.spec_from_file_location("endings", ROOT / "tests/bench/endings.py")
-endings = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(endings)
+pytestmark = pytest.mark.torch
+# Nothing that is left of these shows that the killed process meant to wait for them.
+UNPROVEN = {"accelerate, one process", "DeepSpeed", "gunicorn", "uv run", "conda run"}
 
 
-@pytest.mark.torch
 def test_without_cudaclean_the_memory_stays():
     """One ending for each defence: the fork guard, the launcher watch, and run."""
     cells = [
-        endings.Cell("Pool", "KILL", "none"),
-        endings.Cell("torchrun", "KILL", "none"),
-        endings.Cell("ProcessPoolExecutor", "INT", "none"),
+        Cell("Pool", "KILL", "none"),
+        Cell("torchrun", "KILL", "none"),
+        Cell("ProcessPoolExecutor", "INT", "none"),
     ]
-    assert dict(endings.measure_all(cells, TORCH_PYTHON, window=3)) == dict.fromkeys(cells)
+    assert dict(measure_all(cells, TORCH_PYTHON, window=3)) == dict.fromkeys(cells)
 
 
-@pytest.mark.torch
 def test_all_24_endings_give_the_memory_back():
-    results = dict(endings.measure_all(endings.cells_of(["cudaclean"]), TORCH_PYTHON, PATIENCE))
+    results = dict(measure_all(tables_of(["cudaclean"])[0].cells(), TORCH_PYTHON, PATIENCE))
     assert len(results) == 24
     assert [str(cell) for cell, seconds in results.items() if seconds is None] == []
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_killed_launcher_leaves_memory_for_reap_and_none_with_the_preload(launcher):
+    cells = [Cell(launcher, "KILL", tool) for tool in ("reap", "preload")]
+    way, seconds = dict(measure_all(cells, TORCH_PYTHON, PATIENCE)).values()
+    assert way == ("`--pid`" if launcher in UNPROVEN else "`--yes`")
+    assert seconds is not None

@@ -243,26 +243,6 @@ def test_spawned_workers_of_a_killed_launcher_are_reaped(lab):
     assert lab.sim.used() == 0
 
 
-@pytest.mark.parametrize(("ranks", "verdict"), [(2, "abandoned"), (1, "unsure")])
-def test_ranks_of_a_killed_torchrun(lab, ranks, verdict):
-    rank = lab.script("import gpu, os, time; gpu.start(); gpu.say(os.getpid()); time.sleep(600)")
-    launcher = f"""
-        import os, subprocess
-        env = dict(os.environ, TORCHELASTIC_RUN_ID="none")
-        for _ in range({ranks}):
-            subprocess.Popen({rank}, env=env, start_new_session=True)
-        input()
-    """
-    # tini stands for the machine's init, which adopts orphans.
-    wrapper = ["tini", "-s", "--", "sh", "-c", '"$@"; echo gone; read -r _', "sh"]
-    job = lab.start([*wrapper, *lab.script(launcher)], shim=False)
-    pids = [int(job.line()) for _ in range(ranks)]
-    assert verdicts(lab) == dict.fromkeys(pids, "in-use")
-    job.tell()
-    assert job.line() == "gone"
-    assert verdicts(lab) == dict.fromkeys(pids, verdict)
-
-
 def test_a_process_whose_main_thread_ended_is_a_holder(lab):
     job = healthy_job(lab, [program("main_thread_leaves")])
     wait_until(lambda: b") Z " in Path(f"/proc/{job.pid}/stat").read_bytes())

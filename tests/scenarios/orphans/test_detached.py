@@ -1,13 +1,12 @@
 """Healthy jobs, and jobs detached on purpose, are never ended."""
 
-import json
-import time
+import os
+import pty
+import signal
 
 import pytest
-from lab import alive, wait_until
-from programs.orphans import CONTAINER, KERNELS, Family
-
-WORK = "cuda pid stay"
+from lab import alive
+from programs.orphans import CONTAINER, KERNELS, WORK, Family, let_the_watchers_look, reap
 
 # The launcher stays.
 HEALTHY = {
@@ -17,23 +16,38 @@ HEALTHY = {
     "fork before CUDA": f"fork[ {WORK} ] stay",
     "forkserver worker": f"mp-forkserver[ {WORK} ] stay",
     "fork that reuses descriptors": "cuda fork[ reuse pid stay ] stay",
+    "retitled engine": f"title mp-spawn[ title mp-spawn[ title {WORK} ] stay ] stay",
+    "retitled rank": f"store rank[ meet title {WORK} ] stay",
+    "rank behind a script": f"store wrapped-rank[ meet {WORK} ] stay",
+    "rank of rank 0": f"store cuda local-rank[ meet {WORK} ] stay",
+    "worker whose sibling was killed": f"mp-spawn[ die ] join mp-spawn[ {WORK} ] stay",
+    "worker of a daemon": f"daemon mp-spawn[ {WORK} ] stay",
 }
 # The launcher leaves at the cue.
 LEFT = {
     "server whose starter returns": f"popen[ {WORK} ] cue",
     "fork whose parent returns": f"fork[ {WORK} ] cue",
     "fork whose parent fails": f"fork[ {WORK} ] cue fail",
-    "fork whose parent had CUDA": "cuda fork[ pid stay ] cue",
-    "fork whose parent calls _exit": "cuda fork[ pid stay ] cue leave",
-    "fork whose parent calls quick_exit": "cuda fork[ pid stay ] cue quick-exit",
-    "fork whose parent calls execv": "cuda fork[ pid stay ] cue execv",
     "fork before CUDA whose parent calls execlp": f"fork[ {WORK} ] cue execlp",
     "daemon()": f"daemon {WORK}",
-    "spawn whose parent leaves with 0": f"cuda mp-spawn[ {WORK} ] cue leave",
     "spawn that detached itself": f"mp-spawn[ setsid {WORK} ] cue leave",
     "variable set by hand": f"by-hand[ {WORK} ] cue",
     "rank's job outlives a normal finish": f"rank[ popen[ {WORK} ] cue ] join",
     "rank's fork outlives a normal finish": f"rank[ fork[ {WORK} ] cue ] join",
+    "rank's retitled evaluation": f"store rank[ meet session[ title {WORK} ] cue ] join",
+    "rank of a submitter": f"local-rank[ {WORK} ] cue",
+    "pool of a submitter's job": f"popen[ mp-spawn[ {WORK} ] stay ] cue",
+    "Ray: worker of a node whose starter returns": f"popen[ popen[ title {WORK} ] stay ] cue",
+}
+# Only the shim knows that these launchers were not killed.
+LEFT_WITH_WORD = {
+    "fork whose parent had CUDA": "cuda fork[ pid stay ] cue",
+    "fork whose parent calls _exit": "cuda fork[ pid stay ] cue leave",
+    "fork whose parent calls quick_exit": "cuda fork[ pid stay ] cue quick-exit",
+    "fork whose parent calls execv": "cuda fork[ pid stay ] cue execv",
+    "spawn whose parent leaves with 0": f"cuda mp-spawn[ {WORK} ] cue leave",
+    "spawn whose parent had no CUDA": f"mp-spawn[ {WORK} ] cue leave",
+    "rank whose launcher leaves with 0": f"store rank[ meet {WORK} ] cue leave",
 }
 EXECS = [f"exec{form}" for form in ("l", "le", "lp", "v", "ve", "vp", "vpe")]
 KILLED = {
@@ -46,33 +60,80 @@ KILLED = {
     "rank's job under nohup": f"rank[ cuda nohup[ {WORK} ] stay ] stay",
     "fork of a rank's daemon": f"rank[ fork[ setsid fork[ {WORK} ] stay ] stay ] stay",
     "rank's fork in a new session": f"rank[ fork[ setsid {WORK} ] stay ] stay",
+    "plain child behind a shell": f"shell[ {WORK} ] stay",
+    "system()": f"system[ {WORK} ]",
+    "H10: retitled rank's evaluation": f"rank[ title cuda session[ {WORK} ] stay ] stay",
+    "retitled rank's plain child": f"store rank[ meet title cuda popen[ {WORK} ] stay ] stay",
+    "spawn in a new session": f"mp-spawn[ setsid {WORK} ] stay",
+    "forkserver worker in a new session": f"mp-forkserver[ setsid {WORK} ] stay",
+    "spawn that ignores HUP": f"mp-spawn[ ignore-hup {WORK} ] stay",
+    "fork that ignores HUP": f"fork[ ignore-hup {WORK} ] stay",
+    "engine that detached": f"mp-spawn[ setsid mp-spawn[ {WORK} ] stay ] stay",
+    "rank under nohup": f"nohup-rank[ {WORK} ] stay",
+    "rank in a new session": f"session-rank[ {WORK} ] stay",
+    "rank in a script's background": f"background-rank[ {WORK} ] stay",
+    "Dask: worker of a nanny that was submitted": f"session[ mp-spawn[ {WORK} ] stay ] stay",
+}
+# What is put before a job's command, and is killed.
+STARTERS = {
+    "queue script": ["sh", "-c", '"$@"; exit', "sh"],
+    "script's background": ["bash", "-c", '"$@" & wait', "bash"],
+    "shell with job control": ["bash", "-mc", '"$@" & wait', "bash"],
+    "ranks by hand": ["sh", "-c", 'RANK=1 WORLD_SIZE=2 "$@" & wait', "sh"],
+    "torchrun's variables by hand": [
+        *("sh", "-c", 'TORCHELASTIC_RUN_ID=1 TORCHELASTIC_RESTART_COUNT=0 "$@" & wait', "sh")
+    ],
+    "timeout": ["timeout", "1h"],
+    "setsid --wait": ["setsid", "--fork", "--wait"],
 }
 
 
-def assert_left_alone(lab, workers):
-    """A worker that is abandoned later shows that the watchers have had their turn."""
-    control = Family(lab, f"fork[ {WORK} ] stay")
-    abandoned = control.next_pid()
-    control.kill_launcher()
-    wait_until(lambda: not alive(abandoned))
-    time.sleep(0.3)
-    assert [name for name, pid in workers.items() if not alive(pid)] == []
+def assert_left_alone(lab, workers, kernel="this"):
+    let_the_watchers_look(lab)
     names = {pid: name for name, pid in workers.items()}
-    holders = json.loads(lab.cudaclean("reap", "--json").stdout)["holders"]
-    assert [(names.get(holder["pid"]), holder["evidence"]) for holder in holders] == []
+    reaped = reap(lab, "--yes", kernel=kernel)["holders"]
+    assert [(names[each["pid"]], each["evidence"]) for each in reaped if each["pid"] in names] == []
+    assert [name for name, pid in workers.items() if not alive(pid)] == []
 
 
+@pytest.mark.parametrize("shim", [True, False], ids=["preload", "no shim"])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_nothing_healthy_or_detached_is_ended(lab, kernel):
-    jobs = {**HEALTHY, **LEFT, **KILLED}
-    families = {name: Family(lab, steps, kernel) for name, steps in jobs.items()}
+def test_nothing_healthy_or_detached_is_ended(large_lab, kernel, shim):
+    lab, left = large_lab, {**LEFT, **(LEFT_WITH_WORD if shim else {})}
+    jobs = {**HEALTHY, **left, **KILLED}
+    families = {name: Family(lab, steps, kernel, shim=shim) for name, steps in jobs.items()}
+    for name, before in STARTERS.items():
+        families[name] = Family(lab, WORK, kernel, before, shim=shim)
     workers = {name: family.next_pid() for name, family in families.items()}
+    assert len(workers) >= 45
     (lab.folder / "cue").touch()
-    for name in LEFT:
+    for name in left:
         assert families[name].job.end() == name.endswith("fails")
-    for name in KILLED:
+    for name in [*KILLED, *STARTERS]:
         families[name].kill_launcher()
-    assert_left_alone(lab, workers)
+    assert_left_alone(lab, workers, kernel)
+
+
+def test_h11_two_ranks_each_detach_an_evaluation_and_torchrun_finishes(lab):
+    rank = f"rank[ meet cuda session[ {WORK} ] cue ]"
+    family = Family(lab, f"store {rank} {rank} join join", shim=False)
+    evaluations = {number: family.next_pid() for number in range(2)}
+    (lab.folder / "cue").touch()
+    assert family.job.end() == 0
+    assert_left_alone(lab, evaluations)
+
+
+@pytest.mark.parametrize("shim", [True, False], ids=["preload", "no shim"])
+def test_h12_detached_workers_outlive_their_terminal(lab, shim):
+    detached = ["mp-spawn[ setsid", "mp-forkserver[ setsid", "fork[ setpgrp ignore-hup"]
+    steps = " ".join(f"{start} cuda pid:{at} stay ]" for at, start in enumerate(detached))
+    screen, terminal = pty.openpty()
+    family = Family(lab, f"terminal {steps} stay", popen={"stdin": terminal}, shim=shim)
+    lines = [family.job.line().split() for _ in detached]
+    os.close(terminal)
+    os.close(screen)
+    assert family.job.end() == -signal.SIGHUP
+    assert_left_alone(lab, {detached[int(at)]: int(pid) for at, pid in lines})
 
 
 @pytest.mark.parametrize("call", ["_Exit", "daemon", "fexecve", *EXECS])
@@ -89,20 +150,8 @@ def test_orphans_off_does_nothing_and_a_bad_value_only_reports(lab, word, says):
     quiet = Family(lab, f"rank[ {WORK} ] stay", CUDACLEAN_ORPHANS=word)
     rank = quiet.next_pid()
     quiet.kill_launcher()
-    control = Family(lab, f"rank[ {WORK} ] stay")
-    abandoned = control.next_pid()
-    control.kill_launcher()
-    wait_until(lambda: not alive(abandoned))
-    time.sleep(0.3)
+    let_the_watchers_look(lab)
     assert (alive(rank), len(quiet.job.messages().splitlines())) == (True, says)
-
-
-def test_the_variable_set_by_hand_in_a_shell_that_is_killed(lab):
-    shell = ["sh", "-c", 'TORCHELASTIC_RUN_ID=1 TORCHELASTIC_RESTART_COUNT=0 "$@" & wait', "sh"]
-    family = Family(lab, WORK, before=shell)
-    worker = family.next_pid()
-    family.kill_launcher()
-    assert_left_alone(lab, {"by hand": worker})
 
 
 def test_the_launcher_is_pid_1(lab):
@@ -110,7 +159,8 @@ def test_the_launcher_is_pid_1(lab):
     steps = " ".join(f"{kind}[ cuda pid cue pid ]" for kind in kinds) + " join" * len(kinds)
     family = Family(lab, steps, before=CONTAINER)
     workers = {family.next_pid() for _ in kinds}
-    assert_left_alone(lab, {})
+    let_the_watchers_look(lab)
+    assert reap(lab, "--yes")["holders"] == []
     (lab.folder / "cue").touch()
     assert {family.next_pid() for _ in kinds} == workers
     assert (family.job.end(), family.job.messages()) == (0, "")

@@ -1,13 +1,11 @@
 """Workers end with their launcher."""
 
-import json
 import signal
 
 import pytest
 from lab import MIB, alive, wait_until
-from programs.orphans import CONTAINER, KERNELS, Family
+from programs.orphans import CONTAINER, KERNELS, WORK, Family, let_the_watchers_look, reap
 
-WORK = "cuda pid stay"
 JOBS = {
     "rank": f"rank[ {WORK} ] stay",
     "wrapped rank": f"wrapped-rank[ {WORK} ] stay",
@@ -22,6 +20,15 @@ JOBS = {
         f"rank[ cuda leave-on-term mp-spawn[ {WORK} ] stay ] stay"
     ),
     "fork that reuses descriptors": "cuda fork[ reuse pid stay ] stay",
+    "M13: retitled engine": f"mp-spawn[ title mp-spawn[ title {WORK} ] stay ] stay",
+    "M13: forked engine": f"mp-fork[ title mp-fork[ title {WORK} ] stay ] stay",
+    "M14: rank of rank 0": f"cuda local-rank[ {WORK} ] stay",
+    "M16: server that forks before CUDA": f"fork[ {WORK} ] stay",
+    "rank by posix_spawn": f"posix-spawn-rank[ {WORK} ] stay",
+    "Dask: worker of a local cluster's nanny": f"thread[ mp-spawn[ title {WORK} ] ] stay",
+    "five kinds of link": (
+        f"wrapped-rank[ mp-forkserver[ fork[ local-rank[ {WORK} ] stay ] stay ] stay ] stay"
+    ),
 }
 
 
@@ -51,6 +58,44 @@ def test_workers_end_with_their_launcher(lab, kernel):
     wait_until(lambda: lab.sim.used() == 0)
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_m17_orphans_all_ends_any_child_that_was_not_detached(lab, kernel):
+    plain = {kind: f"{kind}[ {WORK} ] stay" for kind in ("popen", "shell", "system")}
+    plain["Ray"] = f"popen[ popen[ title {WORK} ] stay ] stay"
+    detached = {kind: f"{kind}[ {WORK} ] stay" for kind in ("session", "nohup", "background-rank")}
+    by_default = orphans(lab, plain, kernel=kernel)
+    workers = orphans(lab, {**plain, **detached}, kernel=kernel, CUDACLEAN_ORPHANS="all")
+    wait_until(lambda: set(survivors(workers)) <= set(detached))
+    let_the_watchers_look(lab)
+    assert (survivors(workers), survivors(by_default)) == (list(detached), list(plain))
+
+
+@pytest.mark.parametrize("kind", ["rank", "wrapped-rank", "mp-spawn"])
+def test_a_launcher_need_not_have_the_shim(lab, kind):
+    preload = lab.env()["LD_PRELOAD"]
+    family = Family(lab, f"preload {kind}[ {WORK} ] stay", shim=False, PRELOAD=preload)
+    worker = family.next_pid()
+    family.kill_launcher()
+    wait_until(lambda: not alive(worker))
+
+
+def test_under_mps_a_worker_is_only_reported(lab):
+    family = Family(lab, JOBS["rank"], CUDA_MPS_PIPE_DIRECTORY=lab.folder)
+    rank = family.next_pid()
+    family.kill_launcher()
+    assert "MPS" in wait_until(family.job.messages)
+    let_the_watchers_look(lab)
+    assert alive(rank)
+
+
+def test_an_abandoned_server_does_not_replace_its_workers_for_ever(lab):
+    family = Family(lab, f"mp-spawn[ pid again[ fork[ {WORK} ] join ] ] stay")
+    server, _worker = family.next_pid(), family.next_pid()
+    family.kill_launcher()
+    wait_until(lambda: not alive(server))
+    wait_until(lambda: lab.sim.used() == 0)
+
+
 def test_a_launcher_may_die_before_its_worker_reaches_cuda(lab):
     kinds = ["rank", "wrapped-rank", "mp-spawn", "mp-forkserver", "mp-fork"]
     workers = orphans(lab, {kind: f"{kind}[ pid cue cuda stay ] stay" for kind in kinds})
@@ -60,12 +105,12 @@ def test_a_launcher_may_die_before_its_worker_reaches_cuda(lab):
     assert lab.sim.used() == 0
 
 
-def test_a_launcher_may_die_before_its_spawned_worker_loads_the_shim(lab):
+def test_a_launcher_may_die_before_its_spawned_worker_reaches_python(lab):
     init = [*CONTAINER, "sh", "-c", '"$@"; touch cue; sleep 600', "sh"]
-    family = Family(lab, f"late mp-spawn[ {WORK} ] die", before=init)
+    family = Family(lab, f"late mp-spawn[ {WORK} ] started die", before=init)
     worker = family.next_pid()
     wait_until(lambda: lab.sim.used() == 0)
-    assert f"the launcher of pid {worker} is gone" in family.job.messages()
+    assert f"the launcher of pid {worker}, pid 2, was killed" in family.job.messages()
 
 
 def test_term_comes_first_with_one_message_and_then_kill(lab):
@@ -95,7 +140,7 @@ def test_report_leaves_the_worker_for_reap(lab):
     rank = family.next_pid()
     family.kill_launcher()
     assert "cudaclean reap" in wait_until(family.job.messages)
-    holders = json.loads(lab.cudaclean("reap", "--json").stdout)["holders"]
+    holders = reap(lab)["holders"]
     assert [(holder["pid"], holder["verdict"]) for holder in holders] == [(rank, "abandoned")]
     assert alive(rank) and lab.sim.used() == MIB
 

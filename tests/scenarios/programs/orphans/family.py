@@ -1,29 +1,42 @@
 """Takes the steps on its command line in order. `NAME[ ... ]` starts a child that takes those
-inside the brackets. With no torch, it stands in for torchrun, a trainer or a notebook kernel."""
+inside the brackets, and `STEP:WORD` gives a step an argument. With no torch, it stands in for
+torchrun, a trainer or a notebook kernel."""
 
 import ctypes
+import fcntl
 import os
 import signal
+import socket
 import sys
+import termios
 import threading
 import time
 
 import gpu
 
 PYTHON = [sys.executable, __file__]
-TORCHRUN = {"TORCHELASTIC_RUN_ID": "none", "TORCHELASTIC_RESTART_COUNT": "0"}
-BY_HAND = {"TORCHELASTIC_RUN_ID": "none"}
+# Each value is filled in with the starter's PID and the child's number.
+RANK = {"LOCAL_RANK": "{0}{1}", "WORLD_SIZE": "2"}
+TORCHRUN = {**RANK, "TORCHELASTIC_RUN_ID": "{0}", "TORCHELASTIC_RESTART_COUNT": "0"}
+SHELL = ["sh", "-c", '"$@"; exit', "sh"]
+DEEP = 'n=$1; shift; [ "$n" = 0 ] || set -- sh -c "$0" "$0" $((n - 1)) "$@"; "$@"; exit'
 COMMANDS = {
     "rank": ([], TORCHRUN, True),
-    "wrapped-rank": (["sh", "-c", '"$@"; exit', "sh"], TORCHRUN, True),
-    "by-hand": ([], BY_HAND, False),
+    "wrapped-rank": (SHELL, TORCHRUN, True),
+    "deep-rank": (["sh", "-c", DEEP, DEEP, "1000"], RANK, False),
+    "local-rank": ([], RANK, False),
+    "by-hand": ([], {"TORCHELASTIC_RUN_ID": "none"}, False),
     "popen": ([], {}, False),
+    "shell": (SHELL, {}, False),
     "session": ([], {}, True),
     "nohup": (["nohup"], {}, False),
+    "nohup-rank": (["nohup"], RANK, False),
+    "session-rank": ([], RANK, True),
+    "background-rank": (["sh", "-c", '"$@" & wait', "sh"], RANK, False),
 }
 WORDS, NOTHING = (ctypes.c_char_p * 2)(b"true"), (ctypes.c_char_p * 1)()
 libc = ctypes.CDLL(None)
-children = []
+children, sockets = [], []
 
 
 def start(kind, steps):
@@ -31,8 +44,16 @@ def start(kind, steps):
         import subprocess
 
         before, more, own_session = COMMANDS[kind]
+        more = {name: value.format(os.getpid(), len(children)) for name, value in more.items()}
         command, env = [*before, *PYTHON, *steps], {**os.environ, **more}
         children.append(subprocess.Popen(command, env=env, start_new_session=own_session).wait)
+    elif kind == "system":
+        os.system(" ".join(f"'{word}'" for word in [*PYTHON, *steps]))
+    elif kind == "posix-spawn-rank":
+        os.posix_spawn(sys.executable, [*PYTHON, *steps], {**os.environ, "LOCAL_RANK": "1"})
+    elif kind == "again":
+        while True:
+            take(steps)
     elif kind == "thread":
         thread = threading.Thread(target=take, args=(steps,))
         thread.start()
@@ -70,13 +91,37 @@ def reuse_descriptors():
 
 
 def start_workers_late():
-    """Spawned workers reach exec only at the cue."""
+    """Spawned workers say that they were started, and reach exec only at the cue."""
     import multiprocessing
 
     with open("late", "w") as file:
-        file.write(f'#!/bin/sh\nuntil [ -e cue ]; do sleep 0.01; done\nexec {sys.executable} "$@"')
+        file.write("#!/bin/sh\n: >started\nuntil [ -e cue ]; do sleep 0.01; done\n")
+        file.write(f'exec {sys.executable} "$@"')
     os.chmod("late", 0o700)
     multiprocessing.set_executable("./late")
+
+
+def open_store():
+    server = socket.create_server(("127.0.0.1", 0))
+    os.environ["MASTER_PORT"] = str(server.getsockname()[1])
+
+    def serve():
+        while True:
+            sockets.append(server.accept())
+            sockets[-1][0].send(b".")
+
+    threading.Thread(target=serve, daemon=True).start()
+
+
+def meet_at_store():
+    sockets.append(socket.create_connection(("127.0.0.1", int(os.environ["MASTER_PORT"]))))
+    sockets[-1].recv(1)
+
+
+def retitle():
+    import setproctitle
+
+    setproctitle.setproctitle("a title that is longer than the arguments were " * 20)
 
 
 def on_term(work):
@@ -86,11 +131,20 @@ def on_term(work):
 STEPS = {
     "cuda": lambda: (gpu.start(), gpu.alloc(gpu.MIB)),
     "cuinit": lambda: gpu.must(gpu.cuda.cuInit(0)),  # with no context, the driver has no thread
-    "pid": lambda: gpu.say(os.getpid()),
+    "pid": lambda *name: gpu.say(*name, os.getpid()),
     "stay": lambda: time.sleep(600),
     "cue": lambda: await_file("cue"),
+    "started": lambda: await_file("started"),
     "join": lambda: children.pop()(),
     "setsid": os.setsid,
+    "setpgrp": os.setpgrp,
+    "ignore-hup": lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
+    "terminal": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    "preload": lambda: os.environ.update(LD_PRELOAD=os.environ["PRELOAD"]),
+    "title": retitle,
+    "store": open_store,
+    "meet": meet_at_store,
+    "hide": lambda: libc.prctl(4, 0, 0, 0, 0),  # PR_SET_DUMPABLE
     "daemon": lambda: libc.daemon(1, 1),
     "leave": lambda: os._exit(0),
     "fail": lambda: os._exit(1),
@@ -118,7 +172,8 @@ def take(steps):
     steps = iter(steps)
     for step in steps:
         if not step.endswith("["):
-            STEPS[step]()
+            name, *arguments = step.split(":")
+            STEPS[name](*arguments)
             continue
         inside, depth = [], 1
         for word in steps:

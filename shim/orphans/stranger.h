@@ -1,0 +1,13 @@
+// A worker may have the shim while its launcher has none, as with "mpirun -x LD_PRELOAD" or a
+// rank's script that sets the variable. Then no note comes, and /proc at load is all there is.
+#pragma once
+
+#include "launchers.h"
+#include "orphans/roster.h"
+
+namespace cudaclean::orphans {
+
+// Seats that launcher, and the shells below it. The role is kNone if there is no such launcher.
+Tie tie_to_stranger(Program program, Words environment, Roster& roster);
+
+}  // namespace cudaclean::orphans

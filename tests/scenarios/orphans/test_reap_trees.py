@@ -1,0 +1,105 @@
+"""With no shim, `reap` judges a holder by its whole tree, and always leaves a way out."""
+
+import os
+import re
+import signal
+
+import pytest
+from lab import CUDACLEAN, MIB, alive, wait_until
+from programs.orphans import CONTAINER, WORK, Family, reap
+
+
+def two(start):
+    return f"{start} {WORK} ] {start} {WORK} ]"
+
+
+PROVEN = {
+    "torchrun": f"store {two('rank[ meet')}",
+    "retitled ranks": f"store {two('rank[ meet title')}",
+    "ranks behind scripts": f"store {two('wrapped-rank[ meet')}",
+    "M14: ranks of rank 0": f"store {two('local-rank[ meet')}",
+    "forkserver": two("mp-forkserver["),
+    "retitled spawn": two("mp-spawn[ title"),
+    "pool forked before CUDA": two("mp-fork["),
+    "M13: retitled engine": f"mp-spawn[ title {two('mp-spawn[ title')} stay ]",
+    "M13: forked engine": f"mp-fork[ title {two('mp-fork[ title')} stay ]",
+}
+UNPROVEN = {
+    "M16: server that forks before CUDA": (two("fork["), "nothing tells whether that one was killed"),
+    "M17: plain children": (two("popen["), "nothing shows that it is a worker or a rank"),
+    "pool of a plain child": (f"popen[ {two('mp-spawn[')} stay ]", "above it is a worker or a rank"),
+    "ranks with no sockets": (two("rank["), "has a session of its own"),
+    "under nohup": (two("nohup["), "ignores HUP"),
+}
+# Who adopts the orphans. Each says "gone" once the launcher has ended.
+THEN = '"$@"; echo gone; sleep 600'
+ADOPTERS = {
+    "init": ["tini", "-s", "--", "sh", "-c", THEN, "sh"],
+    "a shell as PID 1": [*CONTAINER, "sh", "-c", THEN, "sh"],
+}
+
+
+def verdicts(lab):
+    return [holder["verdict"] for holder in lab.inspect()["holders"]]
+
+
+def orphan_two_holders(lab, steps, adopter):
+    family = Family(lab, f"{steps} cue die", before=ADOPTERS[adopter], shim=False)
+    family.next_pid(), family.next_pid()
+    assert verdicts(lab) == ["in-use"] * 2
+    (lab.folder / "cue").touch()
+    assert (family.job.line(), lab.sim.used()) == ("gone", 2 * MIB)
+
+
+def follow_advice(lab, text):
+    (command,) = re.findall(r"cudaclean (reap --yes --pid \S+)", text)
+    assert lab.cudaclean(*command.split()).returncode == 0
+
+
+@pytest.mark.parametrize("adopter", ADOPTERS)
+@pytest.mark.parametrize("tree", PROVEN)
+def test_what_is_proven_is_abandoned(lab, tree, adopter):
+    orphan_two_holders(lab, PROVEN[tree], adopter)
+    assert verdicts(lab) == ["abandoned"] * 2
+    reap(lab, "--yes")
+    assert lab.sim.used() == 0
+
+
+@pytest.mark.parametrize("adopter", ADOPTERS)
+@pytest.mark.parametrize("tree", UNPROVEN)
+def test_the_rest_is_unsure_with_the_reason_and_one_command(lab, tree, adopter):
+    steps, reason = UNPROVEN[tree]
+    orphan_two_holders(lab, steps, adopter)
+    assert verdicts(lab) == ["unsure"] * 2
+    said = lab.cudaclean("reap", "--yes").stdout
+    assert (reason in said, lab.sim.used()) == (True, 2 * MIB), said
+    follow_advice(lab, said)
+    assert lab.sim.used() == 0
+
+
+def test_each_job_has_its_own_command(lab):
+    families = [Family(lab, f"{two(start)} stay", shim=False) for start in ("fork[", "popen[")]
+    trees = [sorted([family.next_pid(), family.next_pid()]) for family in families]
+    for family in families:
+        family.kill_launcher()
+    shown = {holder["pid"]: holder["tree"] for holder in lab.inspect()["holders"]}
+    assert shown == {pid: tree for tree in trees for pid in tree}
+
+
+def test_m18_a_stopped_job_is_shown_and_taken_by_pid(lab):
+    family = Family(lab, WORK, shim=False)
+    pid = family.next_pid()
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: "it is stopped" in lab.cudaclean("inspect").stdout)
+    said = lab.cudaclean("reap", "--yes").stdout
+    assert alive(pid) and f"kill -CONT -- -{pid}" in said
+    follow_advice(lab, said)
+    assert (family.job.end(), lab.sim.used()) == (-signal.SIGTERM, 0)
+
+
+@pytest.mark.parametrize("steps", [WORK, f"rank[ {WORK} ] stay", f"mp-spawn[ {WORK} ] stay"])
+def test_a_healthy_command_under_run_is_in_use(lab, steps):
+    Family(lab, steps, before=[CUDACLEAN, "run", "--"], shim=False).next_pid()
+    assert verdicts(lab) == ["in-use"]
+    metrics = lab.cudaclean("metrics").stdout
+    assert 'holders{verdict="in-use"} 1' in metrics and 'holders{verdict="unsure"} 0' in metrics

@@ -1,0 +1,176 @@
+#include "diagnose/families.h"
+
+#include <algorithm>
+#include <csignal>
+#include <tuple>
+
+#include "diagnose/kinship.h"
+#include "diagnose/protection.h"
+#include "files.h"
+
+namespace cudaclean {
+namespace {
+
+// It starts one command, and all its other children are orphans.
+bool runs_one_command(const Task& task) {
+  return is_among(task.name, "tini tini-static dumb-init docker-init catatonit podman-init") ||
+         task.name == kKeeperName;
+}
+
+bool adopts_orphans(const Task& task) {
+  return task.stat.pid == 1 || task.namespace_pid == 1 || runs_one_command(task) ||
+         is_among(task.name, "systemd init containerd-shim");
+}
+
+// Of a process that we may not look into, only the command tells.
+bool may_run_python(const Task& task) {
+  if (!task.hidden) return task.runs_python;
+  return task.command.empty() || task.command.find("python") != std::string::npos;
+}
+
+bool is_older(const Task& one, const Task& other) {
+  return std::tie(one.stat.start_ticks, one.stat.pid) <
+         std::tie(other.stat.start_ticks, other.stat.pid);
+}
+
+template <class Map>
+auto values_at(const Map& map, const typename Map::key_type& key) {
+  const auto [first, last] = map.equal_range(key);
+  std::vector<const Task*> values;
+  for (auto entry = first; entry != last; ++entry) values.push_back(entry->second);
+  return values;
+}
+
+bool any_connection(const Snapshot& snapshot, const Task& task, auto test) {
+  return task.ranks.any() && std::ranges::any_of(task.sockets, [&](ino_t socket) {
+           const auto found = snapshot.connections.find(socket);
+           return found != snapshot.connections.end() && test(found->second);
+         });
+}
+
+}  // namespace
+
+Families::Families(const Snapshot& snapshot) : snapshot_(snapshot) {
+  for (const auto& entry : snapshot.tasks) {
+    const Task& task = entry.second;
+    if (task.stat.ended()) continue;
+    children_.emplace(task.stat.parent, &task);
+    for (const PipeEnd& end : task.pipes) pipe_ends_.insert({{end.inode, end.writes}, &task});
+    any_connection(snapshot, task, [&](const Connection& connection) {
+      rank_connections_.insert({{connection.ends[0], connection.ends[1]}, &task});
+      return false;
+    });
+  }
+}
+
+std::vector<const Task*> Families::siblings_of(const Task& task) const {
+  std::vector<const Task*> siblings = values_at(children_, task.stat.parent);
+  std::erase(siblings, &task);
+  return siblings;
+}
+
+bool Families::is_command_of(const Task& task, const Task& parent) const {
+  // A container's processes are adopted inside it.
+  if (task.namespace_pid == 1 || (task.pid_namespace != parent.pid_namespace &&
+                                  task.pid_namespace != 0 && parent.pid_namespace != 0))
+    return true;
+  if (task.variable("SYSTEMD_EXEC_PID") == std::to_string(task.namespace_pid)) return true;
+  return runs_one_command(parent) && std::ranges::all_of(siblings_of(task), [&](auto* other) {
+           return is_older(task, *other);
+         });
+}
+
+// A script's shell waits for each command, unless it has made that one ignore INT. Only the first
+// command of a pipeline has the shell's input.
+bool Families::shell_has_moved_on(const Task& task, const Task& shell) const {
+  const auto in_foreground = [&](const Task& child) {
+    return child.stat.group == shell.stat.group && !child.stat.ignores(SIGINT);
+  };
+  return shell.program == Program::kShell && !snapshot_.partial_proc && in_foreground(task) &&
+         std::ranges::any_of(siblings_of(task), [&](const Task* other) {
+           return is_older(task, *other) && in_foreground(*other) &&
+                  !other->stat.forked_without_exec() && other->input == shell.input;
+         });
+}
+
+bool Families::was_adopted(const Task& task) const {
+  const ProcStat& stat = task.stat;
+  const Task* parent = snapshot_.task(stat.parent);
+  if (parent == nullptr || task.hidden || is_fork_of(task, parent) || is_command_of(task, *parent))
+    return false;
+  // A child starts in its parent's session, and can leave it only to lead a new one.
+  const bool leads_session = stat.session == stat.pid;
+  if (!leads_session && stat.session != parent->stat.session) return true;
+  if (!adopts_orphans(*parent)) return false;
+  if (runs_one_command(*parent) || has_sentinels(task, nullptr) ||
+      (stat.forked_without_exec() && !parent->hidden)) {
+    return true;
+  }
+  if (may_run_python(*parent)) return false;  // it may be a launcher
+  if (leads_session) return stat.terminal == 0;
+  const bool lost_its_group = stat.group != parent->stat.group &&
+                              stat.group != stat.foreground_group &&
+                              snapshot_.task(stat.group) == nullptr;
+  return task.program == Program::kPoolWorker || lost_its_group ||
+         shell_has_moved_on(task, *parent);
+}
+
+const Task* Families::starter_of(const Task& task) const {
+  const Task* parent = snapshot_.task(task.stat.parent);
+  // A parent younger than its child got that PID in the middle of the scan.
+  if (parent == nullptr || parent->hidden || parent->stat.start_ticks > task.stat.start_ticks ||
+      adopts_orphans(*parent) || shared_service(*parent) || was_adopted(task)) {
+    return nullptr;
+  }
+  return task.stat.session == parent->stat.session || task.ranks.is_from_torchrun(parent->ranks)
+             ? parent
+             : nullptr;
+}
+
+bool Families::has_sentinels(const Task& task, const Task* starter) const {
+  // A forked worker also has its starter's ends of the pipes to those forked before it.
+  const auto is_fellow = [&](const Task* other) {
+    return other != &task && other != starter && is_fork_of(task, other) &&
+           other->stat.forked_without_exec() && is_older(task, *other);
+  };
+  const auto has_end = [&](bool writes) {
+    return std::ranges::any_of(task.pipes, [&](const PipeEnd& end) {
+      if (end.writes != writes || end.is_stream) return false;
+      std::vector<const Task*> peers = values_at(pipe_ends_, {end.inode, !writes});
+      std::erase_if(peers, is_fellow);
+      return starter != nullptr ? peers == std::vector{starter} : peers.empty();
+    });
+  };
+  return task.runs_python && task.reads_null && has_end(true) && has_end(false);
+}
+
+bool Families::talks_to_a_rank(const Task& task) const {
+  return any_connection(snapshot_, task, [&](const Connection& connection) {
+    return std::ranges::any_of(
+        values_at(rank_connections_, {connection.ends[1], connection.ends[0]}),
+        [&](const Task* peer) { return task.ranks.has_other_than(peer->ranks); });
+  });
+}
+
+bool Families::has_lost_its_store(const Task& task) const {
+  const int port = leading_number<int>(task.variable("MASTER_PORT"));
+  return any_connection(snapshot_, task, [&](const Connection& connection) {
+    return connection.peer_has_closed && connection.peer_port == port;
+  });
+}
+
+bool are_of_one_job(const Task& one, const Task& other) {
+  constexpr uint64_t kTogetherNs = 2'000'000'000;
+  if (one.uid != other.uid) return false;
+  if (one.stat.group == other.stat.group) return true;
+  // torchrun and mpirun give each rank a group of its own.
+  const auto script = [](const Task& task) {
+    return task.command.substr(0, task.command.find(" --local"));
+  };
+  const auto [earlier, later] = std::minmax({one.start_ns(), other.start_ns()});
+  return one.stat.parent == other.stat.parent && later - earlier <= kTogetherNs &&
+         one.variable("MASTER_PORT") == other.variable("MASTER_PORT") &&
+         (script(one) == script(other) || one.ranks.has_other_than(other.ranks));
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,26 @@
+// Gathers the orphan rule's evidence from a snapshot, and puts its ruling into words.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "diagnose/families.h"
+#include "orphan_rule.h"
+
+namespace cudaclean {
+
+struct Judgement {
+  Ruling ruling;
+  std::string reason;
+  const Task* top;  // the process that has lost its starter
+};
+
+// Nothing unless the holder or a process above it, in the same job, has lost its starter.
+std::optional<Judgement> judge_orphan(const Families& families, const Task& holder);
+
+// For a fork that keeps a dead process's memory. `eldest` is the one that the dead process forked
+// itself, and `origin` that process's ledger, if it had one.
+Judgement judge_heir(const Families& families, const Task& holder, const Task& eldest,
+                     const Process* origin);
+
+}  // namespace cudaclean
