@@ -94,4 +94,4 @@ def server() -> None:
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    globals()[sys.argv[-1]]()  # DeepSpeed puts an option first

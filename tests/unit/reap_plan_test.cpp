@@ -37,7 +37,7 @@ Machine crowded_machine() {
   machine.trainer(kOfAnotherUser, Machine::kShell).slurm_job = "77";
   machine.tasks[kOfAnotherUser].uid = 1001;
   machine.trainer(kDaemonOfJob, Machine::kShell, "orted").slurm_job = "77";
-  machine.add(kStep, Machine::kInit, "slurmstepd: [78.batch]");
+  machine.add(kStep, Machine::kInit, "slurmstepd: [78.batch]").name = "slurmstepd";
   machine.trainer(kInStep, kStep).slurm_job = "78";
   machine.trainer(kStopped, Machine::kShell).stat.state = 'T';
   Task& under_sluid = machine.trainer(kUnderSluid, Machine::kShell);

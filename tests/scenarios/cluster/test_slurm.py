@@ -47,6 +47,7 @@ def test_cancelling_one_of_two_jobs_frees_only_its_memory(lab, slurm):
     second, second_worker = slurm.submit([*script, "8"], LD_PRELOAD="libm.so.6")
     assert {entry["pid"] for entry in lab.inspect()["processes"]} == {first_worker, second_worker}
     assert b"LD_PRELOAD=libm.so.6:/" in Path(f"/proc/{second_worker}/environ").read_bytes()
+    assert {holder["verdict"] for holder in lab.inspect()["holders"]} == {"in-use"}
 
     slurm.cancel(bare)
     assert (alive(left), lab.sim.used()) == (True, 88 * MIB)

@@ -95,7 +95,8 @@ def start_workers_late():
     import multiprocessing
 
     with open("late", "w") as file:
-        file.write("#!/bin/sh\n: >started\nuntil [ -e cue ]; do sleep 0.01; done\n")
+        file.write('#!/bin/sh\ncase "$*" in *spawn_main*) : >started ;; esac\n')
+        file.write("until [ -e cue ]; do sleep 0.01; done\n")
         file.write(f'exec {sys.executable} "$@"')
     os.chmod("late", 0o700)
     multiprocessing.set_executable("./late")
