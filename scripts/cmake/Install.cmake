@@ -51,7 +51,7 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Gets GPU memory back however a job ends, and shows who holds it")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Gets GPU memory back when a job is killed, and shows who holds it")
 set(CPACK_PACKAGE_DESCRIPTION "A library to preload into CUDA jobs, and the commands that go with it.")
 set(CPACK_PACKAGE_CONTACT "The cudaclean developers")
 set(CPACK_PACKAGE_FILE_NAME cudaclean-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})

@@ -5,15 +5,16 @@ namespace {
 
 using Dlsym = void* (*)(void*, const char*);
 
-// dlvsym is public and not interposed. dlsym's first version differs by architecture.
-Dlsym find_dlsym() {
 #if defined(__x86_64__)
-  constexpr const char* kFirstVersion = "GLIBC_2.2.5";
+constexpr const char* kFirstVersion = "GLIBC_2.2.5";
+constexpr const char* kSpawnVersion = "GLIBC_2.15";
 #else
-  constexpr const char* kFirstVersion = "GLIBC_2.17";
+constexpr const char* kFirstVersion = "GLIBC_2.17";
+constexpr const char* kSpawnVersion = kFirstVersion;
 #endif
-  return reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kFirstVersion));
-}
+
+// dlvsym is public and not interposed.
+Dlsym find_dlsym() { return reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kFirstVersion)); }
 
 }  // namespace
 
@@ -27,6 +28,12 @@ void* plain_dlsym(void* handle, const char* name) {
   void* symbol = lookup(handle, name);
   asm volatile("" ::: "memory");  // no tail call: RTLD_NEXT goes by the return address
   return symbol;
+}
+
+void* current_spawn(void* next, const char* name) {
+  if (next == dlvsym(RTLD_NEXT, name, kFirstVersion)) next = dlvsym(RTLD_NEXT, name, kSpawnVersion);
+  asm volatile("" ::: "memory");
+  return next;
 }
 
 }  // namespace cudaclean

@@ -22,9 +22,15 @@ LAUNCHERS = {
         "{job.stem}:application()",
         2,
     ),
-    "uv run": ("{conda}/bin/uv run --offline --no-project --python={python} {python} {job} work", 1),
+    "uv run": (
+        "{conda}/bin/uv run --offline --no-project --python={python} {python} {job} work",
+        1,
+    ),
     "conda run": ("{conda}/bin/conda run --prefix={conda} {python} {job} work", 1),
-    "mpirun": ("{conda}/bin/mpirun --allow-run-as-root --oversubscribe -n 2 {python} {job} rank", 2),
+    "mpirun": (
+        "{conda}/bin/mpirun --allow-run-as-root --oversubscribe -n 2 {python} {job} rank",
+        2,
+    ),
     "Retitled engine": ("{python} {job} server", 2),
 }
 

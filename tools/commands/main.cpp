@@ -77,7 +77,7 @@ int run(Registered& chosen, const std::string& program, std::vector<std::string>
 
 void print_overview(std::FILE* out) {
   std::fputs(
-      "Gets GPU memory back however a job ends, and shows who holds it.\n"
+      "Gets GPU memory back when a job is killed, and shows who holds it.\n"
       "Usage: cudaclean COMMAND [OPTIONS]\n\nCommands:\n",
       out);
   for (const Registered& entry : commands()) {

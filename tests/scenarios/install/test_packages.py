@@ -160,6 +160,18 @@ def test_the_release_runs_on_glibc_2_28_alone(lab):
     answer = must(lab, *old, cudaclean, "inspect", "--json", LD_PRELOAD=shim, LD_BIND_NOW=1)
     assert json.loads(answer)["holders"] == []
 
+    # This glibc would lead the shim to posix_spawn's first version, which tries a shell.
+    (lab.folder / "text").write_text("exit 0")
+    (lab.folder / "text").chmod(0o700)
+    spawn = [
+        *old,
+        conda("python3.8") / "bin/python",
+        "-c",
+        "import os; os.posix_spawn('text', ['text'], {})",
+    ]
+    for preload in (None, shim):
+        assert "Exec format error" in lab.run(spawn, LD_PRELOAD=preload).stderr
+
 
 def in_own_mounts(script, *words):
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]

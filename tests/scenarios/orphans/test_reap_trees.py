@@ -25,9 +25,15 @@ PROVEN = {
     "M13: forked engine": f"mp-fork[ title {two('mp-fork[ title')} stay ]",
 }
 UNPROVEN = {
-    "M16: server that forks before CUDA": (two("fork["), "nothing tells whether that one was killed"),
+    "M16: server that forks before CUDA": (
+        two("fork["),
+        "nothing tells whether that one was killed",
+    ),
     "M17: plain children": (two("popen["), "nothing shows that it is a worker or a rank"),
-    "pool of a plain child": (f"popen[ {two('mp-spawn[')} stay ]", "above it is a worker or a rank"),
+    "pool of a plain child": (
+        f"popen[ {two('mp-spawn[')} stay ]",
+        "above it is a worker or a rank",
+    ),
     "ranks with no sockets": (two("rank["), "has a session of its own"),
     "under nohup": (two("nohup["), "ignores HUP"),
 }
