@@ -34,6 +34,13 @@ JOBS = {
     "torchrun": ["torchrun"],
     "torchrun, blocked": ["torchrun", "blocked"],
 }
+TORCHRUN = [
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--nproc-per-node=2",
+]
 TOOLS = ("none", "tini", "timeout", "cudaclean")
 WRAPPERS = {
     "tini": ["tini", "-s", "-g", "--"],
@@ -100,10 +107,7 @@ def command_and_owners(job: str, python: str) -> tuple[list[str], int]:
     if job in LAUNCHERS:
         return command_of(job, python), LAUNCHERS[job][1]
     words = JOBS[job]
-    launcher = []
-    if words[0] == "torchrun":
-        launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-        launcher.append("--nproc-per-node=2")
+    launcher = TORCHRUN if words[0] == "torchrun" else []
     return [python, *launcher, str(PROGRAM), *words], 2 if words[0] in ("spawn", "torchrun") else 1
 
 

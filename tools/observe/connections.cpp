@@ -36,8 +36,7 @@ Connections read_connections(const Tasks& tasks) {
   std::set<ino_t> networks;
   for (const auto& [pid, task] : tasks) {
     struct stat network {};
-    if (!task.holds() || !task.ranks.any() || task.sockets.empty() ||
-        stat(ShortText("/proc/", pid, "/ns/net").c_str(), &network) != 0 ||
+    if (task.sockets.empty() || stat(ShortText("/proc/", pid, "/ns/net").c_str(), &network) != 0 ||
         !networks.insert(network.st_ino).second) {
       continue;
     }

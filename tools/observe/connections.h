@@ -16,7 +16,7 @@ struct Connection {
 
 using Connections = std::map<ino_t, Connection>;  // by the socket's inode
 
-// Those of each network namespace that has a holder with rank variables and sockets.
+// Those of each network namespace that has a process with rank variables and sockets.
 Connections read_connections(const Tasks& tasks);
 
 }  // namespace cudaclean

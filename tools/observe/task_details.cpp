@@ -129,6 +129,19 @@ void take_environment(const Descriptor& thread, Task& task) {
   task.ranks = RankVariables(words_in(text).data());
 }
 
+// A rank's child may inherit its sockets, as it does gloo's, but none that is closed by exec.
+void take_own_sockets(const Descriptor& thread, Task& task) {
+  for_each_entry(
+      Descriptor::open("fd", O_RDONLY | O_DIRECTORY, thread.get()), [&](const char* name) {
+        char buffer[64];
+        const std::string_view link =
+            read_link(ShortText("fd/", name).c_str(), buffer, thread.get());
+        const ShortText info("/proc/", task.stat.pid, "/fdinfo/", name);
+        if (link.starts_with("socket:") && (read_field(info.c_str(), "flags:", 8) & O_CLOEXEC) != 0)
+          task.sockets.insert(leading_number<ino_t>(link.substr(link.find('[') + 1)));
+      });
+}
+
 // The cgroup overrules the variables, which anyone can set or inherit.
 void take_slurm_job(const std::string& cgroups, Task& task) {
   const std::string named = slurm_job_in(cgroups);
@@ -189,6 +202,7 @@ void add_details(Task& task) {
   task.looks_daemonised = links_to(thread, "cwd", "/") && links_to(thread, "fd/1", "/dev/null");
 
   take_environment(thread, task);
+  if (task.ranks.any()) take_own_sockets(thread, task);
   const std::string cgroups = read_text(thread, "cgroup");
   task.container = container_in(cgroups);
   take_slurm_job(cgroups, task);

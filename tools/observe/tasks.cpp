@@ -40,7 +40,6 @@ void note_descriptor(const Descriptor& folder, const char* name, std::string_vie
   };
   if (number == 0) task.input = link;
   if (link.starts_with("pipe:")) task.pipes.push_back({inode, writes(), number <= 2});
-  if (link.starts_with("socket:")) task.sockets.insert(inode);
   if (link == "/dev/null" && number > 2 && !writes()) task.reads_null = true;
 }
 

@@ -49,7 +49,6 @@ struct Task {
   // Its other descriptors, which outlast a new title
   std::string input;  // what descriptor 0 is
   std::vector<PipeEnd> pipes;
-  std::set<ino_t> sockets;
   bool reads_null = false;  // it has /dev/null open for reading alone, besides its streams
 
   // The rest is read only for holders, their ancestors, and processes with a ledger.
@@ -66,6 +65,7 @@ struct Task {
   std::string slurm_sluid;
   std::map<std::string, std::string> environment;  // only the variables that we go by
   RankVariables ranks;
+  std::set<ino_t> sockets;  // if it has rank variables: those that it opened itself
   bool has_driver_thread = false;
   bool takes_term = false;  // by a handler, which may be the shim's, or by ignoring it
   bool kill_pending = false;

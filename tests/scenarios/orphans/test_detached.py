@@ -3,10 +3,12 @@
 import os
 import pty
 import signal
+import sys
 
 import pytest
-from lab import alive
-from programs.orphans import CONTAINER, KERNELS, WORK, Family, let_the_watchers_look, reap
+from endings import OWN_NETWORK, TORCHRUN
+from lab import TORCH_PYTHON, alive
+from programs.orphans import CONTAINER, FAMILY, KERNELS, WORK, Family, let_the_watchers_look, reap
 
 # The launcher stays.
 HEALTHY = {
@@ -35,6 +37,7 @@ LEFT = {
     "rank's job outlives a normal finish": f"rank[ popen[ {WORK} ] cue ] join",
     "rank's fork outlives a normal finish": f"rank[ fork[ {WORK} ] cue ] join",
     "rank's retitled evaluation": f"store rank[ meet session[ title {WORK} ] cue ] join",
+    "rank's child that inherits its socket": f"store rank[ meet share popen[ {WORK} ] cue ] join",
     "rank of a submitter": f"local-rank[ {WORK} ] cue",
     "pool of a submitter's job": f"popen[ mp-spawn[ {WORK} ] stay ] cue",
     "Ray: worker of a node whose starter returns": f"popen[ popen[ title {WORK} ] stay ] cue",
@@ -114,12 +117,25 @@ def test_nothing_healthy_or_detached_is_ended(large_lab, kernel, shim):
     assert_left_alone(lab, workers, kernel)
 
 
-def test_h11_two_ranks_each_detach_an_evaluation_and_torchrun_finishes(lab):
-    rank = f"rank[ meet cuda session[ {WORK} ] cue ]"
-    family = Family(lab, f"store {rank} {rank} join join", shim=False)
-    evaluations = {number: family.next_pid() for number in range(2)}
-    (lab.folder / "cue").touch()
-    assert family.job.end() == 0
+@pytest.mark.torch
+def test_h11_two_ranks_each_detach_evaluations_and_torchrun_finishes(lab):
+    """The evaluations have the ranks' variables, and all but the first have gloo's sockets too."""
+    rank = lab.script(f"""
+        import os, shlex, subprocess, torch.distributed as dist
+        evaluate = {[sys.executable, str(FAMILY), *WORK.split()]}
+        dist.init_process_group("gloo")
+        dist.barrier()
+        subprocess.Popen(evaluate, start_new_session=True)
+        subprocess.Popen(evaluate, close_fds=False)
+        os.system("setsid --fork " + shlex.join(evaluate))
+        os.system("nohup " + shlex.join(evaluate) + " &")
+        dist.barrier()
+        dist.destroy_process_group()
+    """)
+    torchrun = [TORCH_PYTHON, *TORCHRUN, rank[1]]
+    job = lab.start([*OWN_NETWORK, *torchrun], shim=False, GLOO_SOCKET_IFNAME="lo")
+    evaluations = {number: int(job.line()) for number in range(8)}
+    assert job.end() == 0
     assert_left_alone(lab, evaluations)
 
 

@@ -80,7 +80,10 @@ def test_an_ancestor_that_we_may_not_look_at_counts_as_running(lab):
     hiding = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c"]
     hiding += ['mount -o remount,hidepid=ptraceable /proc && setpriv "$@"; exit', "sh"]
     hiding += ["--bounding-set=-sys_ptrace", "sh", "-c", '"$@"; exit', "sh"]
-    family = Family(lab, f"hide mp-spawn[ hide mp-spawn[ {WORK} ] stay ] stay", before=hiding)
+    family = Family(
+        lab, f"hide mp-spawn[ hide mp-spawn[ sees-parent {WORK} ] stay ] stay", before=hiding
+    )
+    assert family.job.line() == "False"
     family.next_pid()
     let_the_watchers_look(lab)
     assert (lab.sim.used() > 0, family.job.messages()) == (True, "")

@@ -46,7 +46,9 @@ def start(kind, steps):
         before, more, own_session = COMMANDS[kind]
         more = {name: value.format(os.getpid(), len(children)) for name, value in more.items()}
         command, env = [*before, *PYTHON, *steps], {**os.environ, **more}
-        children.append(subprocess.Popen(command, env=env, start_new_session=own_session).wait)
+        shared = [each.fileno() for each in sockets if each.get_inheritable()]
+        child = subprocess.Popen(command, env=env, start_new_session=own_session, pass_fds=shared)
+        children.append(child.wait)
     elif kind == "system":
         os.system(" ".join(f"'{word}'" for word in [*PYTHON, *steps]))
     elif kind == "posix-spawn-rank":
@@ -108,8 +110,8 @@ def open_store():
 
     def serve():
         while True:
-            sockets.append(server.accept())
-            sockets[-1][0].send(b".")
+            sockets.append(server.accept()[0])
+            sockets[-1].send(b".")
 
     threading.Thread(target=serve, daemon=True).start()
 
@@ -145,7 +147,9 @@ STEPS = {
     "title": retitle,
     "store": open_store,
     "meet": meet_at_store,
+    "share": lambda: sockets[-1].set_inheritable(True),
     "hide": lambda: libc.prctl(4, 0, 0, 0, 0),  # PR_SET_DUMPABLE
+    "sees-parent": lambda: gpu.say(os.path.exists(f"/proc/{os.getppid()}/stat")),
     "daemon": lambda: libc.daemon(1, 1),
     "leave": lambda: os._exit(0),
     "fail": lambda: os._exit(1),
