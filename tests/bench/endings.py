@@ -58,12 +58,13 @@ HEADINGS = {
 # A network of its own, with only loopback: launchers choose fixed ports, and listen everywhere.
 OWN_NETWORK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 WINDOW = 30.0  # seconds; longer than two grace periods
+QUIET = 1.0  # no job starts in this time after a signal, as that would delay a quick end
 BEFORE_REAP = 2.0
 START_PATIENCE = 300
 
 # Starting a job takes the processors, and waiting for its end does not.
 CORES = len(os.sched_getaffinity(0))
-starting = threading.Semaphore(CORES)
+starting, timing = threading.Semaphore(CORES), threading.Lock()
 
 # Seconds until the GPU was empty, or the way to call reap that emptied it; None if it stayed.
 Result = Union[float, str, None]
@@ -136,18 +137,27 @@ def start(lab: Lab, cell: Cell, python: str) -> Job:
     return job
 
 
-def time_until_empty(lab: Lab, window: float) -> float | None:
-    began = time.monotonic()
+def time_until_empty(lab: Lab, since: float, window: float) -> float | None:
     while lab.sim.used() > 0:
-        if time.monotonic() - began > window:
+        if time.monotonic() - since > window:
             return None
         time.sleep(0.02)
-    return time.monotonic() - began
+    return time.monotonic() - since
+
+
+def time_the_end(lab: Lab, job: Job, how: signal.Signals, window: float) -> float | None:
+    with timing, contextlib.ExitStack() as processors:
+        for _ in range(CORES):
+            processors.enter_context(starting)
+        sent = time.monotonic()
+        job.send_signal(how)
+        time_until_empty(lab, sent, QUIET)
+    return time_until_empty(lab, sent, window)
 
 
 def reap(lab: Lab) -> str | None:
     """As a user would: `reap --yes`, and then the one command that it prints."""
-    if time_until_empty(lab, BEFORE_REAP) is not None:
+    if time_until_empty(lab, time.monotonic(), BEFORE_REAP) is not None:
         return "not needed"
     said = lab.cudaclean("reap", "--yes").stdout
     if lab.sim.used() == 0:
@@ -161,10 +171,10 @@ def measure(cell: Cell, python: str, window: float) -> Result:
     with tempfile.TemporaryDirectory(prefix="endings-") as folder:
         lab = Lab(Path(folder), [GIB, GIB])
         try:
-            job = start(lab, cell, python)
-            job.send_signal(signal.Signals["SIG" + cell.how])
+            job, how = start(lab, cell, python), signal.Signals["SIG" + cell.how]
             if cell.tool != "reap":
-                return time_until_empty(lab, window)
+                return time_the_end(lab, job, how, window)
+            job.send_signal(how)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 job.wait(window)
             return reap(lab)

@@ -18,8 +18,8 @@ LAUNCHERS = {
     "DeepSpeed": ("{bin}/deepspeed --num_gpus=2 --master_addr=127.0.0.1 {job} rank", 2),
     "joblib": ("{python} {job} parallel", 2),
     "gunicorn": (
-        "{bin}/gunicorn --workers=2 --bind=127.0.0.1:8000 --pythonpath={job.parent} "
-        "{job.stem}:application()",
+        "{bin}/gunicorn --workers=2 --timeout=600 --bind=127.0.0.1:8000 "
+        "--pythonpath={job.parent} {job.stem}:application()",
         2,
     ),
     "uv run": (
