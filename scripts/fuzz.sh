@@ -17,12 +17,14 @@ build fuzz
 
 corpus=$BUILD/corpus
 rm -rf "$corpus"
-mkdir -p "$corpus"/{ledger,proc,suppressions,baseline,units}
+mkdir -p "$corpus"/{ledger,proc,launch,suppressions,baseline,units}
 cp "$ROOT"/tests/compatibility/*/*.ledger "$corpus/ledger"
 cp "$ROOT"/tests/compatibility/*/*.json "$corpus/baseline"
 cp "$ROOT"/tests/compatibility/*/*.supp "$corpus/suppressions"
 for file in stat cgroup maps; do head -n 1 "/proc/self/$file" >"$corpus/proc/$file"; done
 echo 0::/slurm/job_7/step_0 >"$corpus/proc/slurm"
+printf '%s\n' python -m accelerate.commands.launch LOCAL_RANK=1 \
+  CUDACLEAN_LAUNCHER=7:99:3:2048:1:0:5:0:0:0: >"$corpus/launch/rank"
 for text in 1.5GiB '4 gb' 500ms 1h30m 01:30:00 1-12; do echo "$text" >"$corpus/units/$text"; done
 
 for folder in "$corpus"/*; do

@@ -1,22 +1,25 @@
 # Built by scripts/fuzz.sh, with Clang. Only the parsers are compiled, which keeps that quick.
 set(product ${PROJECT_SOURCE_DIR})
 add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
+  ${product}/shim/common/launchers.cpp
   ${product}/shim/common/proc_text.cpp
   ${product}/shim/common/units.cpp
+  ${product}/shim/orphans/note.cpp
   ${product}/tools/diagnose/baseline.cpp
   ${product}/tools/diagnose/growth.cpp
   ${product}/tools/diagnose/job_peak.cpp
   ${product}/tools/diagnose/phrases.cpp
   ${product}/tools/diagnose/suppressions.cpp
   ${product}/tools/observe/ledger_reader.cpp
+  ${product}/tools/observe/moved_environment.cpp
   ${product}/tools/observe/process.cpp
   ${product}/tools/observe/task_details.cpp
   ${product}/tools/observe/user_file.cpp
   ${product}/tools/render/text.cpp)
-target_include_directories(fuzz PRIVATE ${product}/shim/common ${product}/tools)
+target_include_directories(fuzz PRIVATE ${product}/shim ${product}/shim/common ${product}/tools)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-target_link_libraries(fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json elf)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 target_compile_options(fuzz PRIVATE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
 target_link_options(fuzz PRIVATE ${sanitizers})

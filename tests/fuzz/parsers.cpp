@@ -9,6 +9,7 @@
 #include "diagnose/growth.h"
 #include "observe/ledger_reader.h"
 #include "observe/user_file.h"
+#include "orphans/note.h"
 #include "render/text.h"
 #include "units.h"
 
@@ -45,6 +46,23 @@ void fuzz_proc(std::string_view text) {
   require(is_sluid(job) || job.find_first_not_of("0123456789") == std::string::npos);
   const std::string shown = printable(text);
   require(printable(shown) == shown && shown.find_first_of("\033\n\r\a") == std::string::npos);
+}
+
+// Each line is an argument, and a variable.
+void fuzz_launch(std::string_view text) {
+  std::vector<std::string> lines;
+  while (!text.empty()) lines.emplace_back(take_until(text, '\n'));
+  std::vector<const char*> words(lines.size() + 1);
+  std::ranges::transform(lines, words.begin(), [](const auto& line) { return line.c_str(); });
+  program_of(words.data());
+  const RankVariables ranks(words.data());
+  require(!ranks.has_other_than(ranks));
+  if (const auto note = orphans::Note::in(words.data())) {
+    const orphans::Note::Text written = note->text();
+    const std::array<const char*, 2> environment{written.c_str(), nullptr};
+    const auto again = orphans::Note::in(environment.data());
+    require(again && std::string_view(again->text().c_str()) == written.c_str());
+  }
 }
 
 // A mistake must be named by its file.
@@ -85,13 +103,12 @@ void fuzz_units(std::string_view text) {
 }  // namespace cudaclean
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const auto parser = std::map<std::string, void (*)(std::string_view)>{
-      {"ledger", cudaclean::fuzz_ledger},
-      {"proc", cudaclean::fuzz_proc},
-      {"suppressions", cudaclean::fuzz_suppressions},
-      {"baseline", cudaclean::fuzz_baseline},
-      {"units",
-       cudaclean::fuzz_units}}.at(std::getenv("FUZZ_PARSER"));
+  static const auto parser =
+      std::map<std::string, void (*)(std::string_view)>{
+          {"ledger", cudaclean::fuzz_ledger},     {"proc", cudaclean::fuzz_proc},
+          {"launch", cudaclean::fuzz_launch},     {"suppressions", cudaclean::fuzz_suppressions},
+          {"baseline", cudaclean::fuzz_baseline}, {"units", cudaclean::fuzz_units}}
+          .at(std::getenv("FUZZ_PARSER"));
   parser({reinterpret_cast<const char*>(data), size});
   return 0;
 }

@@ -6,7 +6,7 @@ from lab import MIB, program
 # The children keep the device files, so memory returns only if the exiting process releases it.
 KEEP = {
     "CUDACLEAN_FORK": "keep",
-    "CUDACLEAN_ORPHANS": "report",
+    "CUDACLEAN_ORPHANS": "off",
     "CUDACLEAN_RELEASE_DEADLINE": "30s",
 }
 both_shutdowns = pytest.mark.parametrize("shutdown", [None, "never"])

@@ -10,7 +10,7 @@ import pytest
 from lab import MIB, program, wait_until
 
 # The children keep the device files, so memory returns only if the dying process releases it.
-KEEP = {"CUDACLEAN_FORK": "keep", "CUDACLEAN_ORPHANS": "report"}
+KEEP = {"CUDACLEAN_FORK": "keep", "CUDACLEAN_ORPHANS": "off"}
 PATIENT = {**KEEP, "CUDACLEAN_RELEASE_DEADLINE": "30s"}
 PRELUDE = """
 import ctypes, gpu, os, signal, sys, threading, time

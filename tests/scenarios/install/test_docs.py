@@ -16,7 +16,8 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 
 def test_the_reference_has_every_setting_and_command(lab):
     reference = (ROOT / "docs/reference.md").read_text()
-    sources = [p for top in ("shim", "tools") for p in (ROOT / top).rglob("*.[cp]*[py]")]
+    files = [p for top in ("shim", "tools") for p in (ROOT / top).rglob("*")]
+    sources = [p for p in files if p.suffix in (".cpp", ".h", ".py")]
     read = {name for p in sources for name in re.findall(r'"(CUDACLEAN_[A-Z_]+)"', p.read_text())}
     assert read == set(re.findall(r"`(CUDACLEAN_[A-Z_]+)`", reference))
     commands = re.findall(r"^  ([a-z-]+)  +[A-Z]", lab.cudaclean("--help").stdout, re.MULTILINE)
