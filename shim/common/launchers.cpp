@@ -21,10 +21,10 @@ constexpr Wrapper kWrappers[] = {
     {"accelerate-launch accelerate.commands.launch deepspeed deepspeed.launcher.runner", ""},
 };
 
-constexpr std::string_view kPoolCode[] = {
-    "from multiprocessing.spawn import spawn_main",
-    "import sys; from multiprocessing.forkserver import main",
-    "from multiprocessing.forkserver import main",
+constexpr std::pair<std::string_view, Program> kPoolCode[] = {
+    {"from multiprocessing.spawn import spawn_main", Program::kPoolWorker},
+    {"import sys; from multiprocessing.forkserver import main", Program::kForkServer},
+    {"from multiprocessing.forkserver import main", Program::kForkServer},
 };
 constexpr std::string_view kPoolModules =
     "joblib.externals.loky.backend.popen_loky_posix loky.backend.popen_loky_posix";
@@ -61,8 +61,8 @@ Program program_of(Words arguments) {
     if (option == "-m") return program_named(rest[1], rest + 2);
     if (option == "-X" || option == "-W") ++rest;
     if (option != "-c") continue;
-    for (const std::string_view code : kPoolCode) {
-      if (std::string_view(rest[1]).starts_with(code)) return Program::kPoolWorker;
+    for (const auto& [code, program] : kPoolCode) {
+      if (std::string_view(rest[1]).starts_with(code)) return program;
     }
     return Program::kOther;
   }

@@ -14,9 +14,14 @@ enum class Program {
   kShell,       // passes a chain on only if a launcher runs it
   kWrapper,     // exists only to run its child
   kPoolWorker,  // of multiprocessing or loky
+  kForkServer,  // forks multiprocessing's workers, which keep its arguments
 };
 
 Program program_of(Words arguments);
+
+constexpr bool is_of_pool(Program program) {
+  return program == Program::kPoolWorker || program == Program::kForkServer;
+}
 
 // Empty if it is not set.
 std::string_view value_in(Words environment, std::string_view name);

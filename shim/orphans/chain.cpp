@@ -38,6 +38,15 @@ int probe(int pid) {
   return readlink(ShortText("/proc/", pid, "/exe").c_str(), &letter, 1) > 0 ? 0 : errno;
 }
 
+// Its PID, or 0 once it has ended. One that we cannot look at counts as running.
+int pid_if_running(const std::optional<Member>& member) {
+  if (!member) return 0;
+  const auto stat = read_stat(member->pid);
+  const bool has_ended = stat ? stat->ended() || stat->start_ticks != member->start_ticks
+                              : syscall(SYS_kill, member->pid, 0) != 0 && errno == ESRCH;
+  return has_ended ? 0 : member->pid;
+}
+
 }  // namespace
 
 void Chain::follow(uint32_t most_links) {
@@ -73,12 +82,13 @@ bool Chain::still_has_pidfd() const {
 // The usual look opens no descriptor, whose number the program might be counting on. A PID reused
 // between two looks errs on the side of life.
 bool Chain::all_still_run() const {
-  Ticket ticket = the_lineage.tie().starter;
+  Tie tie = the_lineage.tie();
   for (uint32_t depth = 0; depth < running_; ++depth) {
-    const auto starter = the_lineage.roster().member(ticket);
-    if (!starter || (depth == 0 ? getppid() != starter->pid : probe(starter->pid) != 0))
+    const auto starter = the_lineage.roster().member(tie.starter);
+    const bool is_parent = depth == 0 && !tie.has(Tie::kByForkServer);
+    if (!starter || (is_parent ? getppid() != starter->pid : probe(starter->pid) != 0))
       return false;
-    ticket = starter->tie.starter;
+    tie = starter->tie;
   }
   return running_ > 0;
 }
@@ -101,8 +111,8 @@ Fate Chain::fate_of(const Member& starter, bool is_nearest) const {
   return left_no_word ? Fate::kKilled : Fate::kUnknown;
 }
 
-// A starter is gone when its child has another parent. So a reused PID misleads no one, and each
-// process that we look at is known to be our ancestor.
+// A starter is gone when its child has another parent or, past a fork server, by its start time.
+// So a reused PID misleads no one, and each process that we look at is known to be our ancestor.
 Chain::News Chain::look(bool all) {
   if (all_still_run()) return News::kNone;
   const Roster& roster = the_lineage.roster();
@@ -126,6 +136,7 @@ Chain::News Chain::look(bool all) {
       link.cut = tie.cut(stat->session, stat->ignores(SIGHUP));
       parent = stat->parent;
     }
+    if (tie.has(Tie::kByForkServer)) parent = pid_if_running(roster.member(tie.starter));
     const auto starter = roster.member(tie.starter);  // only now is a gone one's word final
     if (!starter || link.cut != Cut::kNone) return {link.role, link.cut, Fate::kUnknown};
     if (parent != starter->pid) {

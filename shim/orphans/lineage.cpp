@@ -135,18 +135,29 @@ Tie Lineage::tie_of_child() {
   return tie;
 }
 
+Tie Lineage::tie_of_fork() {
+  if (program_ == Program::kForkServer) {
+    Tie tie = tie_;
+    tie.flags |= Tie::kByForkServer;
+    return tie;
+  }
+  Tie tie = tie_of_child();
+  if (tie.starter != 0) tie.role = Role::kForkedWorker;
+  return tie;
+}
+
 void Lineage::before_fork() {
   const KeepErrno keep_errno;
   // After a raw clone, our state is that of the process that cloned.
-  forking.tie = getpid() == pid_ ? tie_of_child() : Tie{};
+  forking.tie = getpid() == pid_ ? tie_of_fork() : Tie{};
   if (forking.tie.starter == 0) return;
-  forking.tie.role = Role::kForkedWorker;
   forking.ranks = RankVariables(environ);
 }
 
 void Lineage::in_child() {
   if (pid_ == 0) return;
   pid_ = getpid();
+  if (program_ == Program::kForkServer) program_ = Program::kPoolWorker;
   seat_ = 0;
   word_ = Word::kRunning;
   born_ns_ = now_ns();
@@ -159,7 +170,7 @@ void Lineage::in_child() {
 
 Role Lineage::role_of(Words arguments, Words environment, const RankVariables& starters) const {
   if (program_ == Program::kShell) return Role::kWrapped;
-  if (program_of(arguments) == Program::kPoolWorker) return Role::kSpawnedWorker;
+  if (is_of_pool(program_of(arguments))) return Role::kSpawnedWorker;
   if (RankVariables(environment).has_other_than(starters)) return Role::kRank;
   if (program_ == Program::kWrapper) return Role::kWrapped;
   return all_ ? Role::kChild : Role::kNone;
@@ -199,7 +210,8 @@ std::optional<Note> Lineage::note_for_exec(Words arguments, Words environment) {
     if (forked_with_) tie.role = role_of(arguments, environment, *forked_with_);
     note = note_of(tie, environment, forked_with_.value_or(RankVariables(environment)));
     const auto starter = roster_.member(tie.starter);
-    if (starter && starter->pid != getppid()) note->gone_starter = *starter;
+    if (starter && starter->pid != getppid() && !tie.has(Tie::kByForkServer))
+      note->gone_starter = *starter;
   }
   if (!note || note->tie.role == Role::kNone) return std::nullopt;
   note->pid = getpid();

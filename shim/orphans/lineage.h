@@ -36,6 +36,7 @@ class Lineage {
   bool may_have_workers() const;
   Ticket take_seat();
   Tie tie_of_child();
+  Tie tie_of_fork();
   Note note_of(const Tie& tie, Words environment, const RankVariables& starters) const;
   ledger::Role role_of(Words arguments, Words environment, const RankVariables& starters) const;
 

@@ -77,7 +77,7 @@ Tie tie_of(const ProcStat& child, std::string_view variable, Roster& roster, int
 }  // namespace
 
 Tie tie_to_stranger(Program program, Words environment, Roster& roster) {
-  const bool of_pool = program == Program::kPoolWorker;
+  const bool of_pool = is_of_pool(program);
   const auto* variable = std::ranges::find_if(
       kAwaitedRankVariables, [&](auto name) { return !value_in(environment, name).empty(); });
   if (!of_pool && variable == std::end(kAwaitedRankVariables)) return {};

@@ -12,6 +12,8 @@ using Ticket = uint64_t;  // names a seat in the roster
 // Other processes may have written it, so any value must be safe in any field.
 struct Tie {
   static constexpr uint32_t kStarterIgnoresHangup = 1, kStarterIgnoresInterrupt = 2, kCut = 4;
+  // A fork server is the parent, and only forked it for the starter. Workers outlive that server.
+  static constexpr uint32_t kByForkServer = 8;
 
   Ticket starter = 0;
   ledger::Role role = ledger::Role::kNone;

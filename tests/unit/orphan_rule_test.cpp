@@ -83,6 +83,7 @@ TEST(Launchers, AreKnownByTheirArguments) {
       {"python|-X", kOther},
       {"python|-B|-c|from multiprocessing.spawn import spawn_main; spawn_main()", kPoolWorker},
       {"python|-m|joblib.externals.loky.backend.popen_loky_posix|--pipe|9", kPoolWorker},
+      {"python|-c|import sys; from multiprocessing.forkserver import main; main()", kForkServer},
       {"python|-c|from multiprocessing.resource_tracker import main;main(3)", kOther},
   };
   for (const auto& [line, program] : cases)

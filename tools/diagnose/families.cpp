@@ -111,8 +111,7 @@ bool Families::was_adopted(const Task& task) const {
   const bool lost_its_group = stat.group != parent->stat.group &&
                               stat.group != stat.foreground_group &&
                               snapshot_.task(stat.group) == nullptr;
-  return task.program == Program::kPoolWorker || lost_its_group ||
-         shell_has_moved_on(task, *parent);
+  return is_of_pool(task.program) || lost_its_group || shell_has_moved_on(task, *parent);
 }
 
 const Task* Families::starter_of(const Task& task) const {

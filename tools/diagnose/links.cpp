@@ -34,7 +34,7 @@ Role role_of(const Families& families, const Path& path, size_t index, const Tas
   const Task& task = *path[index];
   if (task.stat.forked_without_exec()) return Role::kForkedWorker;
   if (starter != nullptr && starter->program == Program::kShell) return Role::kWrapped;
-  if (task.program == Program::kPoolWorker || families.has_sentinels(task, starter))
+  if (is_of_pool(task.program) || families.has_sentinels(task, starter))
     return Role::kSpawnedWorker;
   if (task.ranks.has_other_than(starter != nullptr ? starter->ranks : RankVariables()) &&
       any_up_to(path, index, [&](const Task* each) {

@@ -17,6 +17,7 @@ HEALTHY = {
     "spawn of a thread that ended": f"thread[ mp-spawn[ {WORK} ] ] stay",
     "fork before CUDA": f"fork[ {WORK} ] stay",
     "forkserver worker": f"mp-forkserver[ {WORK} ] stay",
+    "worker whose fork server was killed": f"mp-forkserver[ {WORK} ] kill-fork-server stay",
     "fork that reuses descriptors": "cuda fork[ reuse pid stay ] stay",
     "retitled engine": f"title mp-spawn[ title mp-spawn[ title {WORK} ] stay ] stay",
     "retitled rank": f"store rank[ meet title {WORK} ] stay",

@@ -79,6 +79,20 @@ def test_a_launcher_need_not_have_the_shim(lab, kind):
     wait_until(lambda: not alive(worker))
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_worker_outlives_its_fork_server_and_ends_with_its_launcher(lab, kernel):
+    steps = f"mp-forkserver[ fork[ {WORK} ] stay ] cue kill-fork-server pid stay"
+    family = Family(lab, steps, kernel)
+    worker = family.next_pid()
+    (lab.folder / "cue").touch()
+    launcher = family.next_pid()
+    let_the_watchers_look(lab)
+    assert (alive(worker), family.job.messages()) == (True, "")
+    family.kill_launcher()
+    wait_until(lambda: lab.sim.used() == 0)
+    assert f"pid {launcher}, was killed" in family.job.messages()
+
+
 def test_under_mps_a_worker_is_only_reported(lab):
     family = Family(lab, JOBS["rank"], CUDA_MPS_PIPE_DIRECTORY=lab.folder)
     rank = family.next_pid()

@@ -104,6 +104,13 @@ def start_workers_late():
     multiprocessing.set_executable("./late")
 
 
+def kill_fork_server():
+    from multiprocessing.forkserver import _forkserver as server
+
+    os.kill(server._forkserver_pid, signal.SIGKILL)
+    os.waitpid(server._forkserver_pid, 0)
+
+
 def open_store():
     server = socket.create_server(("127.0.0.1", 0))
     os.environ["MASTER_PORT"] = str(server.getsockname()[1])
@@ -165,6 +172,7 @@ STEPS = {
     "execlp": lambda: libc.execlp(b"sh", b"sh", b"-c", b"exit 0", None),
     "end-main": lambda: libc.pthread_exit(None),
     "die": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "kill-fork-server": kill_fork_server,
     "late": start_workers_late,
     "checkpoint": checkpoint,
     "reuse": reuse_descriptors,
