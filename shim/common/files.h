@@ -84,6 +84,12 @@ inline std::string_view take_until(std::string_view& text, char separator) {
   return taken;
 }
 
+// What follows the last slash.
+inline std::string_view file_name(std::string_view path) {
+  path.remove_prefix(path.rfind('/') + 1);
+  return path;
+}
+
 // `words` are parted by spaces.
 inline bool is_among(std::string_view word, std::string_view words) {
   while (!words.empty()) {

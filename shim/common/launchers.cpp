@@ -29,11 +29,6 @@ constexpr std::pair<std::string_view, Program> kPoolCode[] = {
 constexpr std::string_view kPoolModules =
     "joblib.externals.loky.backend.popen_loky_posix loky.backend.popen_loky_posix";
 
-std::string_view file_name(std::string_view path) {
-  path.remove_prefix(path.rfind('/') + 1);
-  return path;
-}
-
 // `name` is a program, a script or a module, and `rest` its arguments.
 Program program_named(std::string_view name, Words rest) {
   if (is_among(name, kPoolModules)) return Program::kPoolWorker;

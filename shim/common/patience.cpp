@@ -46,7 +46,7 @@ Patience::Look Patience::look() const {
   const std::string_view err = read_link("2", buffers[1], folder.get());
   for_each_entry(folder, [&](const char* number) {
     const std::string_view path = read_link(number, buffers[2], folder.get());
-    const std::string_view name = path.substr(path.rfind('/') + 1);
+    const std::string_view name = file_name(path);
     if (!is_lasting_file(path, name)) return;
     const ShortText info("/proc/", pid_, "/fdinfo/", number);
     const uint64_t flags = read_field(info.c_str(), "flags:", 8);

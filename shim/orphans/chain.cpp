@@ -38,11 +38,16 @@ int probe(int pid) {
   return readlink(ShortText("/proc/", pid, "/exe").c_str(), &letter, 1) > 0 ? 0 : errno;
 }
 
+// `stat` is of whichever process has the member's PID now.
+bool shows_end_of(const Member& member, const ProcStat& stat) {
+  return stat.ended() || stat.start_ticks != member.start_ticks;
+}
+
 // Its PID, or 0 once it has ended. One that we cannot look at counts as running.
 int pid_if_running(const std::optional<Member>& member) {
   if (!member) return 0;
   const auto stat = read_stat(member->pid);
-  const bool has_ended = stat ? stat->ended() || stat->start_ticks != member->start_ticks
+  const bool has_ended = stat ? shows_end_of(*member, *stat)
                               : syscall(SYS_kill, member->pid, 0) != 0 && errno == ESRCH;
   return has_ended ? 0 : member->pid;
 }
@@ -141,7 +146,7 @@ Chain::News Chain::look(bool all) {
     if (!starter || link.cut != Cut::kNone) return {link.role, link.cut, Fate::kUnknown};
     if (parent != starter->pid) {
       const auto stat = read_stat(starter->pid);
-      is_settled = !stat || stat->ended() || stat->start_ticks != starter->start_ticks;
+      is_settled = !stat || shows_end_of(*starter, *stat);
       if (!is_settled) return {};
       loss_.launcher = *starter;
       link.starter = loss_.fate = fate_of(*starter, running_ == 0);

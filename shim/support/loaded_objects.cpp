@@ -64,10 +64,7 @@ std::optional<LoadedObject> LoadedObject::named(std::string_view prefix) {
       [&](const LoadedObject& object) { return object.file_name().starts_with(prefix); });
 }
 
-std::string_view LoadedObject::file_name() const {
-  const char* slash = std::strrchr(path_, '/');
-  return slash != nullptr ? slash + 1 : path_;
-}
+std::string_view LoadedObject::file_name() const { return cudaclean::file_name(path_); }
 
 std::span<const uint8_t> LoadedObject::build_id() const {
   for (const auto& segment : segments_) {

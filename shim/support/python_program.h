@@ -7,9 +7,7 @@ namespace cudaclean {
 
 // The name of the process's executable, whatever title it has given itself.
 inline std::string_view program_name(int pid, std::span<char> buffer) {
-  std::string_view path = read_link(ShortText("/proc/", pid, "/exe").c_str(), buffer);
-  path.remove_prefix(path.rfind('/') + 1);
-  return path;
+  return file_name(read_link(ShortText("/proc/", pid, "/exe").c_str(), buffer));
 }
 
 inline bool is_python_program(int pid) {

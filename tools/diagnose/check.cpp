@@ -8,6 +8,7 @@
 
 #include "diagnose/frameworks.h"
 #include "diagnose/growth.h"
+#include "files.h"
 #include "units.h"
 
 namespace cudaclean {

@@ -41,11 +41,13 @@ auto values_at(const Map& map, const typename Map::key_type& key) {
   return values;
 }
 
-bool any_connection(const Snapshot& snapshot, const Task& task, auto test) {
-  return task.ranks.any() && std::ranges::any_of(task.sockets, [&](ino_t socket) {
-           const auto found = snapshot.connections.find(socket);
-           return found != snapshot.connections.end() && test(found->second);
-         });
+std::vector<const Connection*> connections_of(const Snapshot& snapshot, const Task& task) {
+  std::vector<const Connection*> connections;
+  for (const ino_t socket : task.sockets) {
+    const auto found = snapshot.connections.find(socket);
+    if (found != snapshot.connections.end()) connections.push_back(&found->second);
+  }
+  return connections;
 }
 
 }  // namespace
@@ -56,10 +58,8 @@ Families::Families(const Snapshot& snapshot) : snapshot_(snapshot) {
     if (task.stat.ended()) continue;
     children_.emplace(task.stat.parent, &task);
     for (const PipeEnd& end : task.pipes) pipe_ends_.insert({{end.inode, end.writes}, &task});
-    any_connection(snapshot, task, [&](const Connection& connection) {
-      rank_connections_.insert({{connection.ends[0], connection.ends[1]}, &task});
-      return false;
-    });
+    for (const Connection* connection : connections_of(snapshot, task))
+      rank_connections_.insert({{connection->ends[0], connection->ends[1]}, &task});
   }
 }
 
@@ -144,17 +144,17 @@ bool Families::has_sentinels(const Task& task, const Task* starter) const {
 }
 
 bool Families::talks_to_a_rank(const Task& task) const {
-  return any_connection(snapshot_, task, [&](const Connection& connection) {
+  return std::ranges::any_of(connections_of(snapshot_, task), [&](const Connection* connection) {
     return std::ranges::any_of(
-        values_at(rank_connections_, {connection.ends[1], connection.ends[0]}),
+        values_at(rank_connections_, {connection->ends[1], connection->ends[0]}),
         [&](const Task* peer) { return task.ranks.has_other_than(peer->ranks); });
   });
 }
 
 bool Families::has_lost_its_store(const Task& task) const {
   const int port = leading_number<int>(task.variable("MASTER_PORT"));
-  return any_connection(snapshot_, task, [&](const Connection& connection) {
-    return connection.peer_has_closed && connection.peer_port == port;
+  return std::ranges::any_of(connections_of(snapshot_, task), [&](const Connection* connection) {
+    return connection->peer_has_closed && connection->peer_port == port;
   });
 }
 

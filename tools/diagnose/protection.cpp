@@ -28,8 +28,7 @@ bool is_program(const Task& task, std::string_view program) {
   constexpr size_t kNameLetters = 15;  // the kernel keeps no more
   std::string_view command = task.command;
   const std::string_view path = take_until(command, ' ');
-  return task.name == program.substr(0, kNameLetters) ||
-         path.substr(path.rfind('/') + 1) == program;
+  return task.name == program.substr(0, kNameLetters) || file_name(path) == program;
 }
 
 const Task* mps_server(const Snapshot& snapshot) {

@@ -8,6 +8,7 @@
 #include <climits>
 #include <stdexcept>
 
+#include "files.h"
 #include "ledger_folder.h"
 #include "ledger_format.h"
 #include "observe/ledger_folders.h"
@@ -77,7 +78,7 @@ std::string preload_list(std::string_view others, const std::string& shim) {
   std::string list;
   for (std::string_view rest = words; !rest.empty();) {
     const std::string_view library = take_until(rest, ':');
-    const std::string_view name = library.substr(library.rfind('/') + 1);
+    const std::string_view name = file_name(library);
     if (!name.empty() && !name.starts_with("libcudaclean.so")) list.append(library).append(":");
   }
   return list + (loader_takes(shim) ? shim : plain_link_to(shim));

@@ -43,7 +43,7 @@ uint64_t address_of_environ(const Descriptor& thread) {
   char buffer[8192];
   for_each_line(Descriptor::open("maps", O_RDONLY, thread.get()), buffer, [&](auto line) {
     const ProcMapping mapping = parse_mapping(line);
-    const std::string_view name = mapping.path.substr(mapping.path.rfind('/') + 1);
+    const std::string_view name = file_name(mapping.path);
     if (files[0].second == 0 && mapping.path == program) files[0] = {"exe", mapping.start};
     if (files[1].second == 0 && (name.starts_with("libc.so") || name.starts_with("libc-2.")))
       files[1] = {"root" + std::string(mapping.path), mapping.start};

@@ -26,8 +26,6 @@ struct Frame {
   bool changed = false;  // the binary is gone, or is not the one that ran
 };
 
-inline std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
 // Innermost first.
 using Stack = std::vector<Frame>;
 

@@ -84,7 +84,7 @@ void scan_mappings(int thread, const DevicePaths& devices, Task& task) {
       task.mapped_devices.emplace(device);
       if (is_of_a_context(device, parse_mapping(line))) task.context_devices.emplace(device);
     }
-    const std::string_view name = file.substr(file.rfind('/') + 1);
+    const std::string_view name = file_name(file);
     if (name.ends_with(ledger::kSuffix)) task.mapped_ledgers.insert(inode_in(line));
     task.has_shim = task.has_shim || name.starts_with("libcudaclean.so");
     task.has_nvml = task.has_nvml || name.starts_with("libnvidia-ml.so");

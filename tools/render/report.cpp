@@ -6,6 +6,7 @@
 #include <map>
 
 #include "diagnose/frameworks.h"
+#include "files.h"
 #include "render/json.h"
 #include "render/report_page.h"
 #include "render/stack_text.h"

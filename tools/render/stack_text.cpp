@@ -7,6 +7,7 @@
 
 #include "diagnose/diagnosis.h"
 #include "diagnose/frameworks.h"
+#include "files.h"
 #include "render/text.h"
 
 namespace cudaclean {
