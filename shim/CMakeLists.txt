@@ -1,8 +1,9 @@
 add_subdirectory(common)
 
 # The bookkeeping, which needs no driver and so is tested on its own.
-set(books ledger/file.cpp ledger/writer.cpp support/log.cpp tracking/allocations.cpp
-  tracking/array_size.cpp tracking/books.cpp tracking/contexts.cpp tracking/virtual_memory.cpp)
+set(books ledger/file.cpp ledger/sums.cpp ledger/writer.cpp stacks/table.cpp support/log.cpp
+  tensors/books.cpp tracking/allocations.cpp tracking/array_size.cpp tracking/books.cpp
+  tracking/contexts.cpp tracking/virtual_memory.cpp)
 add_library(cudaclean_books STATIC ${books})
 target_include_directories(cudaclean_books PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(cudaclean_books PUBLIC cudaclean_common nvidia::cuda_headers)

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "clock.h"
-#include "ledger_format.h"
+#include "tensor_format.h"
 
 namespace cudaclean::ledger {
 namespace {
@@ -20,6 +20,25 @@ struct Entry {
   uint64_t bytes;
   uint64_t last_unix_ns;
 };
+
+// A ledger counts with its tensor file, which is an entry of its own only if the ledger is gone.
+std::optional<Entry> entry_for(const Descriptor& folder, std::string_view name) {
+  struct stat status {};
+  const auto is_file = [&](const std::string& file) {
+    return fstatat(folder.get(), file.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISREG(status.st_mode);
+  };
+  const bool is_ours = name.ends_with(kTensorSuffix)
+                           ? !is_file(std::string(name.substr(0, name.rfind('.'))) + kSuffix)
+                           : name.ends_with(kSuffix) || name.ends_with(".ledger.new") ||
+                                 name.ends_with(".tensors.new");
+  if (!is_ours || !is_file(std::string(name))) return std::nullopt;
+  Entry entry{std::string(name), static_cast<uint64_t>(status.st_size),
+              static_cast<uint64_t>(status.st_mtime) * 1'000'000'000};
+  if (name.ends_with(kSuffix) && is_file(tensor_file_of(name)))
+    entry.bytes += static_cast<uint64_t>(status.st_size);
+  return entry;
+}
 
 // When the ledger's process was last seen; nothing if the ledger must stay.
 std::optional<uint64_t> ended_at(const Descriptor& folder, const Entry& entry) {
@@ -97,17 +116,11 @@ void prune(const Descriptor& folder, const Retention& retention) {
   bool any_old = false;
   for_each_entry(Descriptor::open(".", O_RDONLY | O_DIRECTORY, folder.get()),
                  [&](const char* name) {
-                   const std::string_view text = name;
-                   struct stat status {};
-                   if (!(text.ends_with(kSuffix) || text.ends_with(".ledger.new")) ||
-                       fstatat(folder.get(), name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-                       !S_ISREG(status.st_mode)) {
-                     return;
+                   if (std::optional<Entry> entry = entry_for(folder, name)) {
+                     total += entry->bytes;
+                     any_old = any_old || entry->last_unix_ns < oldest_kept;
+                     all.push_back(std::move(*entry));
                    }
-                   all.push_back({name, static_cast<uint64_t>(status.st_size),
-                                  static_cast<uint64_t>(status.st_mtime) * 1'000'000'000});
-                   total += all.back().bytes;
-                   any_old = any_old || all.back().last_unix_ns < oldest_kept;
                  });
   if (total <= retention.bytes && !any_old) return;
 
@@ -125,6 +138,8 @@ void prune(const Descriptor& folder, const Retention& retention) {
     const bool too_much = total > retention.bytes && &entry != &ended.back();
     if (!too_much && entry.last_unix_ns >= oldest_kept) break;
     unlinkat(folder.get(), entry.name.c_str(), 0);
+    if (entry.name.ends_with(kSuffix))
+      unlinkat(folder.get(), tensor_file_of(entry.name).c_str(), 0);
     total -= entry.bytes;
   }
 }

@@ -56,7 +56,8 @@ struct Api {
   CUDACLEAN_ENTRY(cuMemGetAddressRange_v2);
   CUDACLEAN_ENTRY(cuMemGetAllocationPropertiesFromHandle);
 
-  // The limit, and the message on running out of memory.
+  // The limit, the message on running out of memory, and the reserve of a stream-ordered pool.
+  CUDACLEAN_ENTRY(cuMemPoolGetAttribute);
   CUDACLEAN_ENTRY(cuMemFreeAsync);
   CUDACLEAN_ENTRY(cuMemGetInfo_v2);
   CUDACLEAN_ENTRY(cuThreadExchangeStreamCaptureMode);

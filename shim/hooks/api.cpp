@@ -50,6 +50,17 @@ CUDACLEAN_PUBLIC uint64_t cudaclean_bytes_since(uint64_t serial) {
   return bytes;
 }
 
+// The number of tensors made so far.
+CUDACLEAN_PUBLIC uint64_t cudaclean_tensor_clock() {
+  const InsideHook inside;
+  return own_tensor_books() != nullptr ? own_tensor_books()->clock() : 0;
+}
+
+CUDACLEAN_PUBLIC size_t cudaclean_tensors_since(uint64_t clock, tensors::Listed* out, size_t room) {
+  const InsideHook inside;
+  return own_tensor_books() != nullptr ? own_tensor_books()->list_since(clock, {out, room}) : 0;
+}
+
 CUDACLEAN_PUBLIC void cudaclean_reset_peak() {
   with_tracker([](const Locked& tracker) { tracker->books.reset_recent_peak(); });
 }

@@ -1,25 +1,12 @@
 // dlsym, which hands out our wrappers for the driver's functions.
 #include "hooks/table.h"
+#include "pools/pools.h"
 #include "support/host_state.h"
 #include "support/loaded_objects.h"
 #include "support/next_symbol.h"
 #include "support/own_stack.h"
 
 namespace cudaclean::hooks {
-namespace {
-
-// RTLD_DEFAULT also searches the libraries that the caller itself depends on.
-void* find_in_scope_of(const void* caller, const char* name) {
-  if (void* global = plain_dlsym(RTLD_DEFAULT, name)) return global;
-  const auto object = LoadedObject::containing(caller);
-  void* handle = object ? dlopen(object->path(), RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (handle == nullptr) return nullptr;
-  void* found = plain_dlsym(handle, name);
-  dlclose(handle);
-  return found;
-}
-
-}  // namespace
 
 // Returned in two registers.
 struct Decision {
@@ -30,6 +17,9 @@ struct Decision {
 extern "C" [[gnu::used]] Decision cudaclean_decide_lookup(void* handle, const char* name,
                                                           const void* caller) {
   const Decision pass{nullptr, NextSymbol<"dlsym">::get()};
+  // Whoever loads a framework looks something up in it next, and is ready to wait for the loader.
+  if (handle != RTLD_NEXT && handle != RTLD_DEFAULT && pools::are_watched && !InsideHook::now())
+    pools::look_for_pools();
   // RTLD_NEXT is how other interposers find the driver; they must not be led back to us.
   if (handle == RTLD_NEXT || !is_wrapped_name(name) || InsideHook::now()) return pass;
   const KeepErrno keep_errno;

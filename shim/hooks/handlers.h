@@ -7,10 +7,12 @@
 
 #include "fork/device_files.h"
 #include "hooks/table.h"
+#include "pools/pools.h"
 #include "start/start.h"
 #include "tracking/array_size.h"
 #include "tracking/context_calls.h"
 #include "tracking/memory_calls.h"
+#include "tracking/tensor_calls.h"
 
 namespace cudaclean::hooks::handlers {
 
@@ -145,6 +147,7 @@ inline constexpr auto register_host = [](auto real, void* address, size_t bytes,
 
 template <Space space>
 inline constexpr auto free_from = [](auto real, auto address, auto... stream) {
+  if (space == Space::kDevicePointer && has_ordered_tensors) tensor_freed(number_of(address));
   return free_in(space, number_of(address), [&] { return real(address, stream...); });
 };
 
@@ -163,12 +166,17 @@ inline constexpr auto ordered = [](auto real, CUdeviceptr* out, size_t bytes, CU
 };
 
 template <bool per_thread>
-inline constexpr auto from_pool = [](auto real, CUdeviceptr* out, size_t bytes, CUmemoryPool pool,
-                                     CUstream stream) {
-  return allocate_into(out,
-                       {Kind::kStreamOrdered, bytes, 0, resolved_stream(stream, per_thread), pool},
-                       [&](uint64_t size) { return real(out, size, pool, stream); });
-};
+inline constexpr auto from_pool =
+    [](auto real, CUdeviceptr* out, size_t bytes, CUmemoryPool pool, CUstream stream) {
+      CUstream resolved = resolved_stream(stream, per_thread);
+      const CUresult result =
+          allocate_into(out, {Kind::kStreamOrdered, bytes, 0, resolved, pool},
+                        [&](uint64_t size) { return real(out, size, pool, stream); });
+      if (const Framework* user = pools::xla_user;
+          user != nullptr && result == CUDA_SUCCESS && bytes > 0)
+        ordered_tensor_made(*user, *out, bytes, resolved, pool);
+      return result;
+    };
 
 inline constexpr auto create_pool = [](auto real, CUmemoryPool* out, const CUmemPoolProps* props) {
   return if_success(real(out, props), [&] {

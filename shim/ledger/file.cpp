@@ -38,10 +38,10 @@ void tell_job_of_lost_ledger(const std::string& folder, const char* job) {
 
 }  // namespace
 
-File::File(const std::string& folder, const Header& initial)
+File::File(const std::string& folder, const Header& initial, const char* suffix)
     : folder_(folder),
       path_(folder + "/" + std::to_string(initial.owner.pid) + "-" +
-            std::to_string(initial.created_ns) + kSuffix),
+            std::to_string(initial.created_ns) + suffix),
       private_header_(initial) {
   std::string problem;
   if (create(problem)) return;

@@ -22,7 +22,7 @@ inline void set_flag(Header& header, Flag flag, bool on = true) {
 class File : Pinned {
  public:
   // On failure it warns, and the header lives on in private memory with no room for records.
-  File(const std::string& folder, const Header& initial);
+  File(const std::string& folder, const Header& initial, const char* suffix);
   ~File();
 
   // At a fixed address, so that signal handlers may write to it.
@@ -61,8 +61,8 @@ class File : Pinned {
   uint32_t capacity_ = 0;
   uint64_t inode_ = 0;
   uint64_t retry_after_ns_ = 0;
-  std::atomic<bool> restoring_{false};  // no one waits for it
-  std::atomic<bool> warned_{false};
+  std::atomic<bool> restoring_{false};             // no one waits for it
+  static inline std::atomic<bool> warned_{false};  // a ledger and its tensor file fail together
 };
 
 }  // namespace cudaclean::ledger

@@ -22,7 +22,8 @@ Header describe_this_process(const std::string& job);
 
 class Writer {
  public:
-  Writer(const std::string& folder, const Header& initial) : file_(folder, initial) {}
+  Writer(const std::string& folder, const Header& initial, const char* suffix = kSuffix)
+      : file_(folder, initial, suffix) {}
 
   File& file() { return file_; }
   Header& header() const { return file_.header(); }
@@ -45,13 +46,22 @@ class Writer {
 
   bool takes_no_more_detail() const { return limit_.is_passed(); }
 
-  // Before and after a change, so that readers can tell when one is under way.
+  // These take and give up the lock, and let readers tell when a change is under way. `room` is the
+  // most that the file may gain meanwhile.
+  void begin_change(size_t room) {
+    file_.lock(room);
+    count_change();
+  }
+  void end_change() {
+    count_change();
+    file_.unlock();
+  }
+
+ private:
   void count_change() const {
     publish(header().sequence, header().sequence + 1);
     std::atomic_thread_fence(std::memory_order_release);
   }
-
- private:
   Ref append(Type type, const void* record, size_t bytes, std::string_view tail);
 
   File file_;

@@ -17,17 +17,6 @@ std::atomic<const Interpreter*> found{nullptr};
 std::atomic<bool> refused{false};
 std::atomic<uint64_t> loads_searched{0};
 
-uint64_t count_loads() {
-  uint64_t loads = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* count) {
-        *static_cast<uint64_t*>(count) = info->dlpi_adds;
-        return 1;
-      },
-      &loads);
-  return loads;
-}
-
 // Layouts still change in alpha and beta releases.
 const PythonLayout* layout_of(std::string_view number) {
   if (number.find_first_of("ab") != std::string_view::npos) return nullptr;

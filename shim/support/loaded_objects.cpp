@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 
 #include "files.h"
 #include "proc_text.h"
+#include "support/next_symbol.h"
 
 namespace cudaclean {
 namespace {
@@ -42,6 +44,37 @@ std::string path_mapped_at(uintptr_t address) {
                     path = without_deleted_mark(mapping.path);
                 });
   return path;
+}
+
+uint64_t count_loads() {
+  uint64_t loads = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* count) {
+        *static_cast<uint64_t*>(count) = info->dlpi_adds;
+        return 1;
+      },
+      &loads);
+  return loads;
+}
+
+std::vector<uintptr_t> starts_of_objects_named(std::string_view prefix) {
+  std::array<uintptr_t, 4> starts{};  // nothing may throw under the loader's lock
+  size_t count = 0;
+  find_object([&](const LoadedObject& object) {
+    if (object.file_name().starts_with(prefix)) starts[count++] = object.range().start;
+    return count == starts.size();
+  });
+  return {starts.begin(), starts.begin() + count};
+}
+
+void* find_in_scope_of(const void* caller, const char* name) {
+  if (void* global = plain_dlsym(RTLD_DEFAULT, name)) return global;
+  const auto object = LoadedObject::containing(caller);
+  void* handle = object ? dlopen(object->path(), RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (handle == nullptr) return nullptr;
+  void* found = plain_dlsym(handle, name);
+  dlclose(handle);
+  return found;
 }
 
 LoadedObject::LoadedObject(const dl_phdr_info& info)
@@ -100,7 +133,8 @@ bool LoadedObject::overwrite(void** slot, void* value) const {
   return true;
 }
 
-int LoadedObject::redirect_import(std::string_view name, void* replacement) const {
+template <class Visit>
+void LoadedObject::for_each_reference(const char* name, Visit visit) const {
   uintptr_t values[DT_JMPREL + 1] = {};
   for (const auto& segment : segments_) {
     if (segment.p_type != PT_DYNAMIC) continue;
@@ -114,16 +148,32 @@ int LoadedObject::redirect_import(std::string_view name, void* replacement) cons
   };
   const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(address(DT_SYMTAB));
   const auto* names = reinterpret_cast<const char*>(address(DT_STRTAB));
-  int changed = 0;
   for (const auto& [table, bytes] : {std::pair(DT_JMPREL, DT_PLTRELSZ), {DT_RELA, DT_RELASZ}}) {
     for (const auto& relocation : std::span(reinterpret_cast<const ElfW(Rela)*>(address(table)),
                                             values[bytes] / sizeof(ElfW(Rela)))) {
       const auto symbol = ELF64_R_SYM(relocation.r_info);
-      if (symbol == 0 || name != names + symbols[symbol].st_name) continue;
-      if (!overwrite(reinterpret_cast<void**>(bias_ + relocation.r_offset), replacement)) return -1;
-      ++changed;
+      if (symbol != 0 && std::strcmp(name, names + symbols[symbol].st_name) == 0)
+        visit(reinterpret_cast<void**>(bias_ + relocation.r_offset), table == DT_JMPREL);
     }
   }
+}
+
+void* LoadedObject::import_of(const char* name) const {
+  void* target = nullptr;
+  bool may_be_unbound = false;
+  for_each_reference(name, [&](void** slot, bool may_be_lazy) {
+    target = *slot;
+    may_be_unbound = may_be_lazy && range_.contains(reinterpret_cast<uintptr_t>(target));
+  });
+  // A lazy reference leads to the object's own stub, which would write over any change of ours.
+  return may_be_unbound ? find_in_scope_of(target, name) : target;
+}
+
+int LoadedObject::redirect_import(const char* name, void* replacement) const {
+  int changed = 0;
+  for_each_reference(name, [&](void** slot, bool /*may_be_lazy*/) {
+    if (changed >= 0) changed = overwrite(slot, replacement) ? changed + 1 : -1;
+  });
   return changed;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace cudaclean {
 
@@ -27,6 +28,16 @@ inline AddressRange shim_range() {
 // loader's. Empty if there is none. Takes no lock.
 std::string path_mapped_at(uintptr_t address);
 
+// Changes whenever a binary is loaded.
+uint64_t count_loads();
+
+// The first few whose file names start with `prefix`.
+std::vector<uintptr_t> starts_of_objects_named(std::string_view prefix);
+
+// As the code at `caller` would find it: RTLD_DEFAULT also searches the libraries that the caller
+// itself depends on.
+void* find_in_scope_of(const void* caller, const char* name);
+
 class LoadedObject {
  public:
   explicit LoadedObject(const dl_phdr_info& info);
@@ -43,11 +54,16 @@ class LoadedObject {
   AddressRange range() const { return range_; }
   std::span<const uint8_t> build_id() const;
 
+  // What this object's calls of `name` reach; null if it has none.
+  void* import_of(const char* name) const;
+
   // Makes this object's calls of `name` go to `replacement`, and no other object's. Returns how
   // many references were changed, or -1 if one could not be.
-  int redirect_import(std::string_view name, void* replacement) const;
+  int redirect_import(const char* name, void* replacement) const;
 
  private:
+  template <class Visit>
+  void for_each_reference(const char* name, Visit visit) const;
   bool overwrite(void** slot, void* value) const;
 
   const char* path_;

@@ -69,7 +69,7 @@ void say(spdlog::level::level_enum level, const char* format, va_list arguments)
   if (sink == nullptr) sink = &fallback;
   if (!sink->should_log(level)) return;
   const KeepErrno keep_errno;
-  char text[2048];
+  char text[4096];
   std::vsnprintf(text, sizeof text, format, arguments);
   for (char* letter = text; *letter != '\0'; ++letter) {
     const auto code = static_cast<unsigned char>(*letter);

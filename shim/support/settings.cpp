@@ -114,6 +114,7 @@ void load_settings() {
   const std::string stacks = read.choice("CUDACLEAN_STACKS", "all python native off");
   all.native_stacks = is_among(stacks, "all native");
   all.python_stacks = is_among(stacks, "all python");
+  all.tensors = read.choice("CUDACLEAN_TENSORS", "on off") == "on";
   all.limit_bytes = read.amount("CUDACLEAN_LIMIT", parse_size, "off");
   all.explain_deadline = read.amount("CUDACLEAN_EXPLAIN_DEADLINE", parse_time, "2s");
   all.shows_warnings = !is_among(level, "off critical error");

@@ -26,6 +26,7 @@ struct Settings {
   std::chrono::nanoseconds exit_deadline;  // 0 for none
   bool native_stacks;
   bool python_stacks;
+  bool tensors;
   uint64_t limit_bytes;  // 0 for none
   std::chrono::nanoseconds explain_deadline;
   bool shows_warnings;

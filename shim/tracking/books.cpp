@@ -2,24 +2,13 @@
 
 #include <algorithm>
 
+#include "ledger/sums.h"
+
 namespace cudaclean::tracking {
 namespace {
 
 using ledger::Account;
 using ledger::account_of;
-using ledger::kHistoryBuckets;
-
-constexpr uint32_t kFirstBucketShift = 20;  // about a millisecond
-
-void halve_resolution(ledger::History& history) {
-  for (uint32_t from = 0; from < history.count; from += 2) {
-    const ledger::Bucket first = history.buckets[from];
-    const ledger::Bucket second = history.buckets[std::min(from + 1, history.count - 1)];
-    history.buckets[from / 2] = {std::max(first.high_bytes, second.high_bytes), second.last_bytes};
-  }
-  history.count = (history.count + 1) / 2;
-  ++history.shift;
-}
 
 void note_rise(ledger::Site& site, uint64_t now_ns) {
   constexpr size_t kCount = sizeof site.rises / sizeof site.rises[0];
@@ -35,16 +24,6 @@ void note_rise(ledger::Site& site, uint64_t now_ns) {
 
 }  // namespace
 
-void add_to_history(ledger::History& history, uint64_t elapsed_ns, uint64_t live_bytes) {
-  while ((elapsed_ns >> history.shift) >= kHistoryBuckets) halve_resolution(history);
-  while (history.count <= (elapsed_ns >> history.shift)) {
-    const uint64_t level = history.count > 0 ? history.buckets[history.count - 1].last_bytes : 0;
-    history.buckets[history.count++] = {level, level};
-  }
-  ledger::Bucket& bucket = history.buckets[history.count - 1];
-  bucket = {std::max(bucket.high_bytes, live_bytes), live_bytes};
-}
-
 void Books::enter(Allocation& allocation, uint64_t now_ns) {
   if (allocation.serial == 0) allocation.serial = next_serial();
   allocation.site = site_for(allocation);
@@ -52,7 +31,7 @@ void Books::enter(Allocation& allocation, uint64_t now_ns) {
 
   if (allocation.site != 0) {
     auto& site = writer_.at<ledger::Site>(allocation.site);
-    note_share_of_peak(site);
+    note_share_of_peak(writer_.header(), site, site.live_bytes);
     site.live_bytes += allocation.bytes;
     ++site.live_count;
     if (site.live_bytes > site.high_bytes) {
@@ -61,25 +40,8 @@ void Books::enter(Allocation& allocation, uint64_t now_ns) {
     }
   }
 
-  ledger::Header& header = writer_.header();
-  const Account account = account_of(allocation.kind);
-  ledger::Total& total = header.totals[static_cast<size_t>(account)];
-  total.live_bytes += allocation.bytes;
-  ++total.live_count;
+  add_to_totals(writer_, account_of(allocation.kind), allocation.gpu, allocation.bytes, now_ns);
   recent_peak_ = std::max(recent_peak_, live_bytes());
-  if (total.live_bytes > total.peak_bytes) {
-    total.peak_bytes = total.live_bytes;
-    if (account == Account::kDevice) {
-      ++header.peak_epoch;
-      header.peak_ns = now_ns;
-    }
-  }
-  if (account == Account::kDevice && allocation.gpu < ledger::kMaxGpus) {
-    ledger::Gpu& gpu = header.gpus[allocation.gpu];
-    gpu.live_bytes += allocation.bytes;
-    gpu.peak_bytes = std::max(gpu.peak_bytes, gpu.live_bytes);
-    note_history(allocation.gpu, now_ns);
-  }
 
   if (allocation.record == 0) return;
   auto& record = writer_.at<ledger::Allocation>(allocation.record);
@@ -103,7 +65,7 @@ void Books::strike(const Allocation& allocation, Cause cause, uint64_t now_ns) {
   }
   if (allocation.site != 0) {
     auto& site = writer_.at<ledger::Site>(allocation.site);
-    note_share_of_peak(site);
+    note_share_of_peak(writer_.header(), site, site.live_bytes);
     site.live_bytes -= allocation.bytes;
     --site.live_count;
     if (cause == Cause::kContextEnded) {
@@ -111,14 +73,7 @@ void Books::strike(const Allocation& allocation, Cause cause, uint64_t now_ns) {
       ++site.swept_count;
     }
   }
-  const Account account = account_of(allocation.kind);
-  ledger::Total& total = writer_.header().totals[static_cast<size_t>(account)];
-  total.live_bytes -= allocation.bytes;
-  --total.live_count;
-  if (account == Account::kDevice && allocation.gpu < ledger::kMaxGpus) {
-    writer_.header().gpus[allocation.gpu].live_bytes -= allocation.bytes;
-    note_history(allocation.gpu, now_ns);
-  }
+  take_from_totals(writer_, account_of(allocation.kind), allocation.gpu, allocation.bytes, now_ns);
 }
 
 void Books::set_share(Allocation& allocation, uint64_t share) {
@@ -167,27 +122,6 @@ Ref Books::take_slot() {
   const size_t most_slots = writer_.header().used / sizeof(ledger::Allocation) + 1;
   if (free_slots_.capacity() < most_slots) free_slots_.reserve(2 * most_slots);
   return writer_.append(ledger::Allocation{});
-}
-
-// A site's share of the peak is copied only when the site first changes after that peak, so a new
-// peak costs nothing however many sites there are.
-void Books::note_share_of_peak(ledger::Site& site) const {
-  const uint64_t epoch = writer_.header().peak_epoch;
-  if (site.peak_epoch == epoch) return;
-  site.bytes_at_peak = site.live_bytes;
-  ledger::publish(site.peak_epoch, epoch);
-}
-
-void Books::note_history(uint8_t gpu, uint64_t now_ns) {
-  ledger::Header& header = writer_.header();
-  Ref& history = header.gpus[gpu].history;
-  if (history == 0) {
-    static constexpr ledger::History kEmpty{{}, kFirstBucketShift, 0, {}};
-    history = writer_.append(kEmpty);
-    if (history == 0) return;
-  }
-  add_to_history(writer_.at<ledger::History>(history), now_ns - std::min(now_ns, header.created_ns),
-                 header.gpus[gpu].live_bytes);
 }
 
 }  // namespace cudaclean::tracking

@@ -60,8 +60,6 @@ class Books {
   uint64_t live_bytes() const;
   Ref site_for(const Allocation& allocation);
   Ref take_slot();
-  void note_share_of_peak(ledger::Site& site) const;
-  void note_history(uint8_t gpu, uint64_t now_ns);
 
   ledger::Writer& writer_;
   uint64_t serial_ = 0;
@@ -72,8 +70,5 @@ class Books {
   uint64_t mark_count_ = 0;
   std::array<Ref, ledger::kMostMarks> marks_{};
 };
-
-// Adds a reading taken `elapsed_ns` after the ledger's creation.
-void add_to_history(ledger::History& history, uint64_t elapsed_ns, uint64_t live_bytes);
 
 }  // namespace cudaclean::tracking

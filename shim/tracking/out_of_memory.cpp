@@ -1,9 +1,13 @@
 #include "tracking/out_of_memory.h"
 
 #include "driver/driver.h"
+#include "stacks/fork_gate.h"
+#include "stacks/native.h"
 #include "support/log.h"
+#include "support/own_stack.h"
 #include "tracking/ask_tools.h"
 #include "tracking/memory_calls.h"
+#include "tracking/tensor_calls.h"
 #include "units.h"
 
 namespace cudaclean::tracking {
@@ -11,80 +15,145 @@ namespace {
 
 using ledger::Failure;
 using ledger::Refusal;
+using ledger::Shortage;
 
-// True for the first of the process.
-bool write_down(Failure& failure) {
-  const tracking::Locked tracker;
+void write_down(Failure failure) {
+  const Locked tracker;
   ledger::Header& header = tracker->writer.header();
   if (failure.gpu < ledger::kMaxGpus) failure.live_bytes = header.gpus[failure.gpu].live_bytes;
   ledger::Failures& all = header.out_of_memory;
   if (all.count == 0) all.first = failure;
   all.latest[all.count % ledger::kLatestFailures] = failure;
   ledger::publish(all.count, all.count + 1);
-  return all.count == 1;
 }
 
-// Empty unless the current context is on that GPU. In the relaxed mode, a query cannot invalidate
-// any thread's stream capture.
-std::string free_by_driver(uint8_t gpu) {
-  const driver::Api& cuda = driver::api();
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  if (tracking::destination_of({ledger::Kind::kDevice}).gpu != gpu ||
-      cuda.cuThreadExchangeStreamCaptureMode(&mode) != CUDA_SUCCESS) {
-    return {};
+// Until a pool has told of a tensor, nothing shows that it will tell of a failure.
+bool pool_will_tell() {
+  tensors::Books* books = own_tensor_books();
+  const stacks::CapturePermit permit;
+  if (books == nullptr || books->clock() == 0 || !permit) return false;
+  std::array<void*, 24> room{};
+  const std::span<void*> frames = stacks::capture_native(room);
+  for (void* frame : frames) {
+    if (const auto object = LoadedObject::containing(frame)) stacks::note_unwound_through(*object);
   }
+  const auto pools = Locked()->pool_code;
+  return std::ranges::any_of(frames, [&](void* frame) {
+    return std::ranges::any_of(pools, [&](const AddressRange& code) {
+      return code.contains(reinterpret_cast<uintptr_t>(frame));
+    });
+  });
+}
+
+// Unknown unless the current context is on that GPU.
+uint64_t free_by_driver(uint8_t gpu) {
+  if (destination_of({Kind::kDevice}).gpu != gpu) return ledger::kUnknownBytes;
+  const RelaxedCapture relaxed;
   size_t free = 0;
   size_t total = 0;
-  const CUresult result = cuda.cuMemGetInfo_v2(&free, &total);
-  cuda.cuThreadExchangeStreamCaptureMode(&mode);
-  if (result != CUDA_SUCCESS) return {};
-  return ", which has " + format_size(free) + " free of " + format_size(total);
+  return relaxed && driver::api().cuMemGetInfo_v2(&free, &total) == CUDA_SUCCESS
+             ? free
+             : ledger::kUnknownBytes;
 }
 
-std::string headline(const Failure& failure) {
-  const std::string asked =
-      failure.refusal == Refusal::kContext ? "a context" : format_size(failure.bytes);
-  std::string text = "out of memory: pid " + std::to_string(getpid()) + " asked for " + asked +
-                     " on cuda:" + std::to_string(failure.gpu);
-  if (failure.refusal == Refusal::kLimit) {
-    text += ", where CUDACLEAN_LIMIT leaves it " +
-            format_size(tracking::room_under_limit(failure.gpu)) + " of " +
-            format_size(settings().limit_bytes);
-  } else {
-    text += free_by_driver(failure.gpu);
+std::string headline(const Shortage& shortage) {
+  const uint64_t asked = shortage.asked_bytes;
+  std::string text = "out of memory: pid " + std::to_string(getpid()) + " asked for " +
+                     (asked == 0 ? "a context" : format_size(asked)) +
+                     " on cuda:" + std::to_string(shortage.gpu);
+  const uint64_t room = has_limit() ? room_under_limit(shortage.gpu) : ledger::kUnknownBytes;
+  if (has_limit() && asked != 0 && room < shortage.free_bytes) {
+    text += ", where CUDACLEAN_LIMIT leaves it " + format_size(room) + " of " +
+            format_size(shortage.limit_bytes);
+  } else if (shortage.free_bytes != ledger::kUnknownBytes) {
+    text += ", which has " + format_size(shortage.free_bytes) + " free of " +
+            format_size(own_tracker()->writer.header().gpus[shortage.gpu].total_bytes);
   }
-  return text + ". It holds " + format_size(failure.live_bytes) + " there.\n";
+  return text + ". It holds " + format_size(shortage.own_bytes) + " there.\n";
 }
 
 // Whole lines only, and few enough to leave the rest of the message room in the log's buffer.
-std::string whole_lines(std::string text) {
-  constexpr size_t kMostLetters = 1600;
-  text.resize(text.rfind('\n', kMostLetters) + 1);
-  return text;
+std::string whole_lines(std::string_view text) {
+  return std::string(text.substr(0, text.rfind('\n', sizeof(Shortage::others) - 2) + 1));
 }
 
-void tell_of(const Failure& failure) {
+void tell_of(const Shortage& shortage, tensors::Books& books) {
   const NoCancel no_cancel;
   const std::string pid = std::to_string(getpid());
-  std::string text = headline(failure);
-  const Answer answer = ask_tools({"oom", "--first", "--pid", pid}, settings().explain_deadline);
-  text += whole_lines(answer.text);
+  std::string text = headline(shortage);
+  const Answer answer = ask_tools({"oom", "--in-parts", "--pid", pid}, settings().explain_deadline);
+  std::string_view rest = answer.text;
+  text += whole_lines(take_until(rest, '\f'));
+  const std::string others = whole_lines(rest);
+  books.note_other_holders(others);
+  text += others;
   if (!answer.complete)
     text += "  For its lines and the other holders, run: cudaclean oom --pid " + pid + "\n";
   log::warn(
-      "%s  The program may recover: frameworks try large sizes on purpose. Later failures are only "
-      "recorded: cudaclean-inspect --pid %s",
+      "%s  The program may recover: some try large sizes on purpose. To see this again: "
+      "cudaclean oom --pid %s",
       text.c_str(), pid.c_str());
+}
+
+// `place` tells stacks apart.
+void note_shortage(Shortage shortage, uint64_t place) {
+  tensors::Books* books = shortage.gpu < ledger::kMaxGpus ? open_tensor_books() : nullptr;
+  if (books == nullptr) return;
+  shortage.time_ns = now_ns();
+  shortage.free_bytes = free_by_driver(shortage.gpu);
+  shortage.limit_bytes = settings().limit_bytes;
+  shortage.own_bytes = Locked()->writer.header().gpus[shortage.gpu].live_bytes;
+  books->note_shortage(shortage);
+  if (const stacks::Interpreter* python = stacks::known_interpreter()) {
+    if (const uint64_t frames = stacks::hash_python_frames(*python)) place = frames;
+  }
+  const uint64_t tensors = books->clock();
+  bool is_news = false;
+  {
+    const Locked tracker;
+    is_news = tracker->failure_news.admit(place, tensors + tracker->books.last_serial());
+  }
+  if (is_news && settings().shows_warnings) tell_of(shortage, *books);
 }
 
 }  // namespace
 
-void out_of_memory(Refusal refusal, ledger::Kind kind, uint8_t gpu, uint64_t bytes) noexcept {
-  tracking::quietly([&] {
-    const tracking::Origin origin = tracking::capture_origin();
-    Failure failure{origin.time_ns, bytes, 0, origin.stack, origin.thread, refusal, kind, gpu, {}};
-    if (write_down(failure) && settings().shows_warnings) tell_of(failure);
+void out_of_memory(Refusal refusal, Kind kind, uint8_t gpu, uint64_t bytes) noexcept {
+  quietly([&] {
+    const Origin origin = capture_origin();
+    write_down({origin.time_ns, bytes, 0, origin.stack, origin.thread, refusal, kind, gpu, {}});
+    if (kind == Kind::kStreamOrdered && has_ordered_tensors)
+      return pool_out_of_memory(Framework::kPyTorch, gpu, bytes, ledger::kUnknownBytes);
+    if (refusal != Refusal::kContext && kind != Kind::kStreamOrdered && pool_will_tell()) return;
+    Shortage shortage{};
+    shortage.asked_bytes = bytes;
+    shortage.gpu = gpu;
+    shortage.stack = origin.stack;
+    note_shortage(shortage, origin.stack);
   });
+}
+
+void pool_out_of_memory(Framework framework, uint8_t gpu, uint64_t bytes,
+                        uint64_t reserved_bytes) noexcept {
+  const InsideHook inside;
+  with_room([&] {
+    return quietly([&] {
+      tensors::Books* books = open_tensor_books();
+      if (books == nullptr) return false;
+      Shortage shortage{};
+      shortage.asked_bytes = bytes;
+      shortage.gpu = gpu;
+      shortage.stack = tensor_stack(*books, framework);
+      shortage.by_pool = 1;
+      shortage.reserved_bytes = reserved_bytes;
+      note_shortage(shortage, shortage.stack);
+      return true;
+    });
+  });
+}
+
+void note_pool_code(Framework framework, AddressRange code) {
+  Locked()->pool_code[static_cast<size_t>(framework)] = code;
 }
 
 }  // namespace cudaclean::tracking

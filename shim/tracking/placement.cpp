@@ -37,6 +37,13 @@ void describe_gpus(ledger::Header& header) {
   }
 }
 
+RelaxedCapture::RelaxedCapture()
+    : relaxed_(driver::api().cuThreadExchangeStreamCaptureMode(&mode_) == CUDA_SUCCESS) {}
+
+RelaxedCapture::~RelaxedCapture() {
+  if (relaxed_) driver::api().cuThreadExchangeStreamCaptureMode(&mode_);
+}
+
 uint64_t current_context() {
   CUcontext context = nullptr;
   return driver::api().cuCtxGetCurrent(&context) == CUDA_SUCCESS ? number_of(context) : 0;

@@ -22,6 +22,18 @@ uint64_t context_of(CUstream stream);
 bool is_capturing(CUstream stream);
 Pool pool_at(const CUmemLocation& location, CUmemAllocationType type);
 
+// While one lives and is true, this thread's queries cannot invalidate any stream capture.
+class RelaxedCapture : Pinned {
+ public:
+  RelaxedCapture();
+  ~RelaxedCapture();
+  explicit operator bool() const { return relaxed_; }
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool relaxed_;
+};
+
 // Enters a context that was made where we could not see it.
 void adopt_context(uint64_t handle, const Origin& origin);
 

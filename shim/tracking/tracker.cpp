@@ -95,6 +95,11 @@ ledger::Header* own_header() {
   return tracker != nullptr && owned.load()->pid == getpid() ? &tracker->writer.header() : nullptr;
 }
 
+tensors::Books* own_tensor_books() {
+  const Tracker* tracker = own_tracker();
+  return tracker != nullptr ? tracker->tensors.load(std::memory_order_acquire) : nullptr;
+}
+
 void give_up_on_exactness() noexcept {
   if (Tracker* tracker = own_tracker()) set_flag(tracker->writer.header(), ledger::kIncomplete);
   if (exact.exchange(false)) {

@@ -1,9 +1,12 @@
 // All that the shim knows about this process's GPU memory, behind one lock.
 #pragma once
 
+#include "event.h"
 #include "stacks/capture.h"
+#include "tensors/books.h"
 #include "tracking/allocations.h"
 #include "tracking/contexts.h"
+#include "tracking/failure_news.h"
 #include "tracking/virtual_memory.h"
 
 namespace cudaclean::tracking {
@@ -40,6 +43,14 @@ struct Tracker : Pinned {
   std::unordered_map<uint64_t, GreenContext> greens;
   // Under a limit: by GPU, the bytes of allocations and frees that the driver has yet to answer.
   std::array<uint64_t, ledger::kMaxGpus> in_flight{};
+  FailureNews failure_news;
+  std::array<AddressRange, std::size(ledger::kFrameworkNames)> pool_code{};
+
+  // These are not behind the lock. The books have one of their own, and are made at first need.
+  std::atomic<tensors::Books*> tensors{nullptr};
+  std::atomic<bool> makes_tensor_books{false};
+  Event tensor_books_made;
+  std::atomic<Ref> waiting_call{0};  // a stack in the tensor file
 };
 
 // Makes this process's tracker and its ledger. They are never destroyed: calls come until the
@@ -52,18 +63,17 @@ void start_tracker(const ledger::Header& initial);
 Tracker* own_tracker();
 ledger::Header* own_header();
 
+// Null until there is a tensor file.
+tensors::Books* own_tensor_books();
+
 // The tracker, locked. While one lives, never call the driver, the loader or the file system.
 class Locked : Pinned {
  public:
   // `room` is the most that the ledger may gain meanwhile. One call's records fit the default.
   explicit Locked(size_t room = sizeof(ledger::History) + 1024) : tracker_(*own_tracker()) {
-    tracker_.writer.file().lock(room);
-    tracker_.writer.count_change();
+    tracker_.writer.begin_change(room);
   }
-  ~Locked() {
-    tracker_.writer.count_change();
-    tracker_.writer.file().unlock();
-  }
+  ~Locked() { tracker_.writer.end_change(); }
   Tracker* operator->() const { return &tracker_; }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "ledger/sums.h"
 #include "tracking/array_size.h"
 #include "tracking/contexts.h"
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "act/output_file.h"
 #include "clock.h"
 #include "commands/command.h"
@@ -21,6 +23,7 @@ class Check : public Command {
     options.size("--max-peak", rules_.max_peak, "Fail if the job holds more than this on one GPU");
     options.time("--warm-up", rules_.warm_up,
                  "How long memory may grow, from each process's first allocation");
+    options.size("--min-growth", min_growth_, "Let a growing line pass if it keeps less than this");
     options.texts("--suppressions", "FILE", suppression_files_, "A file of leak:PATTERN lines");
     options.text("--baseline", "FILE", baseline_file_,
                  "Accept this run's leaks, and fail on more or on a higher peak");
@@ -30,6 +33,7 @@ class Check : public Command {
     options.text("--junit", "FILE", junit_file_, "Write a JUnit report");
     options.text("--json-out", "FILE", json_file_, "Write a JSON report");
     options.flag("--json", json_, "Write JSON, and send the command's output to standard error");
+    options.flag("--native", native_, "Show every frame, C++ and frameworks' too");
     options.time("--timeout", request_.timeout, "End the command after this long (0: no limit)");
     options.time("--grace", request_.grace, "Time between SIGTERM and SIGKILL (default 10s)");
     options.command(request_.command);
@@ -42,11 +46,15 @@ class Check : public Command {
     request_.tag = new_job_tag();
     const JobLedgers ledgers(request_.tag);
     request_.environment = {{"CUDACLEAN_DIR", ledgers.folder()}, {"CUDACLEAN_STACKS", "all"}};
+    const bool chose_for_jax = choose_jax_allocator();
     const uint64_t started = now_ns();
     const JobResult job = run_job();
 
     Snapshot snapshot = observe({.job = request_.tag, .ask_nvml = false, .scan_holders = false});
-    Symbols symbols;
+    rules_.command_failed = job.status() != 0;
+    // Patterns and JSON have the names of all frames.
+    const bool needs_all = native_ || json_ || !json_file_.empty() || !rules_.suppressions.empty();
+    Symbols symbols(needs_all ? Symbols::Names::kAll : Symbols::Names::kNeeded);
     for (Process& process : snapshot.processes) symbols.resolve_stacks(process);
     std::vector<Outliver> outlivers;
     for (const Survivor& survivor : job.survivors) {
@@ -74,7 +82,39 @@ class Check : public Command {
       rules_.baseline = parse_baseline(text, new_baseline_file_);
       run.report = judge_job(snapshot.processes, outlivers, rules_);
     }
+    add_notes(run, chose_for_jax);
+    run.frames = native_ ? Frames::kAll : Frames::kFolded;
+    for (const auto* findings : {&run.report.findings, &run.report.known, &run.report.suppressed}) {
+      for (const Finding& finding : *findings) {
+        if (finding.stack != 0) symbols.shown(*finding.process, finding.stack);
+      }
+    }
     return report(run);
+  }
+
+  // JAX's own pool cannot be seen into. With this allocator each buffer is a call of the driver.
+  bool choose_jax_allocator() {
+    if (request_.variable("XLA_PYTHON_CLIENT_ALLOCATOR")) return false;
+    request_.environment["XLA_PYTHON_CLIENT_ALLOCATOR"] = "cuda_async";
+    if (!request_.variable("XLA_PYTHON_CLIENT_PREALLOCATE"))
+      request_.environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false";
+    return true;
+  }
+
+  static void add_notes(CheckRun& run, bool chose_for_jax) {
+    const bool saw_jax = std::ranges::any_of(run.processes, [](const Process& process) {
+      return process.tensors && process.tensors->sees("JAX");
+    });
+    std::vector<std::string>& notes = run.report.notes;
+    if (saw_jax && chose_for_jax)
+      notes.emplace_back(
+          "JAX ran with XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async, which check set to see its "
+          "buffers.");
+    for (const std::string& pool : run.report.unseen_pools) {
+      notes.push_back(fmt::format(
+          "{}'s pool was judged as a whole, so a leak that fits inside it was not seen.{}", pool,
+          pool == "JAX" ? " To see its buffers, use XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async." : ""));
+    }
   }
 
   void read_rules() {
@@ -85,6 +125,7 @@ class Check : public Command {
     if (!baseline_file_.empty())
       rules_.baseline = parse_baseline(read_user_file(baseline_file_), baseline_file_);
     rules_.slack_bytes = slack_.value_or(0);
+    rules_.min_growth_bytes = min_growth_.value_or(0);
   }
 
   JobResult run_job() const {
@@ -124,7 +165,9 @@ class Check : public Command {
   std::string junit_file_;
   std::string json_file_;
   std::optional<uint64_t> slack_;
+  std::optional<uint64_t> min_growth_;
   bool json_ = false;
+  bool native_ = false;
 };
 
 const bool registered =

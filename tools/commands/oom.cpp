@@ -14,7 +14,8 @@ namespace {
 class Oom : public Command {
   void declare(Options& options) override {
     options.pid("--pid", pid_, "The process that ran out of memory");
-    options.flag("--first", first_, "Its first failure, not its latest");
+    options.flag("--first", first_, "The driver's first refusal, not the latest failure");
+    options.flag("--in-parts", in_parts_, "Put a form feed before the other holders");
   }
 
   static Process& find_process(Snapshot& snapshot, int pid) {
@@ -23,10 +24,24 @@ class Oom : public Command {
       if (process.pid == pid && (latest == nullptr || latest->foreign_pid || !process.foreign_pid))
         latest = &process;
     }
-    if (latest == nullptr || latest->header.out_of_memory.count == 0) {
+    if (latest == nullptr || (latest->header.out_of_memory.count == 0 && !latest->shortage)) {
       throw std::runtime_error(fmt::format("no ledger shows pid {} running out of memory", pid));
     }
     return *latest;
+  }
+
+  // Returns the GPU.
+  uint8_t show_own_share(const Process& process) const {
+    Symbols symbols(Symbols::Names::kNeeded);
+    const StackFor stack_for = std::bind_front(&Symbols::shown, &symbols);
+    const ledger::Failures& failures = process.header.out_of_memory;
+    if (process.shortage && !(first_ && failures.count > 0)) {
+      fmt::print("{}", render_shortage(process, *process.shortage, stack_for));
+      return process.shortage->gpu;
+    }
+    const ledger::Failure failure = first_ ? failures.first : process.latest_failures().back();
+    fmt::print("{}", render_driver_share(process, failure.gpu, failure.stack, stack_for));
+    return failure.gpu;
   }
 
   // The shim waits only so long, so what needs no NVML and no scan is written first.
@@ -35,30 +50,27 @@ class Oom : public Command {
     const int pid = *pid_;
     Snapshot ledgers = observe({.ask_nvml = false, .scan_holders = false});
     Process& process = find_process(ledgers, pid);
-    const ledger::Failure failure =
-        first_ ? process.header.out_of_memory.first : process.latest_failures().back();
-    Symbols symbols;
-    symbols.resolve_stack(process, failure.stack);
-    for (const ledger::Site* site : largest_sites(process, failure.gpu))
-      symbols.resolve_stack(process, site->stack);
-    fmt::print("{}", render_own_share(process, failure));
+    const uint8_t gpu = show_own_share(process);
+    if (in_parts_) fmt::print("\f");
     std::fflush(stdout);
+    if (!in_parts_ && !first_) fmt::print("{}", render_holders_then(process));
 
     Snapshot snapshot = observe();
     std::erase_if(snapshot.tasks, [](const auto& entry) {
       return entry.second.name == kGoBetweenName && !entry.second.listed_by_nvml;
     });
-    fmt::print("{}", render_other_holders(snapshot, judge_holders(snapshot), pid,
-                                          process.gpu_uuid(failure.gpu)));
+    fmt::print("{}",
+               render_other_holders(snapshot, judge_holders(snapshot), pid, process.gpu_uuid(gpu)));
     return kFine;
   }
 
   std::optional<int> pid_;
   bool first_ = false;
+  bool in_parts_ = false;
 };
 
 const bool registered =
-    register_command({45, "oom", "Show who holds the GPU on which a process ran out of memory",
+    register_command({45, "oom", "Show why a process ran out of memory, and who holds that GPU",
                       "cudaclean oom --pid 4211"},
                      std::make_unique<Oom>());
 

@@ -8,6 +8,7 @@
 #include "act/output_file.h"
 #include "commands/command.h"
 #include "diagnose/check.h"
+#include "diagnose/memory_findings.h"
 #include "diagnose/view.h"
 #include "observe/symbols.h"
 #include "render/inspect.h"
@@ -23,7 +24,9 @@ void add_leaks_and_growth(const Process& process, std::vector<Finding>& findings
   const bool chose_to_end = process.header.ending.how == ledger::End::kImmediate;
   if (process.state == State::kKilled && !chose_to_end) cut_short.push_back({process.pid, ""});
   for (const Finding& finding : judge_job({&process, 1}, cut_short, {}).findings) {
-    if (finding.kind == "leak" || finding.kind == "growth") findings.push_back(finding);
+    const bool of_tensors = finding.gpu != ledger::kNoGpu;  // memory_findings() has those
+    if (!of_tensors && (finding.kind == "leak" || finding.kind == "growth"))
+      findings.push_back(finding);
   }
 }
 
@@ -49,12 +52,18 @@ class ReportCommand : public Command {
     for (const Finding& finding : diagnosis.findings) {
       if (concerns(finding, chosen, diagnosis)) report.findings.push_back(finding);
     }
-    Symbols symbols;
-    for (Process& process : snapshot.processes) {
-      if (std::ranges::count(chosen, &process) == 0) continue;
-      symbols.resolve_stacks(process);
-      report.processes.push_back(&process);
-      if (!process.lives()) add_leaks_and_growth(process, report.findings);
+    Symbols symbols(Symbols::Names::kAll);  // the page can unfold any stack
+    report.processes = chosen;
+    std::ranges::sort(report.processes);
+    report.processes.erase(std::ranges::unique(report.processes).begin(), report.processes.end());
+    for (const Process* process : report.processes) {
+      symbols.resolve_stacks(*process);
+      for (Finding& finding : memory_findings(snapshot, *process))
+        report.findings.push_back(std::move(finding));
+      if (!process->lives()) add_leaks_and_growth(*process, report.findings);
+    }
+    for (const Finding& finding : report.findings) {
+      if (finding.stack != 0) symbols.shown(*finding.process, finding.stack);
     }
 
     if (!output_.empty()) write_output_file(output_, report_html(report));

@@ -19,6 +19,7 @@ class Reader {
     if (number(top, "schema") != 1) fail(find("schema"), "this cudaclean reads only \"schema\": 1");
     Baseline baseline;
     baseline.peak_bytes = number(top, "peak_bytes");
+    baseline.judged_tensors = top.contains("judged_tensors");
     if (!top.contains("findings") || !top["findings"].is_array())
       fail(find("findings"), "\"findings\" must be a list");
     from_ = find("findings");

@@ -10,7 +10,9 @@ namespace cudaclean {
 
 struct Baseline {
   uint64_t peak_bytes = 0;
-  std::map<std::string, uint64_t> bytes_by_key;  // see Leak::key
+  std::map<std::string, uint64_t> bytes_by_key;  // see CheckFinding::key
+  bool judged_tensors =
+      false;  // otherwise its growth is named by the lines that asked for segments
 };
 
 // Reads a saved baseline, or a whole JSON report. Throws at a mistake, naming `file` and the line.

@@ -6,9 +6,12 @@
 #include <map>
 #include <set>
 
-#include "diagnose/frameworks.h"
 #include "diagnose/growth.h"
+#include "diagnose/memory_findings.h"
+#include "diagnose/shortage.h"
+#include "diagnose/tensor_growth.h"
 #include "files.h"
+#include "observe/frameworks.h"
 #include "units.h"
 
 namespace cudaclean {
@@ -23,10 +26,34 @@ const Frame& blamed_frame(const Stack& stack) {
   return own != nullptr ? *own : stack.empty() ? unknown : stack.front();
 }
 
-std::string place_of(const Frame& frame) {
-  if (!frame.file.empty()) return fmt::format("{}:{}", frame.file, frame.line);
-  return frame.module.empty() ? "an unknown place"
-                              : fmt::format("{}+{:#x}", frame.module, frame.address);
+std::string key_of(std::string_view kind, const Frame& frame) {
+  std::string key =
+      fmt::format("{} in {} of {}", kind, frame.function.empty() ? "?" : frame.function,
+                  file_name(frame.file.empty() ? frame.module : frame.file));
+  // A stray byte in a name would not come back from a JSON baseline as it went in.
+  std::ranges::replace_if(
+      key, [](char byte) { return (byte & 0x80) != 0; }, '?');
+  return key;
+}
+
+// A tensor's stack has no native frames. So a pattern that names them counts if it covers the
+// pool's segments from the same line, or all of them.
+bool covers(const Suppression& suppression, const Process& process, const Stack& tensors) {
+  if (suppression.matches(tensors)) return true;
+  const std::string place = place_of(blamed_frame(tensors));
+  size_t segments = 0;
+  size_t covered = 0;
+  for (const auto& [ref, site] : process.sites) {
+    if (!is_seen_pool(process, site)) continue;
+    Stack native = process.stack(site.stack);
+    const bool same_line = place_of(blamed_frame(native)) == place;
+    std::erase_if(native, [](const Frame& frame) { return frame.python; });
+    const bool matches = suppression.matches(native);
+    if (matches && same_line) return true;
+    ++segments;
+    covered += matches ? 1 : 0;
+  }
+  return segments > 0 && covered == segments;
 }
 
 // The sites that lead back to one line of the user's.
@@ -46,12 +73,25 @@ WorkPeriod work_of(const Process& process, const CheckRules& rules) {
   return work;
 }
 
+// The stack with the largest share of the peak: a line of tensors, if those outweigh the rest.
+Ref largest_at_peak(const Process& process) {
+  std::pair<uint64_t, Ref> largest;
+  for (const auto& [ref, site] : process.sites) {
+    if (account_of(site.kind) == Account::kDevice && !is_seen_pool(process, site))
+      largest = std::max(largest, {site.bytes_at_peak, site.stack});
+  }
+  Routes routes(process);
+  for (const TensorLine& line : group_by_line(routes, shares_of(process, share_of_peak), false))
+    largest = std::max(largest, {line.amount.bytes, line.largest->stack});
+  return largest.second;
+}
+
 class Judge {
  public:
   explicit Judge(const CheckRules& rules) : rules_(rules) {}
 
   void judge_process(const Process& process, bool had_its_chance_to_free) {
-    if (!process.complete()) {
+    if (!process.is_whole()) {
       report_.blind.push_back(fmt::format(
           "the ledger of pid {} is incomplete: its folder or the host's memory was full, or it "
           "has more distinct stacks than a ledger holds. Make room, or set CUDACLEAN_DIR",
@@ -62,7 +102,8 @@ class Judge {
       const bool judged_by_growth = !line.cache.empty() && !rules_.strict;
       std::optional<CheckFinding> finding;
       if (!judged_by_growth && had_its_chance_to_free) finding = leak_of(process, line);
-      if (!finding) finding = growth_of(process, line, work);
+      if (!finding && !is_seen_pool(process, *line.sites.front()))
+        finding = growth_of(process, line, work);
       if (finding) {
         (line.suppression != nullptr ? report_.suppressed : report_.findings).push_back(*finding);
         used_.insert(line.suppression);
@@ -71,11 +112,15 @@ class Judge {
           report_.cached_bytes += site->live_bytes + site->swept_bytes;
       }
     }
+    report_.unseen_pools.merge(unseen_pools(process));
+    judge_tensors(process);
   }
 
   CheckReport finish(std::span<const Process> processes, std::span<const Outliver> outlivers) {
     std::ranges::stable_sort(report_.findings, std::greater(), &CheckFinding::bytes);
+    report_.findings.insert(report_.findings.begin(), of_tensors_.begin(), of_tensors_.end());
     if (rules_.baseline) set_aside_known();
+    report_.findings.insert(report_.findings.end(), shortages_.begin(), shortages_.end());
     for (const Outliver& outliver : outlivers) {
       const bool has_own = std::ranges::count(processes, outliver.pid, &Process::pid) > 0;
       report_.findings.push_back(
@@ -101,6 +146,32 @@ class Judge {
  private:
   using LineKey = std::tuple<std::string, std::string_view, Account, const Suppression*>;
 
+  void judge_tensors(const Process& process) {
+    Routes routes(process);
+    std::map<const Suppression*, std::vector<Pile>> piles;
+    for (const Pile& pile : find_piles(process, routes, rules_.warm_up)) {
+      const auto found = std::ranges::find_if(rules_.suppressions, [&](const Suppression& one) {
+        return covers(one, process, process.python_stack(pile.site->stack));
+      });
+      piles[found != rules_.suppressions.end() ? &*found : nullptr].push_back(pile);
+    }
+    const std::optional<Finding> shortage =
+        rules_.command_failed ? out_of_memory_finding(process, routes) : std::nullopt;
+    if (shortage) shortages_.push_back({*shortage});
+    for (const auto& [suppression, some] : piles) {
+      std::vector<Finding> findings = growth_findings(process, routes, some, kRoseToTheEnd);
+      if (shortage) drop_growth_beside(*shortage, findings);
+      for (const Finding& finding : findings) {
+        if (finding.bytes < rules_.min_growth_bytes) continue;
+        const Stack stack = finding.stack < kTensorRefs ? process.stack(finding.stack)
+                                                        : process.python_stack(finding.stack);
+        (suppression != nullptr ? report_.suppressed : of_tensors_)
+            .push_back({finding, key_of(finding.kind, blamed_frame(stack))});
+        used_.insert(suppression);
+      }
+    }
+  }
+
   std::map<LineKey, Line> lines_of(const Process& process) const {
     std::map<LineKey, Line> lines;
     for (const auto& [ref, site] : process.sites) {
@@ -122,14 +193,7 @@ class Judge {
 
   static CheckFinding begin_finding(const char* kind, const Process& process, const Site& largest) {
     const Frame& frame = blamed_frame(process.stack(largest.stack));
-    CheckFinding finding{{kind, process.pid, "", &process, largest.stack}};
-    finding.key = fmt::format("{} in {} of {}", kind, frame.function.empty() ? "?" : frame.function,
-                              file_name(frame.file.empty() ? frame.module : frame.file));
-    // A stray byte in a name would not come back from a JSON baseline as it went in.
-    std::ranges::replace_if(
-        finding.key, [](char byte) { return (byte & 0x80) != 0; }, '?');
-    finding.message = place_of(frame);
-    return finding;
+    return {{kind, process.pid, place_of(frame), &process, largest.stack}, key_of(kind, frame)};
   }
 
   static std::optional<CheckFinding> leak_of(const Process& process, const Line& line) {
@@ -151,15 +215,14 @@ class Judge {
     return finding;
   }
 
-  static std::optional<CheckFinding> growth_of(const Process& process, Line line,
-                                               const WorkPeriod& work) {
-    std::erase_if(line.sites,
-                  [&](const Site* site) { return is_loading_model(process.stack(site->stack)); });
+  std::optional<CheckFinding> growth_of(const Process& process, const Line& line,
+                                        const WorkPeriod& work) const {
     const std::optional<Growth> growth = find_growth(line.sites, work);
     if (!growth) return std::nullopt;
     CheckFinding finding = begin_finding(
         "growth", process, **std::ranges::max_element(line.sites, {}, &Site::high_bytes));
     for (const Site* site : line.sites) finding.bytes += site->high_bytes;
+    if (finding.bytes < rules_.min_growth_bytes) return std::nullopt;
     finding.count = growth->rises;
     finding.message = fmt::format(
         "memory allocated at {}{} grew to {} in {} steps, {} of them after warm-up",
@@ -169,13 +232,24 @@ class Judge {
   }
 
   void set_aside_known() {
+    std::map<std::string, uint64_t> allowed = rules_.baseline->bytes_by_key;
+    // The lines of a baseline from before tensors need not be the tensors' own, so its growth is
+    // allowed as one sum.
+    const std::string any_growth = "growth in ";
+    const auto name_of = [&](const CheckFinding& finding) {
+      return finding.gpu != ledger::kNoGpu && !rules_.baseline->judged_tensors ? any_growth
+                                                                               : finding.key;
+    };
+    for (const auto& [key, bytes] : rules_.baseline->bytes_by_key) {
+      if (key.starts_with(any_growth)) allowed[any_growth] += bytes;
+    }
     std::map<std::string, uint64_t> found;
-    for (const CheckFinding& finding : report_.findings) found[finding.key] += finding.bytes;
+    for (const CheckFinding& finding : report_.findings) found[name_of(finding)] += finding.bytes;
     std::erase_if(report_.findings, [&](CheckFinding& finding) {
-      const auto allowed = rules_.baseline->bytes_by_key.find(finding.key);
-      if (allowed == rules_.baseline->bytes_by_key.end()) return false;
-      if (found[finding.key] > allowed->second + rules_.slack_bytes) {
-        finding.message += fmt::format("; the baseline has {}", format_size(allowed->second));
+      const auto known = allowed.find(name_of(finding));
+      if (known == allowed.end()) return false;
+      if (found[known->first] > known->second + rules_.slack_bytes) {
+        finding.message += fmt::format("; the baseline has {}", format_size(known->second));
         return false;
       }
       report_.known.push_back(finding);
@@ -187,25 +261,18 @@ class Judge {
     if (report_.peak_bytes <= limit) return;
     const Process& process = *std::ranges::max_element(
         processes, {}, [](const Process& one) { return one.total().peak_bytes; });
-    const Site* largest = nullptr;
-    for (const auto& [ref, site] : process.sites) {
-      if (account_of(site.kind) == Account::kDevice &&
-          (largest == nullptr || site.bytes_at_peak > largest->bytes_at_peak)) {
-        largest = &site;
-      }
-    }
     const std::string message =
         fmt::format("the job held {} on one GPU, {} more than the {} that {} allows",
                     format_size(report_.peak_bytes), format_size(report_.peak_bytes - limit),
                     format_size(limit), source);
     report_.findings.push_back(
-        {{"peak", process.pid, message, &process, largest != nullptr ? largest->stack : 0},
-         "",
-         report_.peak_bytes});
+        {{"peak", process.pid, message, &process, largest_at_peak(process), report_.peak_bytes}});
   }
 
   const CheckRules& rules_;
   CheckReport report_;
+  std::vector<CheckFinding> of_tensors_;  // these keep their order
+  std::vector<CheckFinding> shortages_;
   std::set<const Suppression*> used_;
 };
 

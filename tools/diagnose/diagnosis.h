@@ -32,12 +32,24 @@ struct Finding {
   std::string message;
   const Process* process = nullptr;
   Ref stack = 0;  // in `process`
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+
+  // Of tensors that grow
+  uint8_t gpu = ledger::kNoGpu;
+  double bytes_per_second = 0;
+  std::optional<double> seconds_to_full{};
+
+  std::string cause{};  // of running out of memory
 };
 
 struct Diagnosis {
   std::vector<Holder> holders;
   std::vector<Finding> findings;
 };
+
+// For how long the inspector goes on telling what a process died of.
+inline constexpr std::chrono::minutes kStillNews(10);
 
 struct Thresholds {
   std::chrono::nanoseconds stuck_after = std::chrono::seconds(10);

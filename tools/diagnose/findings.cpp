@@ -74,7 +74,6 @@ void find_stranded_imports(const Snapshot& snapshot, Diagnosis& diagnosis) {
 }
 
 void find_cuda_after_fork(const Snapshot& snapshot, Diagnosis& diagnosis) {
-  constexpr std::chrono::minutes kStillNews(10);
   for (const Process& process : snapshot.processes) {
     if (!process.has(ledger::kCudaAfterFork)) continue;
     if (!process.lives() && snapshot.since(process, process.header.ending.seen_ns) > kStillNews)

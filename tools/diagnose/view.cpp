@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "diagnose/shortage.h"
+
 namespace cudaclean {
 namespace {
 
@@ -28,6 +30,11 @@ std::vector<const Process*> with_pid(const Snapshot& snapshot, int pid, bool for
   return found;
 }
 
+bool just_ran_out(const Snapshot& snapshot, const Process& process) {
+  return has_open_shortage(process) &&
+         snapshot.since(process, process.header.ending.seen_ns) < kStillNews;
+}
+
 }  // namespace
 
 std::vector<const Process*> select_processes(const Snapshot& snapshot, const Diagnosis& diagnosis,
@@ -43,7 +50,7 @@ std::vector<const Process*> select_processes(const Snapshot& snapshot, const Dia
     return chosen;
   }
   for (const Process& process : snapshot.processes) {
-    if (selection.all || process.lives() ||
+    if (selection.all || process.lives() || just_ran_out(snapshot, process) ||
         std::ranges::count(diagnosis.findings, &process, &Finding::process) > 0) {
       chosen.push_back(&process);
     }

@@ -12,8 +12,8 @@ struct Selection {
   bool all = false;
 };
 
-// Living processes, and ended ones whose memory someone still holds; with `all`, every one. For a
-// PID, its latest ledger.
+// Living processes, and ended ones whose memory someone still holds or that just ran out of it;
+// with `all`, every one. For a PID, its latest ledger.
 std::vector<const Process*> select_processes(const Snapshot& snapshot, const Diagnosis& diagnosis,
                                              const Selection& selection);
 

@@ -182,7 +182,37 @@ const Stack& Binary::frames_at(uint32_t address) {
   return entry->second;
 }
 
-Stack Binary::look_up(uint32_t address) const {
+// libdw's own search goes through the whole table for each address, and PyTorch's has half a
+// million entries. In a stripped binary no symbol may cover the address.
+const char* Binary::function_at(uint64_t address) {
+  constexpr unsigned kStretchBits = 18;
+  constexpr uint64_t kMostFunctionBytes = 16U << 20;
+  if (symbols_.empty()) {
+    symbols_.resize((uint64_t{UINT32_MAX} >> kStretchBits) + 1);
+    for (int index = 1, count = dwfl_module_getsymtab(module_); index < count; ++index) {
+      GElf_Sym symbol{};
+      GElf_Addr start = 0;
+      const char* name =
+          dwfl_module_getsym_info(module_, index, &symbol, &start, nullptr, nullptr, nullptr);
+      const int type = GELF_ST_TYPE(symbol.st_info);
+      if (name == nullptr || symbol.st_size == 0 || type == STT_OBJECT || type == STT_TLS) continue;
+      const uint64_t end = start + std::min(symbol.st_size, kMostFunctionBytes);
+      for (uint64_t at = start >> kStretchBits; at <= end >> kStretchBits && at < symbols_.size();
+           ++at)
+        symbols_[at].push_back({start, end, name, GELF_ST_BIND(symbol.st_info) != STB_GLOBAL});
+    }
+  }
+  const Symbol* best = nullptr;
+  for (const Symbol& symbol : symbols_[(address >> kStretchBits) % symbols_.size()]) {
+    if (address < symbol.start || address >= symbol.end) continue;
+    if (best == nullptr ||
+        std::pair(symbol.start, best->is_local) > std::pair(best->start, symbol.is_local))
+      best = &symbol;
+  }
+  return best != nullptr ? best->name : nullptr;
+}
+
+Stack Binary::look_up(uint32_t address) {
   Frame frame;
   frame.module = path_;
   frame.address = address;
@@ -212,12 +242,7 @@ Stack Binary::look_up(uint32_t address) const {
       frame.line = static_cast<uint32_t>(number_in(&*inner, DW_AT_call_line));
     }
   }
-  // In a stripped binary the nearest symbol is often another function's.
-  GElf_Sym symbol{};
-  GElf_Off offset = 0;
-  const char* name =
-      dwfl_module_addrinfo(module_, call, &offset, &symbol, nullptr, nullptr, nullptr);
-  if (offset < symbol.st_size) frame.function = demangled(name);
+  frame.function = demangled(function_at(call));
   frames.push_back(frame);
   return frames;
 }

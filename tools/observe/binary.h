@@ -20,7 +20,8 @@ class Binary {
 
  private:
   bool find_shared_debug_data();
-  Stack look_up(uint32_t address) const;
+  Stack look_up(uint32_t address);
+  const char* function_at(uint64_t address);
 
   std::string path_;
   Descriptor shared_file_;
@@ -29,6 +30,14 @@ class Binary {
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_;
   Dwfl_Module* module_ = nullptr;  // null if the file is not the one that ran
   std::unordered_map<uint32_t, Stack> known_;
+
+  struct Symbol {
+    uint64_t start;
+    uint64_t end;
+    const char* name;
+    bool is_local;
+  };
+  std::vector<std::vector<Symbol>> symbols_;  // by the stretch of the binary that they touch
 };
 
 }  // namespace cudaclean

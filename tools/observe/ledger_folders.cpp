@@ -10,6 +10,8 @@
 #include "observe/ledger_reader.h"
 #include "observe/regular_file.h"
 #include "observe/tasks.h"
+#include "observe/tensor_reader.h"
+#include "pinned.h"
 
 namespace cudaclean {
 namespace {
@@ -32,7 +34,7 @@ class Allowance {
     if (owner == geteuid()) return;
     left_ = kMostOfOthers;
     for (const Process& process : read_so_far) {
-      if (process.file_owner == owner) spend(process.header.used);
+      if (process.file_owner == owner) spend(process.header.used + process.tensor_file_bytes);
     }
   }
   uint64_t left() const { return left_; }
@@ -47,38 +49,74 @@ class Allowance {
   uint64_t left_ = UINT64_MAX;
 };
 
-// Nothing if the file is gone, or is another job's.
-std::optional<Process> read_file(const Descriptor& folder, uid_t folder_owner, const char* name,
-                                 const std::string& job, Allowance& allowance) {
-  const uint64_t allowed = allowance.left();
+// A ledger or a tensor file, which root may read for the folder's owner.
+class OwnedFile : Pinned {
+ public:
+  OwnedFile(const Descriptor& folder, uid_t folder_owner, const char* name, Allowance& allowance)
+      : allowance_(allowance), allowed_(allowance.left()) {
+    file = open_regular_file(name, status, folder.get(), O_NOFOLLOW);
+    if (!file && errno == ENOENT) return;
+    if (!file)
+      throw DamagedLedger(errno == EINVAL ? "it is not a regular file" : std::strerror(errno));
+    // Otherwise a hard link would make root show a file that the folder's owner may not read.
+    if (status.st_uid != folder_owner)
+      throw DamagedLedger("it does not belong to the folder's owner");
+    if (status.st_nlink > 1 && folder_owner != geteuid())
+      throw DamagedLedger("it has several names");
+  }
+
+  // Before it is read whole.
+  void charge() {
+    uint32_t used = 0;
+    read_at(offsetof(ledger::Header, used), {reinterpret_cast<char*>(&used), sizeof used});
+    if (used > allowed_) throw DamagedLedger(Allowance::kRefusal);
+    allowance_.spend(used);
+  }
+
+  Descriptor file;  // none if the file is gone
   struct stat status {};
-  const Descriptor file = open_regular_file(name, status, folder.get(), O_NOFOLLOW);
-  if (!file && errno == ENOENT) return std::nullopt;
-  if (!file)
-    throw DamagedLedger(errno == EINVAL ? "it is not a regular file" : std::strerror(errno));
-  // Otherwise a hard link would make root show a file that the folder's owner may not read.
-  if (status.st_uid != folder_owner)
-    throw DamagedLedger("it does not belong to the folder's owner");
-  if (status.st_nlink > 1 && folder_owner != geteuid()) throw DamagedLedger("it has several names");
-  const ReadAt read_at = [&](uint64_t offset, std::span<char> into) {
-    if (offset > allowed)
-      throw DamagedLedger(Allowance::kRefusal);  // it grew after the check below
+  const ReadAt read_at = [this](uint64_t offset, std::span<char> into) {
+    if (offset > allowed_) throw DamagedLedger(Allowance::kRefusal);  // it grew after charge()
     return pread(file.get(), into.data(), into.size(), static_cast<off_t>(offset)) ==
            static_cast<ssize_t>(into.size());
   };
-  if (!job.empty() && !belongs_to_job(read_at, job)) return std::nullopt;
-  uint32_t used = 0;
-  read_at(offsetof(ledger::Header, used), {reinterpret_cast<char*>(&used), sizeof used});
-  if (used > allowed) throw DamagedLedger(Allowance::kRefusal);
-  allowance.spend(used);
+
+ private:
+  Allowance& allowance_;
+  uint64_t allowed_;
+};
+
+// The ledger is of use without it.
+void add_tensor_file(const Descriptor& folder, const char* ledger_name, Allowance& allowance,
+                     Process& process) {
+  try {
+    OwnedFile tensors(folder, process.file_owner, ledger::tensor_file_of(ledger_name).c_str(),
+                      allowance);
+    if (!tensors.file) return;
+    tensors.charge();
+    read_tensor_file(tensors.read_at, process.locked || !process.has(ledger::kLockMarksLife),
+                     process);
+  } catch (const DamagedLedger& error) {
+    process.tensor_file_problem = std::string("skipped this tensor file: ") + error.what();
+  }
+}
+
+// Nothing if the file is gone, or is another job's.
+std::optional<Process> read_file(const Descriptor& folder, uid_t folder_owner, const char* name,
+                                 const std::string& job, Allowance& allowance) {
+  OwnedFile own(folder, folder_owner, name, allowance);
+  const ReadAt& read_at = own.read_at;
+  if (!own.file || (!job.empty() && !belongs_to_job(read_at, job))) return std::nullopt;
+  own.charge();
   // The lock comes first: once it is seen gone, what we read is final.
-  const bool locked = ledger::is_locked(file);
+  const bool locked = ledger::is_locked(own.file);
   Process process = read_ledger(read_at, locked);
   if (!locked && !process.has(ledger::kLockMarksLife)) process = read_ledger(read_at, true);
   process.locked = locked;
-  process.file_owner = status.st_uid;
-  process.file_group = status.st_gid;
-  process.inode = status.st_ino;
+  process.file_owner = own.status.st_uid;
+  process.file_group = own.status.st_gid;
+  process.inode = own.status.st_ino;
+  add_tensor_file(folder, name, allowance, process);
   return process;
 }
 

@@ -18,27 +18,19 @@ constexpr uint32_t kWindowBytes = 256U << 10;
 constexpr int kMostAttempts = 50;
 constexpr std::chrono::milliseconds kRetryTime(20);
 
-template <class Record>
-Record copy_of(std::span<const char> bytes) {
-  if (bytes.size() < sizeof(Record)) throw DamagedLedger("a record is too short");
-  Record record;
-  std::memcpy(&record, bytes.data(), sizeof record);
-  return record;
-}
-
 template <size_t kSize>
 void terminate(char (&text)[kSize]) {
   text[kSize - 1] = '\0';
 }
 
-Header read_header(const ReadAt& read_at) {
+Header read_header(const ReadAt& read_at, const Format& format) {
   Header header{};
   const std::span bytes(reinterpret_cast<char*>(&header), sizeof header);
-  if (!read_at(0, bytes.first(16)) || header.magic != kMagic)
-    throw DamagedLedger("it is no ledger");
-  if (header.version != kVersion) {
+  if (!read_at(0, bytes.first(16)) || header.magic != format.magic)
+    throw DamagedLedger(fmt::format("it is no {}", format.name));
+  if (header.version != format.version) {
     throw DamagedLedger(fmt::format("it has format {}, and this cudaclean reads format {}",
-                                    header.version, kVersion));
+                                    header.version, format.version));
   }
   if (!read_at(0, bytes)) throw DamagedLedger("it is cut short");
   if (header.used > kMaxFileBytes) throw DamagedLedger("it claims more than the 512 MiB allowed");
@@ -97,9 +89,7 @@ void read_history(Process& process, Ref ref, const History& history) {
   }
 }
 
-// `slots` gets the place of each live allocation.
-void take_record(Process& process, std::vector<Ref>& slots, Ref ref, Type type,
-                 std::span<const char> bytes) {
+void take_record(Process& process, Ref ref, Type type, Bytes bytes) {
   switch (type) {
     case Type::kText:
       bytes = bytes.subspan(sizeof(Text));
@@ -122,36 +112,8 @@ void take_record(Process& process, std::vector<Ref>& slots, Ref ref, Type type,
         process.marks.push_back(mark);
       }
       break;
-    case Type::kAllocation:
-      if (const auto allocation = copy_of<Allocation>(bytes); allocation.serial != 0) {
-        process.allocations.push_back(allocation);
-        slots.push_back(ref);
-      }
-      break;
+    default: break;
   }
-}
-
-Process read_once(const ReadAt& read_at, std::vector<Ref>& slots) {
-  Process process;
-  process.header = read_header(read_at);
-  for (uint32_t ordinal = 0; ordinal < process.header.gpu_count; ++ordinal) {
-    const Gpu& gpu = process.header.gpus[ordinal];
-    process.gpus.push_back({static_cast<int>(ordinal),
-                            format_uuid(gpu.uuid),
-                            gpu.name,
-                            gpu.total_bytes,
-                            gpu.live_bytes,
-                            gpu.peak_bytes,
-                            0,
-                            {}});
-  }
-  slots.clear();
-  DetailLimit limit;
-  for_each_record(read_at, process.header, [&](Ref ref, Type type, std::span<const char> bytes) {
-    if (limit.admits(copy_of<Head>(bytes))) take_record(process, slots, ref, type, bytes);
-  });
-  if (limit.is_passed()) process.header.flags |= kIncomplete;
-  return process;
 }
 
 // An allocation that is the same in two passes was live at the moment between them. So what stays
@@ -209,13 +171,46 @@ std::string format_uuid(const uint8_t (&uuid)[16]) {
   return text;
 }
 
+Process read_records(const ReadAt& read_at, const Format& format, const VisitRecord& visit) {
+  Process process;
+  process.header = read_header(read_at, format);
+  for (uint32_t ordinal = 0; ordinal < process.header.gpu_count; ++ordinal) {
+    const Gpu& gpu = process.header.gpus[ordinal];
+    process.gpus.push_back({static_cast<int>(ordinal),
+                            format_uuid(gpu.uuid),
+                            gpu.name,
+                            gpu.total_bytes,
+                            gpu.live_bytes,
+                            gpu.peak_bytes,
+                            0,
+                            {}});
+  }
+  DetailLimit limit;
+  for_each_record(read_at, process.header, [&](Ref ref, Type type, std::span<const char> bytes) {
+    if (!limit.admits(copy_of<Head>(bytes))) return;
+    take_record(process, ref, type, bytes);
+    visit(ref, type, bytes);
+  });
+  if (limit.is_passed()) process.header.flags |= kIncomplete;
+  return process;
+}
+
 Process read_ledger(const ReadAt& read_at, bool writer_may_run) {
   const Deadline deadline(kRetryTime);
-  std::vector<Ref> slots;
   for (int attempt = 1;; ++attempt) {
-    Process process = read_once(read_at, slots);
+    std::vector<Allocation> allocations;
+    std::vector<Ref> slots;  // where each of them lies
+    Process process = read_records(read_at, kLedgerFormat, [&](Ref ref, Type type, Bytes bytes) {
+      if (type != Type::kAllocation) return;
+      if (const auto allocation = copy_of<Allocation>(bytes); allocation.serial != 0) {
+        allocations.push_back(allocation);
+        slots.push_back(ref);
+      }
+    });
+    process.allocations = std::move(allocations);
     const uint64_t sequence = process.header.sequence;
-    if (writer_may_run && (sequence % 2 != 0 || read_header(read_at).sequence != sequence)) {
+    if (writer_may_run &&
+        (sequence % 2 != 0 || read_header(read_at, kLedgerFormat).sequence != sequence)) {
       if (attempt < kMostAttempts && !deadline.passed()) continue;
       keep_what_stood_still(read_at, slots, process);
     }

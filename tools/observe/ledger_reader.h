@@ -1,6 +1,7 @@
 // Reads a ledger, which is untrusted input and may be changing.
 #pragma once
 
+#include <cstring>
 #include <functional>
 #include <span>
 #include <stdexcept>
@@ -15,6 +16,29 @@ struct DamagedLedger : std::runtime_error {
 
 // Fills the span from an offset in the ledger; false if the ledger is too short.
 using ReadAt = std::function<bool(uint64_t offset, std::span<char> into)>;
+
+struct Format {
+  const char* name;
+  uint64_t magic;
+  uint32_t version;
+};
+inline constexpr Format kLedgerFormat{"ledger", ledger::kMagic, ledger::kVersion};
+inline constexpr Format kTensorFormat{"tensor file", ledger::kTensorMagic, ledger::kTensorVersion};
+
+using Bytes = std::span<const char>;
+using VisitRecord = std::function<void(Ref, ledger::Type, Bytes)>;
+
+template <class Record>
+Record copy_of(Bytes bytes) {
+  if (bytes.size() < sizeof(Record)) throw DamagedLedger("a record is too short");
+  Record record;
+  std::memcpy(&record, bytes.data(), sizeof record);
+  return record;
+}
+
+// One pass over a file of either format. It takes all the records that it knows but allocations,
+// and shows every record to `visit`. Throws DamagedLedger.
+Process read_records(const ReadAt& read_at, const Format& format, const VisitRecord& visit);
 
 // Throws DamagedLedger. Fills in what the file says, and nothing else.
 Process read_ledger(const ReadAt& read_at, bool writer_may_run);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 namespace cudaclean {
 namespace {
@@ -19,6 +20,18 @@ const char* pick(const std::array<const char*, kCount>& names, Enum value) {
 }
 
 }  // namespace
+
+bool Tensors::sees(std::string_view framework) const {
+  const auto index =
+      std::ranges::find(ledger::kFrameworkNames, framework) - ledger::kFrameworkNames;
+  return index < std::ssize(ledger::kFrameworkNames) &&
+         ((pools.seen & ~pools.doubled) >> index & 1) != 0;
+}
+
+uint64_t Tensors::reserved_bytes() const {
+  return std::accumulate(std::begin(pools.reserved_bytes), std::end(pools.reserved_bytes),
+                         uint64_t{0});
+}
 
 uint64_t Process::swept_bytes() const {
   uint64_t bytes = 0;
@@ -48,6 +61,23 @@ const std::string& Process::gpu_uuid(uint8_t ordinal) const {
 }
 
 const Stack& Process::stack(Ref ref) const { return find_or_empty(stacks, ref); }
+
+Frame Process::python_frame(const ledger::Frame& raw) const {
+  const ledger::Function& function = find_or_empty(functions, raw.source);
+  Frame frame;
+  frame.python = true;
+  frame.line = raw.position;
+  frame.function = text(function.name);
+  frame.file = text(function.file);
+  return frame;
+}
+
+Stack Process::python_stack(Ref ref) const {
+  Stack stack;
+  for (const ledger::Frame& frame : find_or_empty(raw_stacks, ref).python)
+    stack.push_back(python_frame(frame));
+  return stack;
+}
 
 Ref Process::stack_of(const ledger::Allocation& allocation) const {
   return find_or_empty(sites, allocation.site).stack;

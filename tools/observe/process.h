@@ -9,11 +9,15 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ledger_format.h"
+#include "tensor_format.h"
 
 namespace cudaclean {
 
 using ledger::Ref;
+
+// Marks the references of the tensor file, whose texts, functions and stacks join the ledger's.
+inline constexpr Ref kTensorRefs = 1U << 30;
+static_assert(kTensorRefs >= ledger::kMaxFileBytes);
 
 struct Frame {
   std::string function;  // empty if unknown
@@ -24,6 +28,7 @@ struct Frame {
   uint64_t address = 0;
   bool inlined = false;
   bool changed = false;  // the binary is gone, or is not the one that ran
+  std::string source;    // the text of the line, for a stack that is shown and its user's frame
 };
 
 // Innermost first.
@@ -44,6 +49,25 @@ struct ProcessGpu {
   uint64_t peak_bytes = 0;
   uint64_t bucket_ns = 0;
   std::vector<ledger::Bucket> history;
+};
+
+struct TensorSite : ledger::TensorSite {
+  Ref id = 0;  // its place in the file
+  std::vector<ledger::Rise> rises;
+};
+
+// What is inside the frameworks' pools.
+struct Tensors {
+  ledger::Pools pools{};
+  ledger::Total total{};
+  bool complete = true;
+  std::vector<ProcessGpu> gpus;  // only the bytes and the history are filled in
+  std::vector<TensorSite> sites;
+
+  // By the name that cache_owner() gives.
+  bool sees(std::string_view framework) const;
+  bool is_stream_ordered(size_t gpu) const { return (pools.stream_ordered >> gpu & 1) != 0; }
+  uint64_t reserved_bytes() const;
 };
 
 enum class State { kRunning, kExiting, kExited, kKilled };
@@ -68,15 +92,22 @@ struct Process {
   std::unordered_map<Ref, ledger::Function> functions;
   std::unordered_map<Ref, std::string> texts;
 
+  // The tensor file
+  std::optional<Tensors> tensors;
+  std::optional<ledger::Shortage> shortage;  // its GPU is one of `gpus`
+  uint32_t tensor_file_bytes = 0;
+  std::string tensor_file_problem;
+
   // From the rest of the machine
   int pid = 0;               // in our namespace, unless `foreign_pid`
   bool foreign_pid = false;  // it means nothing in our namespace
   State state = State::kKilled;
-  std::unordered_map<Ref, Stack> stacks;  // filled by resolve_stacks()
-  size_t resolved_bytes = 0;
+  mutable std::unordered_map<Ref, Stack> stacks;  // a cache, which Symbols fills
+  mutable size_t resolved_bytes = 0;
 
   bool lives() const { return state == State::kRunning || state == State::kExiting; }
   bool complete() const { return !has(ledger::kIncomplete); }
+  bool is_whole() const { return complete() && (!tensors || tensors->complete); }
   bool has(ledger::Flag flag) const { return (header.flags & flag) != 0; }
   std::string command() const { return header.command; }
   const ledger::Total& total(ledger::Account account = ledger::Account::kDevice) const {
@@ -92,6 +123,8 @@ struct Process {
   const std::string& text(Ref ref) const;
   const std::string& gpu_uuid(uint8_t ordinal) const;
   const Stack& stack(Ref ref) const;
+  Frame python_frame(const ledger::Frame& raw) const;
+  Stack python_stack(Ref ref) const;  // needs no resolving
   Ref stack_of(const ledger::Allocation& allocation) const;
 };
 

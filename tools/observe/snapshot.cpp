@@ -211,6 +211,11 @@ Snapshot observe(const Scope& scope) {
     return true;
   });
   add_contained_ledgers(snapshot, scope.job);
+  for (const Process& process : snapshot.processes) {
+    if (!process.tensor_file_problem.empty())
+      snapshot.problems.push_back(
+          {ledger::tensor_file_of(process.path), process.tensor_file_problem});
+  }
   std::ranges::sort(snapshot.processes, {},
                     [](const Process& process) { return process.header.created_unix_ns; });
   join_nvml(snapshot);

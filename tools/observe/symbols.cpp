@@ -8,7 +8,9 @@
 #include <utility>
 
 #include "observe/binary.h"
+#include "observe/regular_file.h"
 #include "pinned.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {
@@ -40,36 +42,51 @@ class WithRightsOf : Pinned {
   bool failed_ = false;
 };
 
-Frame python_frame(const Process& process, const ledger::Frame& raw) {
-  Frame frame;
-  frame.python = true;
-  frame.line = raw.position;
-  if (const auto function = process.functions.find(raw.source);
-      function != process.functions.end()) {
-    frame.function = process.text(function->second.name);
-    frame.file = process.text(function->second.file);
-  }
-  return frame;
+// Empty if the file is not the one that ran.
+std::string source_of(const Process& process, const Frame& frame) {
+  constexpr size_t kMostBytes = 4U << 20;
+  constexpr size_t kMostLetters = 200;
+  struct stat status {};
+  const Descriptor file = open_regular_file(frame.file.c_str(), status);
+  const auto modified_ns = static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
+                           static_cast<uint64_t>(status.st_mtim.tv_nsec);
+  if (!file || !frame.file.starts_with('/') || modified_ns > process.header.created_unix_ns)
+    return {};
+  std::string text(std::min(static_cast<size_t>(status.st_size), kMostBytes), '\0');
+  std::string_view rest(text.data(), static_cast<size_t>(std::max<ssize_t>(
+                                         0, pread(file.get(), text.data(), text.size(), 0))));
+  for (uint32_t line = 1; line < frame.line && !rest.empty(); ++line) take_until(rest, '\n');
+  return frame.line == 0 ? ""
+                         : std::string(trimmed(take_until(rest, '\n')).substr(0, kMostLetters));
 }
 
 }  // namespace
 
-Symbols::Symbols() = default;
+Symbols::Symbols(Names names) : names_(names) {}
 Symbols::~Symbols() = default;
 
-void Symbols::resolve_stacks(Process& process) {
+void Symbols::resolve_stacks(const Process& process) {
   const WithRightsOf owner(process);
   if (owner.failed()) return;
-  for (const auto& [ref, raw] : process.raw_stacks) resolve(process, ref);
+  for (const auto& [ref, raw] : process.raw_stacks) {
+    if (ref < kTensorRefs) resolve(process, ref, names_);
+  }
 }
 
-void Symbols::resolve_stack(Process& process, Ref ref) {
+const Stack& Symbols::shown(const Process& process, Ref ref) {
   const WithRightsOf owner(process);
-  if (!owner.failed()) resolve(process, ref);
+  if (owner.failed()) return process.stack(ref);
+  resolve(process, ref, names_);
+  if (user_frame(process.stack(ref)) == nullptr && process.stacks.erase(ref) > 0)
+    resolve(process, ref, Names::kAll);
+  const Stack& stack = process.stack(ref);
+  if (const Frame* own = user_frame(stack); own != nullptr && own->source.empty())
+    process.stacks[ref][static_cast<size_t>(own - stack.data())].source = source_of(process, *own);
+  return stack;
 }
 
 // The Python frames take the place of the interpreter's native ones, which say nothing to a user.
-void Symbols::resolve(Process& process, Ref ref) {
+void Symbols::resolve(const Process& process, Ref ref, Names names) {
   const auto found = process.raw_stacks.find(ref);
   if (found == process.raw_stacks.end() || process.stacks.contains(ref)) return;
   const RawStack& raw = found->second;
@@ -78,13 +95,18 @@ void Symbols::resolve(Process& process, Ref ref) {
   if (spent > kMostForOthers && process.file_owner != geteuid()) return;
   Stack& stack = process.stacks[ref];
   const size_t native = raw.python.empty() ? raw.native.size() : raw.interpreter_at;
-  for (size_t index = 0; index < native; ++index) add_native(process, raw.native[index], stack);
-  for (const ledger::Frame& frame : raw.python) stack.push_back(python_frame(process, frame));
+  const Whose least_named = names == Names::kAll ? Whose::kFramework
+                            : raw.python.empty() ? Whose::kInstalled
+                                                 : Whose::kUser;
+  for (size_t index = 0; index < native; ++index)
+    add_native(process, raw.native[index], least_named, stack);
+  for (const ledger::Frame& frame : raw.python) stack.push_back(process.python_frame(frame));
   for (const Frame& frame : stack)
     spent += sizeof frame + frame.function.size() + frame.file.size() + frame.module.size();
 }
 
-void Symbols::add_native(const Process& process, const ledger::Frame& frame, Stack& stack) {
+void Symbols::add_native(const Process& process, const ledger::Frame& frame, Whose least_named,
+                         Stack& stack) {
   const auto found = process.modules.find(frame.source);
   if (found == process.modules.end()) {
     stack.emplace_back();
@@ -92,6 +114,10 @@ void Symbols::add_native(const Process& process, const ledger::Frame& frame, Sta
   }
   const ledger::Module& module = found->second;
   const std::string& path = process.text(module.path);
+  Frame unnamed;
+  unnamed.module = path;
+  unnamed.address = frame.position;
+  if (whose(unnamed) < least_named) return stack.push_back(std::move(unnamed));
   const std::string_view id(reinterpret_cast<const char*>(module.build_id),
                             std::min<size_t>(module.build_id_bytes, sizeof module.build_id));
   const std::string key = id.empty() ? fmt::format("{} {} {} {}", process.file_owner,

@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "observe/process.h"
+#include "observe/frameworks.h"
 
 namespace cudaclean {
 
@@ -14,17 +14,23 @@ class Binary;
 // Keeps binaries open, as the processes of a job share them.
 class Symbols {
  public:
-  Symbols();
+  // Naming a framework's native frames is slow. kNeeded does it only for a stack that is shown and
+  // has nothing else to show.
+  enum class Names { kNeeded, kAll };
+  explicit Symbols(Names names);
   ~Symbols();
 
-  // These fill Process::stacks.
-  void resolve_stacks(Process& process);
-  void resolve_stack(Process& process, Ref ref);
+  // These fill Process::stacks: with all of the ledger's, and with one that is to be shown, which
+  // gets the text of the user's line too.
+  void resolve_stacks(const Process& process);
+  const Stack& shown(const Process& process, Ref ref);
 
  private:
-  void resolve(Process& process, Ref ref);
-  void add_native(const Process& process, const ledger::Frame& frame, Stack& stack);
+  void resolve(const Process& process, Ref ref, Names names);
+  void add_native(const Process& process, const ledger::Frame& frame, Whose least_named,
+                  Stack& stack);
 
+  Names names_;
   std::unordered_map<std::string, std::unique_ptr<Binary>> binaries_;
 };
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "diagnose/check.h"
+#include "render/stack_text.h"
 
 namespace cudaclean {
 
@@ -13,6 +14,7 @@ struct CheckRun {
   double seconds = 0;
   std::span<const Process> processes;
   CheckReport report;
+  Frames frames = Frames::kFolded;
 
   enum class Result { kPassed, kFailed, kCouldNotTell, kCommandFailed };
   Result result() const {

@@ -1,4 +1,3 @@
-#include "diagnose/frameworks.h"
 #include "render/check.h"
 #include "render/json.h"
 
@@ -12,10 +11,6 @@ Json json_of(const std::vector<CheckFinding>& findings) {
     if (!finding.key.empty()) entry["key"] = finding.key;
     entry["bytes"] = finding.bytes;
     entry["count"] = finding.count;
-    if (const Frame* own =
-            finding.stack != 0 ? user_frame(finding.process->stack(finding.stack)) : nullptr) {
-      entry.update({{"function", own->function}, {"file", own->file}, {"line", own->line}});
-    }
     entry.update(cudaclean::json_of(finding));
   }
   return all;
@@ -33,6 +28,9 @@ std::string check_json(const CheckRun& run) {
            {"peak_bytes", report.peak_bytes},
            {"cached_bytes", report.cached_bytes},
            {"could_not_tell", report.blind},
+           {"judged_tensors", true},
+           {"unseen_pools", report.unseen_pools},
+           {"notes", report.notes},
            {"findings", json_of(report.findings)},
            {"known", json_of(report.known)},
            {"suppressed", json_of(report.suppressed)},
@@ -42,13 +40,16 @@ std::string check_json(const CheckRun& run) {
     top["unused_suppressions"].push_back({{"pattern", unused.pattern}, {"place", unused.place}});
   }
   for (const Process& process : run.processes) {
-    top["processes"].push_back({{"pid", process.pid},
-                                {"state", name_of(process.state)},
-                                {"command", process.command()},
-                                {"complete", process.complete()},
-                                {"live_bytes", process.total().live_bytes},
-                                {"peak_bytes", process.total().peak_bytes},
-                                {"live_allocations", process.total().live_count}});
+    top["processes"].push_back(
+        {{"pid", process.pid},
+         {"state", name_of(process.state)},
+         {"command", process.command()},
+         {"complete", process.complete()},
+         {"live_bytes", process.total().live_bytes},
+         {"peak_bytes", process.total().peak_bytes},
+         {"live_allocations", process.total().live_count},
+         {"peak_tensor_bytes",
+          process.tensors ? Json(process.tensors->total.peak_bytes) : Json()}});
   }
   return to_text(top, 2) + "\n";
 }
@@ -60,7 +61,10 @@ std::string baseline_json(const CheckReport& report) {
       if (!finding.key.empty()) bytes_by_key[finding.key] += finding.bytes;
     }
   }
-  Json top{{"schema", kJsonSchema}, {"peak_bytes", report.peak_bytes}, {"findings", Json::array()}};
+  Json top{{"schema", kJsonSchema},
+           {"judged_tensors", true},
+           {"peak_bytes", report.peak_bytes},
+           {"findings", Json::array()}};
   for (const auto& [key, bytes] : bytes_by_key)
     top["findings"].push_back({{"key", key}, {"bytes", bytes}});
   return to_text(top, 2) + "\n";

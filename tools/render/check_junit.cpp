@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "observe/frameworks.h"
 #include "render/check.h"
 #include "render/stack_text.h"
 #include "render/text.h"
@@ -24,9 +25,11 @@ std::string test_case(const std::string& name, const std::string& inside) {
 
 std::string failure(const CheckFinding& finding) {
   std::string details = escaped(finding.message) + "\n";
-  if (finding.stack != 0) {
-    for (const Frame& frame : finding.process->stack(finding.stack))
-      details += escaped(describe(frame)) + "\n";
+  const Stack& stack = finding.stack != 0 ? finding.process->stack(finding.stack) : Stack();
+  const Frame* own = user_frame(stack);
+  for (const Frame& frame : stack) {
+    if (own == nullptr || owner_of(frame, own).empty()) details += escaped(describe(frame)) + "\n";
+    if (!frame.source.empty()) details += "    " + escaped(frame.source) + "\n";
   }
   return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", finding.kind,
                      escaped(finding.message), details);

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "render/check.h"
 #include "render/stack_text.h"
 #include "render/text.h"
@@ -27,14 +29,16 @@ std::string check_text(const CheckRun& run) {
   for (const CheckFinding& finding : report.findings) {
     text += fmt::format("{}: {} (pid {})\n", styled(Style::kBad, finding.kind),
                         printable(finding.message), finding.pid);
-    if (finding.stack != 0) text += render_stack(finding.process->stack(finding.stack), 4);
-    if (finding.kind == "growth") {
-      text +=
-          "    Something keeps what that line makes. If this is warm-up, say how long it lasts "
-          "with --warm-up.\n";
-    }
+    if (finding.stack != 0)
+      text += render_stack(finding.process->stack(finding.stack), 4, run.frames);
     text += '\n';
   }
+  if (std::ranges::count(report.findings, "growth", &Finding::kind) > 0) {
+    text +=
+        "Something keeps what a growing line makes. If that is meant, see --min-growth, --warm-up\n"
+        "and --suppressions.\n";
+  }
+  for (const std::string& note : report.notes) text += note + "\n";
   for (const Suppression& unused : report.unused_suppressions) {
     text +=
         printable(fmt::format("unused suppression at {}: leak:{}", unused.place, unused.pattern)) +
@@ -42,6 +46,8 @@ std::string check_text(const CheckRun& run) {
   }
   text += fmt::format("cudaclean check: {}. {}, peak {}", headline(run),
                       counted(run.processes.size(), "process"), format_size(report.peak_bytes));
+  for (const std::string& pool : report.unseen_pools)
+    text += fmt::format(", could not see inside {}'s pool", pool);
   if (report.cached_bytes > 0)
     text += fmt::format(", {} left in framework caches", format_size(report.cached_bytes));
   if (!report.suppressed.empty()) text += fmt::format(", {} suppressed", report.suppressed.size());

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "diagnose/view.h"
+#include "render/stack_text.h"
 
 namespace cudaclean {
 
@@ -13,6 +14,8 @@ struct Inspection {
   const Diagnosis& diagnosis;
   Selection selection;
   std::vector<const Process*> processes;
+  StackFor stack_for;  // for the text; JSON needs its stacks resolved before
+  Frames frames = Frames::kFolded;
 };
 
 std::string render_text(const Inspection& inspection);

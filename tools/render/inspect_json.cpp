@@ -2,21 +2,17 @@
 
 #include <utility>
 
-#include "diagnose/frameworks.h"
 #include "diagnose/gpu_use.h"
+#include "observe/frameworks.h"
 #include "render/inspect.h"
 #include "render/json.h"
+#include "render/tensors.h"
 
 namespace cudaclean {
 namespace {
 
 using ledger::Account;
 using ledger::End;
-
-double unix_seconds(const Process& process, uint64_t time_ns) {
-  const ledger::Header& header = process.header;
-  return static_cast<double>(header.created_unix_ns + (time_ns - header.created_ns)) / 1e9;
-}
 
 Json json_of(const Process& process, const ledger::Context& context, bool with_stack) {
   Json entry{{"gpu", process.gpu_uuid(context.gpu)},
@@ -130,13 +126,6 @@ void write_allocations(const Process& process, std::FILE* out) {
   }
 }
 
-// The text of an object, left open for more members.
-std::string opened(const Json& object) {
-  std::string text = to_text(object);
-  text.back() = ',';
-  return text;
-}
-
 }  // namespace
 
 void write_json(const Inspection& inspection, std::FILE* out) {
@@ -163,15 +152,15 @@ void write_json(const Inspection& inspection, std::FILE* out) {
   fmt::print(out, "{}\"processes\":[", opened(top));
   const char* separator = "";
   for (const Process* process : inspection.processes) {
-    const Json summary = summary_of(inspection, *process);
-    fmt::print(out, "{}", std::exchange(separator, ","));
+    fmt::print(out, "{}{}\"tensors\":", std::exchange(separator, ","),
+               opened(summary_of(inspection, *process)));
+    write_tensors_json(*process, inspection.selection.pid.has_value(), out);
     if (inspection.selection.pid) {
-      fmt::print(out, "{}\"allocations\":[", opened(summary));
+      fmt::print(out, ",\"allocations\":[");
       write_allocations(*process, out);
-      fmt::print(out, "]}}");
-    } else {
-      fmt::print(out, "{}", to_text(summary));
+      fmt::print(out, "]");
     }
+    fmt::print(out, "}}");
   }
   fmt::print(out, "]}}\n");
 }

@@ -7,7 +7,8 @@
 #include "diagnose/gpu_use.h"
 #include "render/holders.h"
 #include "render/inspect.h"
-#include "render/stack_text.h"
+#include "render/out_of_memory.h"
+#include "render/tensors.h"
 #include "render/text.h"
 #include "units.h"
 
@@ -99,28 +100,52 @@ std::string on_gpu(uint8_t gpu) {
   return gpu == ledger::kNoGpu ? "" : fmt::format(" on cuda:{}", gpu);
 }
 
-std::string render_sites(const Process& process) {
+std::string stack_text(const Inspection& inspection, const Process& process, Ref stack) {
+  return render_stack(inspection.stack_for(process, stack), 6, inspection.frames);
+}
+
+// The line that asked for a pool's segment is seldom the one that fills it.
+bool is_left_out(const Inspection& inspection, const Process& process, Ref site) {
+  const auto found = process.sites.find(site);
+  return inspection.frames == Frames::kFolded && found != process.sites.end() &&
+         is_seen_pool(process, found->second);
+}
+
+std::string render_sites(const Inspection& inspection, const Process& process) {
   constexpr size_t kMostSites = 20;
-  const std::vector<Group> groups = group_by_site(process);
+  std::vector<Group> groups = group_by_site(process);
+  Group pools;
+  std::erase_if(groups, [&](const Group& group) {
+    if (!is_left_out(inspection, process, group.first->site)) return false;
+    pools = {pools.bytes + group.bytes, pools.count + group.count};
+    return true;
+  });
   std::string text;
+  if (pools.count > 0) {
+    text = fmt::format("  {} in {} holds the tensors above; --native shows their stacks\n",
+                       styled(Style::kBold, format_size(pools.bytes)),
+                       counted(pools.count, "allocation"));
+  }
   for (size_t index = 0; index < std::min(groups.size(), kMostSites); ++index) {
     const Group& group = groups[index];
     text += fmt::format("  {} in {} ({}){}\n", styled(Style::kBold, format_size(group.bytes)),
                         counted(group.count, "allocation"), name_of(group.first->kind),
                         on_gpu(group.first->gpu));
-    text += render_stack(process.stack(process.stack_of(*group.first)), 6);
+    text += stack_text(inspection, process, process.stack_of(*group.first));
   }
   if (groups.size() > kMostSites) {
     text += fmt::format("  and {}; --json lists them all\n",
                         counted(groups.size() - kMostSites, "smaller site"));
   }
   for (const auto& [ref, site] : std::map(process.sites.begin(), process.sites.end())) {
-    if (site.swept_count == 0 || account_of(site.kind) == Account::kImported) continue;
+    if (site.swept_count == 0 || account_of(site.kind) == Account::kImported ||
+        is_left_out(inspection, process, ref))
+      continue;
     text +=
         fmt::format("  {} in {} ({}){}, freed only by the end of the context\n",
                     styled(Style::kBold, format_size(site.swept_bytes)),
                     counted(site.swept_count, "allocation"), name_of(site.kind), on_gpu(site.gpu));
-    text += render_stack(process.stack(site.stack), 6);
+    text += stack_text(inspection, process, site.stack);
   }
   return text;
 }
@@ -136,11 +161,12 @@ std::string render_threads(const Process& process) {
   return table.render();
 }
 
-std::string render_failures(const Snapshot& snapshot, const Process& process) {
+std::string render_failures(const Inspection& inspection, const Process& process) {
+  const Snapshot& snapshot = inspection.snapshot;
   const uint64_t count = process.header.out_of_memory.count;
   const std::vector<ledger::Failure> latest = process.latest_failures();
   std::string text =
-      styled(Style::kBold, "Out of memory") + "\n  " + counted(count, "call") + " failed" +
+      "  " + counted(count, "call") + " of the driver failed" +
       (count > latest.size() ? fmt::format("; the latest {}:\n", latest.size()) : ":\n");
   for (size_t index = 0; index < latest.size(); ++index) {
     const ledger::Failure& failure = latest[index];
@@ -154,13 +180,33 @@ std::string render_failures(const Snapshot& snapshot, const Process& process) {
                         failure.refusal == ledger::Refusal::kLimit ? ": past CUDACLEAN_LIMIT" : "");
     // A run of retries shares one stack.
     if (index + 1 == latest.size() || latest[index + 1].stack != failure.stack) {
-      text += render_stack(process.stack(failure.stack), 6);
+      text += stack_text(inspection, process, failure.stack);
     }
   }
   return text;
 }
 
-std::string render_details(const Snapshot& snapshot, const Process& process) {
+std::string render_out_of_memory(const Inspection& inspection, const Process& process) {
+  std::string text;
+  if (const auto& shortage = process.shortage) {
+    text = fmt::format("  {} ago{}\n",
+                       format_time(inspection.snapshot.since(process, shortage->time_ns)),
+                       on_gpu(shortage->gpu)) +
+           render_shortage(process, *shortage, inspection.stack_for) + render_holders_then(process);
+  }
+  // A pool's own failures say more than the driver's.
+  const bool by_pool = process.shortage && process.shortage->by_pool != 0;
+  if (process.header.out_of_memory.count > 0 && (!by_pool || inspection.frames == Frames::kAll))
+    text += render_failures(inspection, process);
+  return text;
+}
+
+std::string section(const char* title, const std::string& text) {
+  return text.empty() ? "" : "\n" + styled(Style::kBold, title) + "\n" + text;
+}
+
+std::string render_details(const Inspection& inspection, const Process& process) {
+  const Snapshot& snapshot = inspection.snapshot;
   std::string text = styled(Style::kBold, describe(snapshot, process)) + "\n";
   text += fmt::format("  device memory {}, pinned host memory {}, imported {}\n",
                       format_size(process.total().live_bytes),
@@ -180,16 +226,17 @@ std::string render_details(const Snapshot& snapshot, const Process& process) {
                         format_time(snapshot.since(process, mark.time_ns)),
                         format_size(mark.live_bytes));
   }
-  if (const std::string sites = render_sites(process); !sites.empty()) {
+  text += section("Tensors", render_tensors(process, inspection.stack_for, inspection.frames));
+  text += section("By stack", render_sites(inspection, process));
+  for (const std::string& pool : unseen_pools(process)) {
     text +=
-        "\n" + styled(Style::kBold, "By stack") + "\n" + sites +
         styled(Style::kDim,
-               "  These are the driver's allocations: a framework's segments, not its tensors.") +
+               fmt::format("  These are the segments of {}'s pool, whose tensors cannot be seen.",
+                           pool)) +
         "\n";
   }
-  if (!process.allocations.empty())
-    text += "\n" + styled(Style::kBold, "By thread") + "\n" + render_threads(process);
-  if (process.header.out_of_memory.count > 0) text += "\n" + render_failures(snapshot, process);
+  if (!process.allocations.empty()) text += section("By thread", render_threads(process));
+  text += section("Out of memory", render_out_of_memory(inspection, process));
   return text + "\n";
 }
 
@@ -200,9 +247,11 @@ std::string render_findings(const Inspection& inspection) {
     if (inspection.selection.pid && finding.pid != *inspection.selection.pid) continue;
     // One line a worker would bury the rest, and the table of holders has the same.
     if (finding.kind == "inherited-holder" && !inspection.selection.pid) continue;
-    text += fmt::format("  {}: {}\n", styled(Style::kWarning, finding.kind),
-                        printable(finding.message));
-    if (finding.stack != 0) text += render_stack(finding.process->stack(finding.stack), 6);
+    const bool names_no_process = finding.kind == "growth" || finding.kind == "out-of-memory";
+    text += fmt::format("  {}: {}{}\n", styled(Style::kWarning, finding.kind),
+                        printable(finding.message),
+                        names_no_process ? fmt::format(" (pid {})", finding.pid) : "");
+    if (finding.stack != 0) text += stack_text(inspection, *finding.process, finding.stack);
   }
   return text.empty() ? "" : styled(Style::kBold, "Findings") + "\n" + text + "\n";
 }
@@ -228,7 +277,7 @@ std::string render_text(const Inspection& inspection) {
   std::vector<Holder> holders = inspection.diagnosis.holders;
   if (const auto pid = inspection.selection.pid) {
     for (const Process* process : inspection.processes)
-      text += render_details(inspection.snapshot, *process);
+      text += render_details(inspection, *process);
     std::erase_if(holders, [&](const Holder& holder) {
       return holder.pid() != *pid &&
              std::ranges::count(inspection.processes, holder.inherited_from) == 0;

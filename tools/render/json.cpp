@@ -2,10 +2,23 @@
 
 #include <fmt/core.h>
 
+#include "observe/frameworks.h"
+
 namespace cudaclean {
 
 std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+std::string opened(const Json& object) {
+  std::string text = to_text(object);
+  text.back() = ',';
+  return text;
+}
+
+double unix_seconds(const Process& process, uint64_t time_ns) {
+  const ledger::Header& header = process.header;
+  return static_cast<double>(header.created_unix_ns + (time_ns - header.created_ns)) / 1e9;
 }
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
@@ -47,7 +60,23 @@ Json json_of(const Snapshot& snapshot, const Holder& holder) {
 
 Json json_of(const Finding& finding) {
   Json entry{{"kind", finding.kind}, {"pid", finding.pid}, {"message", finding.message}};
-  if (finding.stack != 0) entry["stack"] = json_of(finding.process->stack(finding.stack));
+  if (finding.gpu != ledger::kNoGpu) {
+    entry.update(
+        {{"bytes", finding.bytes},
+         {"count", finding.count},
+         {"bytes_per_second", finding.bytes_per_second},
+         {"seconds_to_full", finding.seconds_to_full ? Json(*finding.seconds_to_full) : Json()}});
+  }
+  if (!finding.cause.empty()) entry["cause"] = finding.cause;
+  if (finding.stack == 0) return entry;
+  const Stack& stack = finding.process->stack(finding.stack);
+  if (const Frame* own = user_frame(stack)) {
+    entry.update({{"function", own->function},
+                  {"file", own->file},
+                  {"line", own->line},
+                  {"source", or_null(own->source)}});
+  }
+  entry["stack"] = json_of(stack);
   return entry;
 }
 

@@ -14,6 +14,11 @@ inline constexpr int kJsonSchema = 1;
 // ASCII only, so no escape reaches a terminal. Invalid UTF-8 becomes U+FFFD.
 std::string to_text(const Json& value, int indent = -1);
 
+// The text of an object, left open for more members.
+std::string opened(const Json& object);
+
+double unix_seconds(const Process& process, uint64_t time_ns);
+
 // Null for an empty text.
 Json or_null(const std::string& text);
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
-#include "diagnose/frameworks.h"
 #include "diagnose/gpu_use.h"
+#include "diagnose/shortage.h"
+#include "files.h"
+#include "observe/frameworks.h"
 #include "render/stack_text.h"
 #include "render/text.h"
 #include "units.h"
@@ -13,7 +15,7 @@
 namespace cudaclean {
 namespace {
 
-struct Share {
+struct Row {
   uint64_t bytes = 0;  // 0 if not known
   std::string what;
   uint64_t count = 0;
@@ -33,24 +35,23 @@ std::string line_of(const Stack& stack) {
   return shortened(describe(frame != nullptr ? *frame : stack.front()), 80);
 }
 
-std::string render_largest(std::vector<Share> shares, size_t most) {
-  std::ranges::stable_sort(shares, std::greater(), &Share::bytes);
-  if (shares.size() > most) {
-    Share rest{0, fmt::format("{} more", shares.size() - most + 1)};
-    for (; shares.size() >= most; shares.pop_back()) rest.bytes += shares.back().bytes;
-    shares.push_back(rest);
+std::string render_largest(std::vector<Row> rows, size_t most) {
+  std::ranges::stable_sort(rows, std::greater(), &Row::bytes);
+  if (rows.size() > most) {
+    Row rest{0, fmt::format("{} more", rows.size() - most + 1)};
+    for (; rows.size() >= most; rows.pop_back()) rest.bytes += rows.back().bytes;
+    rows.push_back(rest);
   }
   std::string text;
-  for (const Share& share : shares) {
-    text +=
-        fmt::format("  {:>10}  {}\n", share.bytes > 0 ? format_size(share.bytes) : "?", share.what);
+  for (const Row& row : rows) {
+    text += fmt::format("  {:>10}  {}\n", row.bytes > 0 ? format_size(row.bytes) : "?", row.what);
   }
   return text;
 }
 
-std::vector<Share> other_shares(const Snapshot& snapshot, const std::vector<Holder>& holders,
-                                int pid, const NvmlGpu& gpu) {
-  std::vector<Share> shares;
+std::vector<Row> other_holders(const Snapshot& snapshot, const std::vector<Holder>& holders,
+                               int pid, const NvmlGpu& gpu) {
+  std::vector<Row> rows;
   std::set<int> named{pid};
   for (const Holder& holder : holders) {
     // With neither NVML nor a ledger, nothing tells which GPU a holder uses.
@@ -65,20 +66,18 @@ std::vector<Share> other_shares(const Snapshot& snapshot, const std::vector<Hold
     std::string notes = holder.task->user;
     if (origin != nullptr) notes += fmt::format(", ended, held by pid {}", holder.pid());
     if (holder.verdict != Verdict::kInUse) notes += fmt::format(", {}", name_of(holder.verdict));
-    shares.push_back(
+    rows.push_back(
         {bytes_held(snapshot, holder, gpu), fmt::format("pid {} ({}) {}", owner, printable(notes),
                                                         shortened(holder.task->command, 48))});
   }
   for (const NvmlClient& client : gpu.clients) {
     if (snapshot.nvml_pids_are_ours && named.insert(client.pid).second) {
-      shares.push_back({client.bytes.value_or(0),
-                        fmt::format("pid {} (ended, or not visible from here)", client.pid)});
+      rows.push_back({client.bytes.value_or(0),
+                      fmt::format("pid {} (ended, or not visible from here)", client.pid)});
     }
   }
-  return shares;
+  return rows;
 }
-
-}  // namespace
 
 std::vector<const ledger::Site*> largest_sites(const Process& process, uint8_t gpu) {
   constexpr size_t kMostSites = 256;  // naming them takes time, and a job is waiting
@@ -94,18 +93,58 @@ std::vector<const ledger::Site*> largest_sites(const Process& process, uint8_t g
   return sites;
 }
 
-std::string render_own_share(const Process& process, const ledger::Failure& failure) {
-  std::vector<Share> shares;
-  for (const ledger::Site* site : largest_sites(process, failure.gpu)) {
-    const std::string line = line_of(process.stack(site->stack));
-    auto same = std::ranges::find(shares, line, &Share::what);
-    if (same == shares.end()) same = shares.insert(same, {0, line});
+std::string render_tensor_share(const Process& process, const ledger::Shortage& shortage,
+                                Routes& routes, const StackFor& stack_for) {
+  std::vector<Row> rows;
+  for (const TensorLine& line : lines_at_shortage(process, shortage.gpu, routes)) {
+    const Frame own = process.python_frame(routes.of(line.largest->stack).own);
+    rows.push_back({line.amount.bytes,
+                    fmt::format("{} ({})", own.file.empty() ? "an unknown line" : line_of({own}),
+                                counted(line.amount.count, "tensor"))});
+  }
+  return fmt::format(
+      "  Asked by {}\n  Its tensors took {} of the {} reserved. The largest lines:\n{}",
+      line_of(stack_for(process, shortage.stack)), format_size(shortage.tensor_bytes),
+      format_size(shortage.reserved_bytes), render_largest(rows, 5));
+}
+
+}  // namespace
+
+std::string render_shortage(const Process& process, const ledger::Shortage& shortage,
+                            const StackFor& stack_for) {
+  Routes routes(process);
+  const Explanation why = explain(process, shortage, routes);
+  std::string text = "  Cause: " + shortened(why.reason, 300) + "\n";
+  const Frame* own = user_frame(stack_for(process, why.stack));
+  if (own != nullptr && std::string_view(why.cause) == "leak" && !own->source.empty())
+    text += "      " + shortened(own->source, 100) + "\n";
+  text += "  Fix: " + why.fix + "\n";
+  return text + (shortage.tensor_bytes != 0
+                     ? render_tensor_share(process, shortage, routes, stack_for)
+                     : render_driver_share(process, shortage.gpu, shortage.stack, stack_for));
+}
+
+std::string render_holders_then(const Process& process) {
+  std::string_view rest = process.shortage ? process.shortage->others : "";
+  if (rest.find("Other holders:") == std::string_view::npos) return {};
+  std::string text = "  At that moment:\n";
+  while (!rest.empty()) text += "  " + printable(take_until(rest, '\n')) + "\n";
+  return text;
+}
+
+std::string render_driver_share(const Process& process, uint8_t gpu, Ref asker,
+                                const StackFor& stack_for) {
+  std::vector<Row> rows;
+  for (const ledger::Site* site : largest_sites(process, gpu)) {
+    const std::string line = line_of(stack_for(process, site->stack));
+    auto same = std::ranges::find(rows, line, &Row::what);
+    if (same == rows.end()) same = rows.insert(same, {0, line});
     same->bytes += site->live_bytes;
     same->count += site->live_count;
   }
-  for (Share& share : shares) share.what += " (" + counted(share.count, "allocation") + ")";
-  const std::string asked = "  Asked by " + line_of(process.stack(failure.stack)) + "\n";
-  return shares.empty() ? asked : asked + "  Its largest sites:\n" + render_largest(shares, 4);
+  for (Row& row : rows) row.what += " (" + counted(row.count, "allocation") + ")";
+  const std::string asked = "  Asked by " + line_of(stack_for(process, asker)) + "\n";
+  return rows.empty() ? asked : asked + "  Its largest sites:\n" + render_largest(rows, 4);
 }
 
 std::string render_other_holders(const Snapshot& snapshot, const std::vector<Holder>& holders,
@@ -120,15 +159,15 @@ std::string render_other_holders(const Snapshot& snapshot, const std::vector<Hol
                          ? fmt::format("  GPU {} has {} free of {}.", gpu.index,
                                        format_size(gpu.free_bytes), format_size(gpu.total_bytes))
                          : "  NVML gave no figures for this GPU.";
-  const std::vector<Share> shares = other_shares(snapshot, holders, pid, gpu);
-  text += shares.empty() ? " No other holder can be seen.\n"
-                         : " Other holders:\n" + render_largest(shares, 10);
+  const std::vector<Row> rows = other_holders(snapshot, holders, pid, gpu);
+  text += rows.empty() ? " No other holder can be seen.\n"
+                       : " Other holders:\n" + render_largest(rows, 10);
 
   const bool any_abandoned = std::ranges::any_of(holders, [&](const Holder& holder) {
     return holder.verdict == Verdict::kAbandoned && holds_gpu(holder, gpu);
   });
   if (!any_abandoned)
-    return shares.empty()
+    return rows.empty()
                ? text
                : text + "  None is known to be abandoned, so cudaclean reap would free nothing.\n";
   const bool has_size = by_nvml && use->abandoned_bytes > 0;

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <map>
 
-#include "diagnose/frameworks.h"
+#include "diagnose/tensor_lines.h"
 #include "files.h"
+#include "observe/frameworks.h"
 #include "render/json.h"
 #include "render/report_page.h"
 #include "render/stack_text.h"
@@ -19,8 +20,8 @@ std::string short_name(const Frame& frame) {
   if (frame.function.empty() || frame.changed) {
     return fmt::format("{}+{:#x}", file_name(frame.module), frame.address);
   }
-  if (frame.file.empty()) return frame.function;
-  return fmt::format("{} {}:{}", frame.function, file_name(frame.file), frame.line);
+  if (frame.file.empty()) return short_function(frame);
+  return fmt::format("{} {}:{}", short_function(frame), file_name(frame.file), frame.line);
 }
 
 // The processes of a job share most of their frames, so each is written once.
@@ -29,12 +30,14 @@ class FrameTable {
   // Outermost first.
   Json numbers_of(const Stack& stack) {
     Json numbers = Json::array();
+    const Frame* own = user_frame(stack);
     for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
-      const auto [entry, is_new] = numbers_.try_emplace(describe(*frame), frames_.size());
+      const auto [entry, is_new] = numbers_.try_emplace(
+          {describe(*frame), std::string(owner_of(*frame, own))}, frames_.size());
       if (is_new) {
         frames_.push_back({{"name", printable(short_name(*frame))},
-                           {"detail", printable(entry->first)},
-                           {"owner", owner_of(*frame)}});
+                           {"detail", printable(entry->first.first)},
+                           {"owner", printable(entry->first.second)}});
       }
       numbers.push_back(entry->second);
     }
@@ -44,7 +47,7 @@ class FrameTable {
   const Json& frames() const { return frames_; }
 
  private:
-  std::map<std::string, size_t> numbers_;
+  std::map<std::pair<std::string, std::string>, size_t> numbers_;
   Json frames_ = Json::array();
 };
 
@@ -79,10 +82,14 @@ Json gpus_of(const Process& process) {
   Json gpus = Json::array();
   for (const ProcessGpu& gpu : process.gpus) {
     if (gpu.peak_bytes == 0) continue;
-    gpus.push_back({{"uuid", gpu.uuid},
-                    {"name", printable(gpu.name)},
-                    {"total_bytes", gpu.total_bytes},
-                    {"steps", steps_of(gpu)}});
+    gpus.push_back(
+        {{"uuid", gpu.uuid},
+         {"name", printable(gpu.name)},
+         {"total_bytes", gpu.total_bytes},
+         {"steps", steps_of(gpu)},
+         {"tensor_steps", process.tensors
+                              ? steps_of(process.tensors->gpus[static_cast<size_t>(gpu.ordinal)])
+                              : Json()}});
   }
   return gpus;
 }
@@ -104,7 +111,20 @@ Json sites_of(const Process& process, FrameTable& table) {
     if (site.bytes_at_peak == 0 && end_bytes == 0) continue;
     sites.push_back({{"stack", table.numbers_of(process.stack(site.stack))},
                      {"peak_bytes", site.bytes_at_peak},
-                     {"end_bytes", end_bytes}});
+                     {"end_bytes", end_bytes},
+                     {"holds_tensors", is_seen_pool(process, site)}});
+  }
+  return sites;
+}
+
+Json tensor_sites_of(const Process& process, FrameTable& table) {
+  Json sites = Json::array();
+  if (!process.tensors) return sites;
+  for (const TensorSite& site : process.tensors->sites) {
+    if (site.bytes_at_peak == 0 && site.live.bytes == 0) continue;
+    sites.push_back({{"stack", table.numbers_of(process.python_stack(site.stack))},
+                     {"peak_bytes", site.bytes_at_peak},
+                     {"end_bytes", site.live.bytes}});
   }
   return sites;
 }
@@ -120,23 +140,25 @@ std::string report_json(const Report& report) {
                          {"command", printable(process->command())},
                          {"state", name_of(process->state)},
                          {"lives", process->lives()},
-                         {"complete", process->complete()},
+                         {"complete", process->is_whole()},
                          {"start_unix_us", process->header.created_unix_ns / 1000},
                          {"lifetime_us", lifetime_ns(snapshot, *process) / 1000},
                          {"peak_bytes", process->total().peak_bytes},
                          {"live_bytes", process->total().live_bytes},
                          {"gpus", gpus_of(*process)},
                          {"marks", marks_of(*process)},
-                         {"sites", sites_of(*process, table)}});
+                         {"sites", sites_of(*process, table)},
+                         {"tensor_sites", tensor_sites_of(*process, table)}});
   }
   Json findings = Json::array();
   for (const Finding& finding : report.findings) {
-    findings.push_back(
-        {{"kind", finding.kind},
-         {"pid", finding.pid},
-         {"message", printable(finding.message)},
-         {"stack", finding.stack != 0 ? table.numbers_of(finding.process->stack(finding.stack))
-                                      : Json::array()}});
+    const Stack& stack = finding.stack != 0 ? finding.process->stack(finding.stack) : Stack();
+    const Frame* own = user_frame(stack);
+    findings.push_back({{"kind", finding.kind},
+                        {"pid", finding.pid},
+                        {"message", printable(finding.message)},
+                        {"source", own != nullptr ? printable(own->source) : ""},
+                        {"stack", table.numbers_of(stack)}});
   }
   return to_text({{"schema", kJsonSchema},
                   {"made_unix_us", snapshot.now_unix_ns / 1000},

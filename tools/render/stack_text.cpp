@@ -6,34 +6,33 @@
 #include <span>
 
 #include "diagnose/diagnosis.h"
-#include "diagnose/frameworks.h"
 #include "files.h"
+#include "observe/frameworks.h"
 #include "render/text.h"
 
 namespace cudaclean {
 
 namespace {
 
-// Such as: 14 frames of PyTorch, CUDA
-std::string folded(std::span<const Frame> frames) {
-  std::string owners;
+// Such as: 14 frames of transformers, PyTorch, CUDA
+std::string folded(std::span<const Frame> frames, const Frame& own) {
+  std::vector<std::string_view> owners;
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    std::string owner(owner_of(*frame));
-    const std::string& path = frame->python ? frame->file : frame->module;
-    if (owner.empty()) owner = file_name(path);
-    if (owners.find(owner) == std::string::npos)
-      owners.append(owners.empty() ? "" : ", ").append(owner);
+    std::string_view owner = owner_of(*frame, &own);
+    if (owner.empty()) owner = file_name(frame->python ? frame->file : frame->module);
+    if (!owner.empty() && std::ranges::count(owners, owner) == 0) owners.push_back(owner);
   }
-  return counted(frames.size(), "frame") + " of " + owners;
+  std::string text = counted(frames.size(), "frame");
+  for (const std::string_view& owner : owners)
+    text.append(&owner == owners.data() ? " of " : ", ").append(owner);
+  return text;
 }
 
-}  // namespace
-
-std::string describe(const Frame& frame) {
+std::string described_as(const Frame& frame, std::string function) {
   if (frame.changed) {
     return fmt::format("{}+{:#x} (the file has changed or is gone)", frame.module, frame.address);
   }
-  std::string function = frame.function.empty() ? "?" : frame.function;
+  if (function.empty()) function = "?";
   if (!frame.file.empty()) {
     return fmt::format("{} at {}:{}{}", function, frame.file, frame.line,
                        frame.inlined ? " (inlined)" : "");
@@ -42,24 +41,59 @@ std::string describe(const Frame& frame) {
   return fmt::format("{} in {}+{:#x}", function, file_name(frame.module), frame.address);
 }
 
-std::string render_stack(const Stack& stack, size_t indent) {
+// The user's line, and what it called.
+std::string render_head(std::span<const Frame> inside, const Frame& own,
+                        const std::string& margin) {
+  std::string text = margin + styled(Style::kBold, describe(own)) + "\n";
+  if (!own.source.empty()) text += margin + "    " + printable(own.source) + "\n";
+  if (inside.empty()) return text;
+  std::string through = "  through " + folded(inside, own);
+  const auto package = std::ranges::find_if(
+      inside, [](const Frame& frame) { return frame.python && whose(frame) == Whose::kInstalled; });
+  if (package != inside.end())
+    through += fmt::format(", at {}:{}", file_name(package->file), package->line);
+  return text + margin + styled(Style::kDim, through) + "\n";
+}
+
+}  // namespace
+
+std::string short_function(const Frame& frame) {
+  constexpr size_t kMostLetters = 72;
+  if (frame.function.size() <= kMostLetters) return frame.function;
+  std::string name;
+  int depth = 0;
+  for (const char letter : frame.function) {
+    if (letter == '<' || letter == '(') ++depth;
+    if (depth == 0) name += letter;
+    if (letter == '>' || letter == ')') depth = std::max(0, depth - 1);
+  }
+  return name.size() <= kMostLetters ? name : "..." + name.substr(name.size() - kMostLetters + 3);
+}
+
+std::string describe(const Frame& frame) { return described_as(frame, short_function(frame)); }
+
+std::string render_stack(const Stack& stack, size_t indent, Frames frames) {
   const std::string margin(indent, ' ');
   if (stack.empty()) return margin + styled(Style::kDim, "(no stack was recorded)") + "\n";
   const Frame* own = user_frame(stack);
   std::string text;
-  if (own == nullptr) {
-    for (const Frame& frame : stack) text += margin + printable(describe(frame)) + "\n";
+  if (own == nullptr || frames == Frames::kAll) {
+    for (const Frame& frame : stack) {
+      text += margin +
+              printable(frames == Frames::kAll ? described_as(frame, frame.function)
+                                               : describe(frame)) +
+              "\n";
+    }
     return text;
   }
   const auto start = stack.begin() + (own - stack.data());
-  text = margin + styled(Style::kBold, describe(*own)) + "\n";
-  if (start != stack.begin())
-    text += margin + styled(Style::kDim, "  through " + folded({stack.begin(), start})) + "\n";
-  const auto is_own = [](const Frame& frame) { return owner_of(frame).empty(); };
+  text = render_head({stack.begin(), start}, *own, margin);
+  const auto is_own = [&](const Frame& frame) { return owner_of(frame, own).empty(); };
   // The frames beyond the user's outermost one only start the program or the thread.
   for (auto from = start + 1, next = from;
        (next = std::find_if(from, stack.end(), is_own)) != stack.end(); from = next + 1) {
-    if (next != from) text += margin + styled(Style::kDim, "... " + folded({from, next})) + "\n";
+    if (next != from)
+      text += margin + styled(Style::kDim, "... " + folded({from, next}, *own)) + "\n";
     text += margin + "called by " + printable(describe(*next)) + "\n";
   }
   return text;

@@ -1,6 +1,7 @@
 // Stacks for a terminal.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "observe/process.h"
@@ -10,7 +11,16 @@ namespace cudaclean {
 // Such as: step at train.py:41. Not yet made printable.
 std::string describe(const Frame& frame);
 
-// The user's own line first, then the rest with each run of a framework's frames folded.
-std::string render_stack(const Stack& stack, size_t indent);
+// A long C++ name without its template arguments and parameters.
+std::string short_function(const Frame& frame);
+
+// Resolves a stack as it is shown, and so no other.
+using StackFor = std::function<const Stack&(const Process&, Ref)>;
+
+enum class Frames { kFolded, kAll };
+
+// The user's own line and its text first, then the rest with each run of frames of frameworks and
+// installed packages folded. With no line of the user's, or with kAll, frame by frame.
+std::string render_stack(const Stack& stack, size_t indent, Frames frames = Frames::kFolded);
 
 }  // namespace cudaclean

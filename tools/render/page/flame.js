@@ -17,6 +17,10 @@ function folded(frames) {
   });
 }
 
+function withTensorsForPools(process) {
+  return { ...process, sites: [...process.sites.filter((site) => !site.holds_tensors), ...process.tensor_sites] };
+}
+
 // `measure` names a figure of the sites: peak_bytes or end_bytes.
 function treeOf(processes, measure, fold) {
   const branch = (frame) => ({ frame, bytes: 0, branches: new Map() });

@@ -17,11 +17,12 @@ function drawWarnings() {
 
 function drawFindings(findings) {
   const entries = d3.select("#findings").text(findings.length > 0 ? "" : "None.")
-    .selectAll("details").data(findings).join("details");
+    .selectAll("details").data(findings).join("details").property("open", (_, index) => index === 0);
   const lines = entries.append("summary");
   lines.append("span").attr("class", "kind").text(({ kind }) => kind);
   lines.append("span").text(({ message }) => message);
   lines.append("span").attr("class", "dim").text(({ pid }) => ` · pid ${pid}`);
+  entries.filter(({ source }) => source).append("pre").append("code").text(({ source }) => source);
   const noStack = [{ detail: "This finding has no stack.", owner: "unknown" }];
   entries.append("ol").selectAll("li")
     .data(({ stack }) => (stack.length > 0 ? folded(stack.map((number) => report.frames[number])).reverse() : noStack))
@@ -47,7 +48,8 @@ function start() {
   const chosenOne = () => all[chooser.property("selectedIndex") - 1];
   const chosen = () => (chosenOne() ? [chosenOne()] : all);
   const isChecked = (id) => document.getElementById(id).checked;
-  const flame = () => drawFlame(chosen(), isChecked("at-peak") ? "peak_bytes" : "end_bytes", isChecked("fold"));
+  const flame = () => drawFlame(isChecked("tensors") ? chosen().map(withTensorsForPools) : chosen(),
+    isChecked("at-peak") ? "peak_bytes" : "end_bytes", isChecked("fold"));
   const everything = () => {
     drawFindings(report.findings.filter(({ pid }) => !chosenOne() || pid === chosenOne().pid));
     drawTable(chosen());
@@ -62,10 +64,11 @@ function start() {
     new Date(report.made_unix_us / 1000).toLocaleString(),
   ].join(" · "));
   d3.selectAll(".needs-ledgers").property("hidden", all.length === 0);
+  d3.select("#has-tensors").property("hidden", all.every(({ tensor_sites }) => tensor_sites.length === 0));
   d3.select("#empty").property("hidden", all.length > 0);
   chooser.on("change", everything)
     .selectAll("option").data(["All processes", ...all.map(nameOf)]).join("option").text(String);
-  d3.selectAll("#at-peak, #at-end, #fold").on("change", flame);
+  d3.selectAll("#at-peak, #at-end, #tensors, #fold").on("change", flame);
   addEventListener("resize", () => drawTimelines(chosen()));
   drawWarnings();
   everything();

@@ -2,6 +2,7 @@
 
 const LAYER_COLOURS = ["#4c7fd1", "#f0a04b", "#4fb39a", "#d9667a", "#9479cf", "#74bfe0", "#b5bd55"];
 const OTHERS_COLOUR = "#a3abba";
+const TENSORS_COLOUR = "#c2410c";
 const colourOfProcess = d3.scaleOrdinal(d3.range(report.processes.length), LAYER_COLOURS);
 
 // The largest processes get a layer each, and the rest share one.
@@ -58,6 +59,13 @@ function columnsOf(changes, layerCount, [from, to], count) {
   });
 }
 
+// The tensors of all the layers together; null where no pool is seen into.
+function tensorColumnsOf(uses, origin, period, count) {
+  const seen = uses.filter(({ gpu }) => gpu.tensor_steps)
+    .map(({ process, gpu }) => ({ process, gpu: { steps: gpu.tensor_steps } }));
+  return seen.length > 0 ? columnsOf(changesOf([{ uses: seen }], origin), 1, period, count).flat() : null;
+}
+
 function drawAxes(svg, x, y) {
   const [left, right] = x.range();
   const [from, to] = x.domain();
@@ -109,20 +117,29 @@ function drawTimeline(figure, uses, origin, period, onZoom) {
     .data(d3.stack().keys(d3.range(layers.length))([...columns, columns.at(-1)]))
     .join("path").attr("class", "layer").attr("d", area).attr("fill", ({ key }) => layers[key].colour);
 
+  const tensors = tensorColumnsOf(uses, origin, period, columns.length);
+  if (tensors) {
+    const line = d3.line((_, column) => edge(column), y).curve(d3.curveStepAfter);
+    svg.append("path").attr("class", "tensors").attr("d", line([...tensors, tensors.at(-1)]))
+      .attr("fill", "none").attr("stroke", TENSORS_COLOUR).attr("stroke-width", 1.5);
+  }
   drawMarks(svg, x, y, uses, origin);
 
   const brush = d3.brushX().extent([[left, top], [right, bottom]])
     .on("end", ({ selection }) => selection && onZoom(selection.map(x.invert)));
   svg.append("g").call(brush).on("pointerleave", hideTooltip).on("pointermove", (event) => {
     const [at] = d3.pointer(event);
-    const levels = columns[Math.floor(edge.invert(at))];
+    const column = Math.floor(edge.invert(at));
+    const levels = columns[column];
     if (!levels) return;
     const held = layers.flatMap(({ name }, layer) => (levels[layer] ? `${formatSize(levels[layer])} · ${name}` : []));
     const clock = new Date((origin + x.invert(at)) / 1000).toLocaleString();
-    showTooltip(event, [`${formatSize(d3.sum(levels))} at ${clock}`, ...held]);
+    showTooltip(event, [`${formatSize(d3.sum(levels))} at ${clock}`, ...held,
+      ...(tensors ? [`${formatSize(tensors[column])} of it in tensors`] : [])]);
   });
 
-  const keys = figure.append("div").attr("class", "legend").selectAll("span").data(layers).join("span");
+  const keys = figure.append("div").attr("class", "legend").selectAll("span")
+    .data(tensors ? [...layers, { name: "In tensors; the rest is reserved", colour: TENSORS_COLOUR }] : layers).join("span");
   keys.text(({ name }) => name).append("i").lower().attr("class", "swatch")
     .style("background", ({ colour }) => colour);
 }

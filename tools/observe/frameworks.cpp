@@ -1,4 +1,4 @@
-#include "diagnose/frameworks.h"
+#include "observe/frameworks.h"
 
 #include <algorithm>
 
@@ -18,10 +18,11 @@ constexpr Rule kRules[] = {
     {"CUDA", false,
      "/libcudart /libcuda.so /cuda/bindings/ /cuda/core/ /pycuda/ /cupy_backends/ "
      "/include/cuda_runtime /include/thrust/ /include/cccl/"},
-    {"PyTorch", true, "/libc10 /libtorch /torch/_C. -packages/torch/"},
+    {"PyTorch", true,
+     "/libc10 /libtorch /torch/_C. -packages/torch/ /torchinductor_ <eval_with_key>"},
     {"CuPy", true, "-packages/cupy/ -packages/cupyx/"},
     {"JAX", true, "-packages/jax/ /jaxlib/ /jax_plugins/ /xla_cuda_plugin"},
-    {"TensorFlow", true, "/libtensorflow -packages/tensorflow/ -packages/keras/"},
+    {"TensorFlow", true, "/libtensorflow -packages/tensorflow/ /__autograph_generated_"},
     {"Numba", true, "-packages/numba/ /numba_cuda/"},
     {"NVIDIA's libraries", true,
      "/libcublas /libcudnn /libcufft /libcurand /libcusolver /libcusparse /libcutensor /libcufile "
@@ -35,8 +36,18 @@ bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-bool is_installed(const Frame& frame) {
-  return has(frame.python ? frame.file : frame.module, "-packages/");
+// Empty unless it is installed. That takes in the small programs that pip puts in bin/.
+std::string_view package_of(const Frame& frame) {
+  constexpr std::string_view kMark = "-packages/";
+  const std::string_view path = frame.python ? frame.file : frame.module;
+  if (const size_t at = path.rfind(kMark); at != std::string_view::npos) {
+    const std::string_view rest = path.substr(at + kMark.size());
+    return rest.substr(0, rest.find_first_of("/."));
+  }
+  const std::string_view name = file_name(path);
+  const bool is_program = frame.python && frame.function == "<module>" && !has(name, ".") &&
+                          path.substr(0, path.size() - name.size()).ends_with("/bin/");
+  return is_program ? name : std::string_view();
 }
 
 // The static runtime is part of the user's binary, and is known by its names.
@@ -61,7 +72,7 @@ const Rule* rule_for(const Frame& frame) {
   if (frame.python) {
     const bool is_standard =
         (has(frame.file, "/lib/python3") || has(frame.file, "/lib64/python3")) &&
-        !is_installed(frame);
+        package_of(frame).empty();
     return is_standard ? &kPython : nullptr;
   }
   return frame.module.empty() || frame.function == "_start" ? &kSystem : nullptr;
@@ -69,17 +80,23 @@ const Rule* rule_for(const Frame& frame) {
 
 }  // namespace
 
-std::string_view owner_of(const Frame& frame) {
-  const Rule* rule = rule_for(frame);
-  return rule != nullptr ? rule->owner : std::string_view();
+Whose whose(const Frame& frame) {
+  if (rule_for(frame) != nullptr || (frame.python && frame.file.empty())) return Whose::kFramework;
+  return package_of(frame).empty() ? Whose::kUser : Whose::kInstalled;
+}
+
+std::string_view owner_of(const Frame& frame, const Frame* own) {
+  if (const Rule* rule = rule_for(frame)) return rule->owner;
+  const std::string_view package = package_of(frame);
+  return own != nullptr && package == package_of(*own) ? std::string_view() : package;
 }
 
 const Frame* user_frame(const Stack& stack) {
-  // An installed package may be the user's project, or only a library that it calls.
   const Frame* best = nullptr;
   for (const Frame& frame : stack) {
-    if (rule_for(frame) != nullptr) continue;
-    if (!frame.file.empty() && !is_installed(frame)) return &frame;
+    const Whose owner = whose(frame);
+    if (owner == Whose::kFramework) continue;
+    if (!frame.file.empty() && owner == Whose::kUser) return &frame;
     if (best == nullptr || (best->file.empty() && !frame.file.empty())) best = &frame;
   }
   return best;
@@ -94,13 +111,8 @@ std::string_view cache_owner(const Stack& stack) {
   return {};
 }
 
-bool is_loading_model(const Stack& stack) {
-  return std::ranges::any_of(stack, [](const Frame& frame) {
-    return frame.python &&
-           (frame.file.ends_with("/torch/serialization.py") || has(frame.file, "/safetensors/") ||
-            (has(frame.file, "/torch/nn/modules/") &&
-             (frame.function == "_apply" || frame.function == "__init__")));
-  });
+bool hides_tensors(std::string_view framework) {
+  return !framework.empty() && is_among(framework, "PyTorch TensorFlow JAX CuPy");
 }
 
 }  // namespace cudaclean

@@ -1,0 +1,119 @@
+// The tensor file, which lies beside a ledger and tells what is inside frameworks' pools.
+//
+// It is framed as a ledger is: a Header with a magic of its own, then records. Of the header it
+// uses the flags, the sequence, the peak, the device totals and each GPU's bytes and history, all
+// of which here count tensors. It shares the ledger's Text, Function, Stack and History records.
+//
+// Its clock is work and not time: the number of tensors made so far.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ledger_format.h"
+
+namespace cudaclean::ledger {
+
+inline constexpr uint64_t kTensorMagic = 0x52534e4554414443;  // "CDATENSR"
+inline constexpr uint32_t kTensorVersion = 1;
+inline constexpr char kTensorSuffix[] = ".tensors";
+inline constexpr uint32_t kTrendPoints = 16;
+inline constexpr uint64_t kUnknownBytes = UINT64_MAX;
+
+inline std::string tensor_file_of(std::string_view ledger) {
+  ledger.remove_suffix(sizeof kSuffix - 1);
+  return std::string(ledger) + kTensorSuffix;
+}
+
+enum class Framework : uint8_t { kPyTorch, kTensorFlow, kJax };
+inline constexpr const char* kFrameworkNames[] = {"PyTorch", "TensorFlow", "JAX"};
+constexpr uint8_t bit_of(Framework framework) { return 1U << static_cast<unsigned>(framework); }
+
+// The first record.
+struct Pools {
+  static constexpr Type kType{32};
+  Head head;
+  uint64_t clock;
+  uint8_t seen;     // bit_of() each framework that has made a tensor
+  uint8_t doubled;  // and of each that has a second copy, which is not seen
+  uint8_t padding[2];
+  // A bit for each GPU whose pool is the driver's own, so that the ledger lacks its reserve. On
+  // other GPUs the reserve is at most the ledger's live bytes: a pool tells no one as it shrinks.
+  uint32_t stream_ordered;
+  uint64_t reserved_bytes[kMaxGpus];
+};
+
+struct Amount {
+  uint64_t bytes;
+  uint64_t count;
+};
+
+// The running sums of one Python stack and GPU. A rise is a new high of its bytes or its count.
+struct TensorSite {
+  static constexpr Type kType{33};
+  enum Flag : uint8_t {
+    kForCaller = 1,        // made on a framework's thread; the stack ends with the waiting call
+    kRecordsGradients = 2  // autograd was recording when the first was made
+  };
+  Head head;
+  Amount live;
+  Amount high;
+  Amount low;   // the least that an allocation here has found since the last rise
+  Amount held;  // before the frees at `last_freed`
+  uint64_t made;
+  uint64_t last_made;  // these two are readings of the clock
+  uint64_t last_freed;
+  uint64_t peak_epoch;  // as in Site
+  uint64_t bytes_at_peak;
+
+  uint64_t first_made;
+  uint64_t first_ns;
+  uint64_t made_at_rise;  // `made` at the last rise
+  uint64_t longest_wait;  // the most that `made` has gained between two rises
+  Amount at_shortage;
+  Ref stack;
+  Ref trend;  // 0 until the second rise
+  uint8_t gpu;
+  Framework framework;
+  uint8_t flags;
+  uint8_t padding[5];
+};
+
+struct Rise {
+  uint64_t clock;
+  uint64_t time_ns;
+  Amount high;
+  Amount low;  // up to the next point; for the last, see TensorSite::low
+};
+
+// A site's first and last rises, and others as evenly spread over the clock as they allow.
+struct Trend {
+  static constexpr Type kType{34};
+  Head head;
+  uint64_t count;
+  Rise points[kTrendPoints];
+};
+
+// The latest time that the program was refused memory. There is at most one.
+struct Shortage {
+  static constexpr Type kType{35};
+  Head head;
+  uint64_t time_ns;  // stored last
+  uint64_t clock;
+  uint64_t asked_bytes;  // 0 for a context
+  uint64_t free_bytes;   // by the driver, or kUnknownBytes
+  uint64_t limit_bytes;  // 0 for none
+  uint64_t own_bytes;    // by the ledger
+  uint64_t tensor_bytes;
+  uint64_t reserved_bytes;
+  Ref stack;  // in this file if a pool refused, and in the ledger if the driver did
+  uint8_t by_pool;
+  uint8_t gpu;
+  uint8_t padding[2];
+  char others[1600];  // what `cudaclean oom` then said of the other holders
+};
+
+static_assert(sizeof(Pools) == 280 && sizeof(TensorSite) == 176);
+static_assert(sizeof(Trend) == 784 && sizeof(Shortage) == 1680);
+
+}  // namespace cudaclean::ledger

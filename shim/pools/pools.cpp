@@ -1,0 +1,93 @@
+#include "pools/pools.h"
+
+#include <dlfcn.h>
+
+#include "stacks/fork_gate.h"
+#include "support/log.h"
+#include "support/own_stack.h"
+#include "support/settings.h"
+#include "tracking/out_of_memory.h"
+#include "tracking/tensor_calls.h"
+
+namespace cudaclean::pools {
+namespace {
+
+using ledger::Framework;
+
+struct Library {
+  std::string_view prefixes;  // of its file name
+  Framework framework;
+  bool (*attach)(const LoadedObject&);
+  bool has_pool;  // otherwise it tells whose line a framework's thread works for
+  uintptr_t attached = 0;
+  bool doubled = false;
+};
+
+bool attach_jax(const LoadedObject& /*library*/) {
+  static constexpr Framework kJax = Framework::kJax;
+  xla_user = &kJax;
+  return true;
+}
+
+constinit Library libraries[] = {
+    {"libtorch_python", Framework::kPyTorch, attach_pytorch_autograd, false},
+    {"libc10_cuda", Framework::kPyTorch, attach_pytorch_pool, true},
+    {"lib_pywrap_tensorflow_common _pywrap_tensorflow_internal", Framework::kTensorFlow,
+     attach_tensorflow_calls, false},
+    {"libtensorflow_framework", Framework::kTensorFlow, attach_tensorflow_pool, true},
+    {"xla_cuda_plugin", Framework::kJax, attach_jax, false},
+};
+
+void say_unseen(const LoadedObject& object, const char* why) {
+  log::warn(
+      "cannot see the tensors in %s, as it is %s. The job runs on, and its pool is shown as a "
+      "whole. CUDACLEAN_TENSORS=off silences this.",
+      object.path(), why);
+}
+
+void consider(Library& library, uintptr_t start) {
+  if (start == library.attached || library.doubled) return;
+  // It may still be loading on another thread, and dladdr waits for that.
+  if (Dl_info info{}; dladdr(reinterpret_cast<void*>(start), &info) == 0) return;
+  const auto object = LoadedObject::containing(start);
+  if (!object) return;
+  if (library.attached == 0) {
+    const bool known = library.attach(*object);
+    if (known && library.has_pool) tracking::note_pool_code(library.framework, object->range());
+    if (!known && library.has_pool) say_unseen(*object, "not a build that cudaclean knows");
+    if (known || library.has_pool) library.attached = start;
+  } else if (library.has_pool) {
+    library.doubled = true;
+    say_unseen(*object, "a second copy");
+    if (tensors::Books* books = tracking::open_tensor_books())
+      books->note_second_copy(library.framework);
+  }
+}
+
+bool search() {
+  static uint64_t loads_searched = 0;
+  const stacks::CapturePermit permit;
+  const uint64_t loads = permit ? count_loads() : loads_searched;
+  if (std::exchange(loads_searched, loads) == loads) return false;
+  const NoCancel no_cancel;
+  for (Library& library : libraries) {
+    for (std::string_view rest = library.prefixes; !rest.empty();) {
+      for (const uintptr_t start : starts_of_objects_named(take_until(rest, ' ')))
+        consider(library, start);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void look_for_pools() noexcept {
+  static std::atomic<bool> looking{false};
+  if (tracking::own_tracker() == nullptr || !settings().tensors || looking.exchange(true)) return;
+  are_watched = true;
+  const InsideHook inside;
+  with_room([] { return tracking::quietly(search); });
+  looking = false;
+}
+
+}  // namespace cudaclean::pools

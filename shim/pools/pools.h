@@ -1,0 +1,50 @@
+// Gets between frameworks and their memory pools.
+//
+// The shim exports none of their names. It changes the references of one library that is already
+// loaded, so each call goes on to exactly what the loader had chosen, and a process that never
+// starts CUDA is not touched.
+#pragma once
+
+#include <atomic>
+
+#include "support/loaded_objects.h"
+#include "tensor_format.h"
+
+namespace cudaclean::pools {
+
+// Once CUDA is up. Searches only if a library has been loaded since the last search. Takes the
+// loader's lock.
+void look_for_pools() noexcept;
+
+// From the first search on. In a forked child too, where there is nothing to find.
+inline std::atomic<bool> are_watched{false};
+
+// The framework that makes each of its buffers by cuMemAllocFromPoolAsync, if it does so at all.
+inline std::atomic<const ledger::Framework*> xla_user{nullptr};
+
+// What a library called before it called us.
+template <class Function>
+class Seam {
+ public:
+  // Both are false if the library has no such call.
+  bool find(const LoadedObject& library, const char* name) {
+    void* found = library.import_of(name);
+    if (found != nullptr) real_ = reinterpret_cast<Function*>(found);
+    return found != nullptr;
+  }
+  bool attach(const LoadedObject& library, const char* name, Function* ours) {
+    return find(library, name) && library.redirect_import(name, reinterpret_cast<void*>(ours)) > 0;
+  }
+  Function* real() const { return real_.load(std::memory_order_acquire); }
+
+ private:
+  std::atomic<Function*> real_{nullptr};
+};
+
+// Each is false if the library is not one that we know.
+bool attach_pytorch_pool(const LoadedObject& library);
+bool attach_pytorch_autograd(const LoadedObject& library);
+bool attach_tensorflow_pool(const LoadedObject& library);
+bool attach_tensorflow_calls(const LoadedObject& library);
+
+}  // namespace cudaclean::pools

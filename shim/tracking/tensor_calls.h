@@ -1,0 +1,34 @@
+// What a framework's pool tells us. These may run under the pool's own lock, so they read only
+// Python frames: no loader call and no GIL. In a forked child they do nothing.
+#pragma once
+
+#include "driver/cuda_api.h"
+#include "tracking/tracker.h"
+
+namespace cudaclean::tracking {
+
+using ledger::Framework;
+
+// `records_gradients` is asked only when the stack is new, and may be null.
+void tensor_made(const tensors::Tensor& tensor, bool (*records_gradients)() = nullptr) noexcept;
+void tensor_freed(uint64_t address) noexcept;
+
+// For a pool that is the driver's own. A null `pool` is the device's default.
+void ordered_tensor_made(Framework framework, uint64_t address, uint64_t bytes, CUstream stream,
+                         CUmemoryPool pool, bool (*records_gradients)() = nullptr) noexcept;
+// Set by the first of those. From then on the driver's frees are tensors' too.
+inline std::atomic<bool> has_ordered_tensors{false};
+
+// The calling thread hands work to the framework's threads, such as backward(), and waits. What
+// they make from now on is charged to its line.
+void note_waiting_call() noexcept;
+// The calling thread does only such work, even where it has Python frames of its own.
+void note_serving_thread() noexcept;
+
+// The calling thread's stack in the tensor file.
+Ref tensor_stack(tensors::Books& books, Framework framework);
+
+// Makes the tensor file if need be. Null unless the process is tracked.
+tensors::Books* open_tensor_books();
+
+}  // namespace cudaclean::tracking

@@ -1,0 +1,271 @@
+#include "diagnose/tensor_growth.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "diagnose/climb.h"
+#include "units.h"
+
+namespace cudaclean {
+namespace {
+
+using ledger::Amount;
+
+constexpr size_t kManyPoints = 8;
+constexpr uint64_t kFewRepeats = 4;
+
+// What the other sites did while one climbed.
+struct Company {
+  uint64_t start = 0;  // of the loop that it is part of
+  uint64_t end = 0;
+  bool loops = false;  // something outside any model came again and again
+  bool runs_model = false;
+  bool trains = false;
+  uint64_t passes = 0;  // divides how often each site inside a model was used
+  size_t model_sites = 0;
+};
+
+class PileFinder {
+ public:
+  PileFinder(const Process& process, const Tensors& tensors, Routes& routes, uint64_t end)
+      : process_(process), tensors_(tensors), routes_(routes), end_(end) {}
+
+  std::vector<Pile> as_they_are(std::optional<std::chrono::nanoseconds> warm_up) {
+    uint64_t after_ns = 0;
+    if (warm_up && !tensors_.sites.empty()) {
+      after_ns = std::ranges::min(tensors_.sites, {}, &TensorSite::first_ns).first_ns +
+                 static_cast<uint64_t>(warm_up->count());
+    }
+    std::vector<Pile> piles;
+    for (const TensorSite* site : candidates()) {
+      if (has_levelled_off(*site)) continue;
+      auto climb = find_climb(*site, &Amount::count, after_ns, end_);
+      if (climb && is_growth(*site, *climb, warm_up.has_value())) {
+        piles.push_back(pile_of(*site, *climb, kept_by(*site)));
+      } else if (climb = find_climb(*site, &Amount::bytes, after_ns, end_);
+                 climb && is_swelling(*climb)) {
+        piles.push_back(pile_of(*site, *climb, kept_by(*site)));
+      }
+    }
+    return without_bounded_state(std::move(piles));
+  }
+
+  std::vector<Pile> at_shortage(uint8_t gpu) {
+    std::vector<Pile> piles;
+    for (const TensorSite* site : candidates()) {
+      if (site->gpu != gpu || (site->last_made <= end_ && has_levelled_off(*site))) continue;
+      const auto climb = find_climb(*site, &Amount::count, 0, end_);
+      if (!climb || !climb->lasts_until(end_) ||
+          site->at_shortage.count < climb->points.back().high.count / 2) {
+        continue;
+      }
+      // No model has as many layers as that.
+      const bool too_deep = !routes_.of(site->stack).loads_model && site->at_shortage.count >= 512;
+      if (too_deep || !may_be_one_call(*site, company_of(*climb), true))
+        piles.push_back(pile_of(*site, *climb, site->at_shortage));
+    }
+    return without_bounded_state(std::move(piles));
+  }
+
+ private:
+  // Each is compared with all other sites, so their number is bounded.
+  std::vector<const TensorSite*> candidates() const {
+    constexpr size_t kMost = 2000;
+    std::vector<const TensorSite*> sites;
+    for (const TensorSite& site : tensors_.sites) {
+      if (site.rises.size() >= kFewRepeats && site.low.count > 0) sites.push_back(&site);
+    }
+    std::ranges::stable_sort(sites, std::greater(),
+                             [](const auto* site) { return site->high.bytes; });
+    sites.resize(std::min(sites.size(), kMost));
+    return sites;
+  }
+
+  bool takes(uint64_t span, uint64_t part) const { return span >= end_ / part; }
+
+  static bool is_live(const TensorSite& site) { return 2 * site.live.count > site.high.count; }
+
+  // What a function frees as it returns, with no work to follow, was kept to the end.
+  bool lasted(const TensorSite& site) const {
+    if (process_.shortage && process_.shortage->clock == end_)
+      return 2 * site.at_shortage.count > site.high.count;
+    return is_live(site) || (site.last_freed == end_ && 2 * site.held.count > site.high.count);
+  }
+
+  static Amount kept_by(const TensorSite& site) {
+    if (is_live(site)) return site.live;
+    return 2 * site.held.count > site.high.count ? site.held : site.high;
+  }
+
+  Company company_of(const Climb& climb) {
+    const uint64_t middle = climb.start() + climb.span() / 2;
+    Company company{climb.start(), climb.end()};
+    for (const TensorSite& other : tensors_.sites) {
+      if (other.first_made > climb.end() || other.last_made < climb.start()) continue;
+      const Route& route = routes_.of(other.stack);
+      if (route.in_model) {
+        company.passes = std::gcd(company.passes, other.made);
+        ++company.model_sites;
+      }
+      if (other.first_made > middle || other.last_made < middle || other.made < 3) continue;
+      company.start = std::min(company.start, other.first_made);
+      company.end = std::max(company.end, std::min(other.last_made, end_));
+      company.loops |= !route.in_model;
+      company.runs_model |= route.in_model && !route.loads_model;
+      company.trains |= is_backward(other);
+    }
+    return company;
+  }
+
+  static bool is_backward(const TensorSite& site) {
+    return site.framework == ledger::Framework::kPyTorch &&
+           (site.flags & TensorSite::kForCaller) != 0;
+  }
+
+  // A model's layers share their stacks, so one pass through it, or loading it, climbs as well.
+  bool may_be_one_call(const TensorSite& site, const Company& company, bool was_cut_short) {
+    const Route& route = routes_.of(site.stack);
+    if (!route.in_model || company.loops) return false;
+    if (!route.loads_model) return was_cut_short || company.passes < kFewRepeats;
+    if (company.runs_model) return false;
+    const bool repeats = !route.reads_checkpoint && company.passes >= kFewRepeats &&
+                         (route.modules_moved <= 1 || company.model_sites > 1);
+    return !repeats || !(was_cut_short || (!process_.lives() && is_live(site)));
+  }
+
+  bool is_growth(const TensorSite& site, const Climb& climb, bool is_past_warm_up) {
+    const Company company = company_of(climb);
+    const bool is_long = takes(climb.span(), 2);
+    if (may_be_one_call(site, company, !is_long)) return false;
+    // It grew through most of the training, whatever came after.
+    if (is_long && company.trains && climb.lasts_until(company.end)) return true;
+    if (!lasted(site) || !climb.lasts_until(end_)) return false;
+    if (is_long || is_past_warm_up || (takes(climb.span(), 4) && is_live(site))) return true;
+    if (climb.points.size() < kManyPoints) return false;
+    // It began late in the job's main loop, or in a short one that keeps its graphs. Any other
+    // short loop is gathering results.
+    return takes(company.end - company.start, 2) ||
+           ((site.flags & TensorSite::kRecordsGradients) != 0 && company.loops &&
+            company.runs_model);
+  }
+
+  // One tensor that is joined to itself in each step of training. A growing batch swells what the
+  // steps free too, and a cache of keys and values has no training around it.
+  bool is_swelling(const Climb& climb) {
+    if (climb.points.size() < kManyPoints || !takes(climb.span(), 2)) return false;
+    const Company company = company_of(climb);
+    return company.trains && climb.lasts_until(company.end) &&
+           std::ranges::none_of(tensors_.sites, [&](const TensorSite& other) {
+             return is_backward(other) && other.rises.size() >= kManyPoints &&
+                    other.rises.back().clock > climb.start() + climb.span() / 2;
+           });
+  }
+
+  static Pile pile_of(const TensorSite& site, const Climb& climb, Amount amount) {
+    const uint64_t last_ns = climb.points.back().time_ns;
+    const uint64_t lasted_ns = last_ns - std::min(last_ns, climb.points.front().time_ns);
+    return {{&site, amount},
+            climb.bytes_per_second(),
+            climb.measure == &Amount::count,
+            last_ns + lasted_ns / 2 + 5'000'000'000};
+  }
+
+  // An optimizer takes its state as layers unfreeze, but never more than a few copies of a model.
+  std::vector<Pile> without_bounded_state(std::vector<Pile> piles) {
+    const auto is_state = [&](const TensorSite& site) {
+      return routes_.of(site.stack).in_optimizer;
+    };
+    uint64_t state = 0;
+    for (const Pile& pile : piles) state += is_state(*pile.site) ? pile.amount.bytes : 0;
+    if (state == 0) return piles;
+    uint64_t model = 0;
+    for (const TensorSite& site : tensors_.sites) {
+      const bool grows = std::ranges::count(piles, &site, &Pile::site) > 0;
+      if (!grows && site.low.count == site.high.count && lasted(site) && !is_state(site))
+        model += site.high.bytes;
+    }
+    if (state / 3 <= model)
+      std::erase_if(piles, [&](const Pile& pile) { return is_state(*pile.site); });
+    return piles;
+  }
+
+  const Process& process_;
+  const Tensors& tensors_;
+  Routes& routes_;
+  uint64_t end_;
+};
+
+std::string rate_of(double bytes_per_second) {
+  if (bytes_per_second <= 0) return "";
+  const auto per = [&](double seconds, const char* unit) {
+    return fmt::format(
+        ", by {} {}",
+        format_size(static_cast<uint64_t>(std::min(bytes_per_second * seconds, 1e18))), unit);
+  };
+  if (bytes_per_second >= 1 << 20) return per(1, "a second");
+  return bytes_per_second * 60 >= 1 << 20 ? per(60, "a minute") : per(3600, "an hour");
+}
+
+// With no Python, the pool's largest segments give the nearest thing to a line.
+Ref stack_of(const Process& process, const TensorSite& site) {
+  if (site.stack != 0) return site.stack;
+  const ledger::Site* largest = nullptr;
+  for (const auto& [ref, segments] : process.sites) {
+    if (segments.gpu == site.gpu &&
+        (largest == nullptr || segments.high_bytes > largest->high_bytes))
+      largest = &segments;
+  }
+  return largest != nullptr ? largest->stack : 0;
+}
+
+}  // namespace
+
+std::vector<Pile> find_piles(const Process& process, Routes& routes,
+                             std::optional<std::chrono::nanoseconds> warm_up) {
+  if (!process.tensors) return {};
+  return PileFinder(process, *process.tensors, routes, process.tensors->pools.clock)
+      .as_they_are(warm_up);
+}
+
+std::vector<Pile> find_piles_at_shortage(const Process& process, Routes& routes) {
+  if (!process.tensors || !process.shortage) return {};
+  return PileFinder(process, *process.tensors, routes, process.shortage->clock)
+      .at_shortage(process.shortage->gpu);
+}
+
+std::vector<Finding> growth_findings(const Process& process, Routes& routes,
+                                     std::span<const Pile> piles, const char* until) {
+  std::vector<TensorLine> lines =
+      group_by_line(routes, std::vector<Share>(piles.begin(), piles.end()), false);
+  std::ranges::stable_partition(lines, [&](const TensorLine& line) {
+    return std::ranges::any_of(line.sites, [&](const TensorSite* site) {
+      return (site->flags & TensorSite::kForCaller) == 0 && !routes.of(site->stack).in_optimizer;
+    });
+  });
+  std::vector<Finding> findings;
+  for (const TensorLine& line : lines) {
+    Finding finding{
+        "growth",          process.pid,      "", &process, stack_of(process, *line.largest),
+        line.amount.bytes, line.amount.count};
+    bool by_count = false;
+    for (const TensorSite* site : line.sites) {
+      const Pile& pile = *std::ranges::find(piles, site, &Pile::site);
+      finding.bytes_per_second += pile.bytes_per_second;
+      by_count |= pile.by_count;
+    }
+    finding.gpu = line.largest->gpu;
+    finding.message = fmt::format("{} keeps {} ({}), and {} {}{}",
+                                  place_of(process.python_frame(routes.of(finding.stack).own)),
+                                  counted(finding.count, "tensor"), format_size(finding.bytes),
+                                  by_count             ? "their number"
+                                  : finding.count == 1 ? "its size"
+                                                       : "their size",
+                                  until, rate_of(finding.bytes_per_second));
+    findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,117 @@
+#include "observe/tensor_reader.h"
+
+#include <algorithm>
+
+namespace cudaclean {
+namespace {
+
+Ref moved(Ref ref) { return ref != 0 ? ref | kTensorRefs : 0; }
+
+struct TensorFile {
+  Process shared;  // the header, and the records that a ledger has too
+  ledger::Pools pools{};
+  std::vector<TensorSite> sites;
+  std::unordered_map<Ref, ledger::Trend> trends;
+  std::optional<ledger::Shortage> shortage;
+
+  explicit TensorFile(const ReadAt& read_at) {
+    shared = read_records(read_at, kTensorFormat, [&](Ref ref, ledger::Type type, Bytes bytes) {
+      if (type == ledger::Pools::kType) pools = copy_of<ledger::Pools>(bytes);
+      if (type == ledger::Trend::kType) trends[ref] = copy_of<ledger::Trend>(bytes);
+      if (type == ledger::Shortage::kType) shortage = copy_of<ledger::Shortage>(bytes);
+      if (type == ledger::TensorSite::kType)
+        sites.push_back({copy_of<ledger::TensorSite>(bytes), ref, {}});
+    });
+  }
+};
+
+// A writer that is running, or was killed, may have moved only some of the points.
+std::vector<ledger::Rise> rises_of(const TensorSite& site, const ledger::Trend& trend) {
+  std::vector<ledger::Rise> rises;
+  for (const ledger::Rise& rise :
+       std::span(trend.points).first(std::min<size_t>(trend.count, ledger::kTrendPoints))) {
+    if (rises.empty() ||
+        (rise.clock > rises.back().clock && rise.high.bytes >= rises.back().high.bytes &&
+         rise.high.count >= rises.back().high.count)) {
+      rises.push_back(rise);
+    }
+  }
+  if (!rises.empty()) rises.back().low = site.low;
+  return rises;
+}
+
+Tensors tensors_of(TensorFile& file, const Process& process) {
+  const ledger::Header& header = file.shared.header;
+  Tensors tensors{file.pools, file.shared.total(), file.shared.complete(),
+                  std::move(file.shared.gpus), std::move(file.sites)};
+  tensors.gpus.resize(process.gpus.size());
+  std::erase_if(tensors.sites, [&](const TensorSite& site) {
+    return site.made == 0 || site.gpu >= tensors.gpus.size() ||
+           static_cast<size_t>(site.framework) >= std::size(ledger::kFrameworkNames);
+  });
+  for (TensorSite& site : tensors.sites) {
+    site.stack = moved(site.stack);
+    if (site.peak_epoch != header.peak_epoch) site.bytes_at_peak = site.live.bytes;
+    if (const auto trend = file.trends.extract(site.trend))
+      site.rises = rises_of(site, trend.mapped());
+    tensors.pools.clock = std::max(tensors.pools.clock, site.last_made);
+  }
+  for (size_t gpu = 0; gpu < ledger::kMaxGpus; ++gpu) {
+    uint64_t& reserved = tensors.pools.reserved_bytes[gpu];
+    if (gpu >= tensors.gpus.size()) {
+      reserved = 0;
+    } else if (!tensors.is_stream_ordered(gpu)) {
+      reserved =
+          std::max(std::min(reserved, process.gpus[gpu].live_bytes), tensors.gpus[gpu].live_bytes);
+    }
+  }
+  return tensors;
+}
+
+std::optional<ledger::Shortage> shortage_of(const TensorFile& file, const Process& process) {
+  std::optional<ledger::Shortage> shortage = file.shortage;
+  if (!shortage || shortage->time_ns == 0 || shortage->gpu >= process.gpus.size()) return {};
+  shortage->others[sizeof shortage->others - 1] = '\0';
+  if (shortage->by_pool != 0) shortage->stack = moved(shortage->stack);
+  uint64_t& reserved = shortage->reserved_bytes;
+  if (reserved == ledger::kUnknownBytes) reserved = shortage->own_bytes;
+  reserved = std::max(reserved, shortage->tensor_bytes);
+  return shortage;
+}
+
+void take_stacks(Process& shared, Process& process) {
+  for (auto& [ref, text] : shared.texts) process.texts[moved(ref)] = std::move(text);
+  for (const auto& [ref, function] : shared.functions)
+    process.functions[moved(ref)] = {function.head, moved(function.name), moved(function.file)};
+  for (auto& [ref, stack] : shared.raw_stacks) {
+    for (ledger::Frame& frame : stack.python) frame.source = moved(frame.source);
+    process.raw_stacks[moved(ref)].python = std::move(stack.python);
+  }
+}
+
+}  // namespace
+
+// A busy writer never stands still. Each site's sums are then right for the moment that it was
+// read.
+void read_tensor_file(const ReadAt& read_at, bool writer_may_run, Process& process) {
+  TensorFile file(read_at);
+  const ledger::Header& header = file.shared.header;
+  if (header.owner.pid != process.header.owner.pid ||
+      header.created_ns != process.header.created_ns)
+    throw DamagedLedger("it belongs to another ledger");
+  process.tensor_file_bytes = header.used;
+  process.shortage = shortage_of(file, process);
+  take_stacks(file.shared, process);
+  if (file.pools.seen == 0 && file.pools.doubled == 0) return;
+  Tensors& tensors = process.tensors.emplace(tensors_of(file, process));
+  // The writer may have been killed between a site and the totals; the sites decide.
+  if (writer_may_run || !tensors.complete) return;
+  tensors.total.live_bytes = tensors.total.live_count = 0;
+  for (const TensorSite& site : tensors.sites) {
+    tensors.total.live_bytes += site.live.bytes;
+    tensors.total.live_count += site.live.count;
+  }
+  tensors.total.peak_bytes = std::max(tensors.total.peak_bytes, tensors.total.live_bytes);
+}
+
+}  // namespace cudaclean

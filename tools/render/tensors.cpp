@@ -1,0 +1,121 @@
+#include "render/tensors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "render/json.h"
+#include "render/text.h"
+#include "units.h"
+
+namespace cudaclean {
+namespace {
+
+constexpr size_t kMostTensorLines = 12;
+
+// A program whose main() has returned has next to nothing left.
+bool shows_peak(const Process& process) {
+  const ledger::Total& total = process.tensors->total;
+  return process.state == State::kExited && total.live_bytes < total.peak_bytes / 2;
+}
+
+std::vector<TensorLine> lines_to_show(const Process& process) {
+  Routes routes(process);
+  const auto live = [](const TensorSite& site) { return site.live; };
+  return group_by_line(routes, shares_of(process, shows_peak(process) ? share_of_peak : +live),
+                       true);
+}
+
+Json trend_of(const Process& process, const TensorSite& site) {
+  Json trend = Json::array();
+  for (const ledger::Rise& rise : site.rises) {
+    trend.push_back({{"clock", rise.clock},
+                     {"time", unix_seconds(process, rise.time_ns)},
+                     {"bytes", rise.high.bytes},
+                     {"count", rise.high.count}});
+  }
+  return trend;
+}
+
+void write_sites(const Process& process, const Tensors& tensors, std::FILE* out) {
+  Routes routes(process);
+  std::map<std::pair<Ref, uint32_t>, std::string> texts;
+  const auto text_of = [&](const ledger::Frame& frame) -> const std::string& {
+    std::string& text = texts[{frame.source, frame.position}];
+    if (text.empty()) text = to_text(json_of(Stack{process.python_frame(frame)})[0]);
+    return text;
+  };
+  const char* separator = "";
+  for (const TensorSite& site : tensors.sites) {
+    std::string frames;
+    if (const auto raw = process.raw_stacks.find(site.stack); raw != process.raw_stacks.end()) {
+      for (const ledger::Frame& frame : raw->second.python)
+        frames.append(frames.empty() ? "" : ",").append(text_of(frame));
+    }
+    const ledger::Frame own = routes.of(site.stack).own;
+    const Json sums{{"id", site.id},
+                    {"framework", ledger::kFrameworkNames[static_cast<size_t>(site.framework)]},
+                    {"gpu", process.gpu_uuid(site.gpu)},
+                    {"live_bytes", site.live.bytes},
+                    {"live_count", site.live.count},
+                    {"peak_bytes", site.high.bytes},
+                    {"peak_count", site.high.count},
+                    {"bytes_at_peak", site.bytes_at_peak},
+                    {"allocations", site.made},
+                    {"trend", trend_of(process, site)}};
+    fmt::print(out, R"({}{}"own_frame":{},"stack":[{}]}})", std::exchange(separator, ","),
+               opened(sums), own.source != 0 ? text_of(own) : "null", frames);
+  }
+}
+
+}  // namespace
+
+std::string render_tensors(const Process& process, const StackFor& stack_for, Frames frames) {
+  if (!process.tensors) return {};
+  const Tensors& tensors = *process.tensors;
+  std::string text =
+      fmt::format("  {} in {}, of {} reserved; peak {}{}\n", format_size(tensors.total.live_bytes),
+                  counted(tensors.total.live_count, "tensor"),
+                  format_size(tensors.reserved_bytes()), format_size(tensors.total.peak_bytes),
+                  tensors.complete ? "" : "; the file is incomplete, so some lines are missing");
+  const std::vector<TensorLine> lines = lines_to_show(process);
+  for (const TensorLine& line : std::span(lines).first(std::min(lines.size(), kMostTensorLines))) {
+    text += fmt::format(
+        "  {} {} on cuda:{}\n", styled(Style::kBold, format_size(line.amount.bytes)),
+        shows_peak(process) ? "at the peak" : "in " + counted(line.amount.count, "tensor"),
+        line.largest->gpu);
+    text += render_stack(stack_for(process, line.largest->stack), 6, frames);
+  }
+  if (lines.size() > kMostTensorLines) {
+    text += fmt::format("  and {}; --json lists them all\n",
+                        counted(lines.size() - kMostTensorLines, "smaller line"));
+  }
+  return text;
+}
+
+void write_tensors_json(const Process& process, bool with_sites, std::FILE* out) {
+  if (!process.tensors) return fmt::print(out, "null");
+  const Tensors& tensors = *process.tensors;
+  Json sums{{"live_bytes", tensors.total.live_bytes},
+            {"live_count", tensors.total.live_count},
+            {"peak_bytes", tensors.total.peak_bytes},
+            {"reserved_bytes", tensors.reserved_bytes()},
+            {"allocations", tensors.pools.clock},
+            {"complete", tensors.complete},
+            {"gpus", Json::array()}};
+  for (size_t gpu = 0; gpu < tensors.gpus.size(); ++gpu) {
+    sums["gpus"].push_back({{"gpu", process.gpus[gpu].uuid},
+                            {"ordinal", gpu},
+                            {"live_bytes", tensors.gpus[gpu].live_bytes},
+                            {"peak_bytes", tensors.gpus[gpu].peak_bytes},
+                            {"reserved_bytes", tensors.pools.reserved_bytes[gpu]}});
+  }
+  if (!with_sites) return fmt::print(out, "{}", to_text(sums));
+  fmt::print(out, "{}\"sites\":[", opened(sums));
+  write_sites(process, tensors, out);
+  fmt::print(out, "]}}");
+}
+
+}  // namespace cudaclean
