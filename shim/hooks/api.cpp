@@ -50,10 +50,9 @@ CUDACLEAN_PUBLIC uint64_t cudaclean_bytes_since(uint64_t serial) {
   return bytes;
 }
 
-// The number of tensors made so far.
-CUDACLEAN_PUBLIC uint64_t cudaclean_tensor_clock() {
+CUDACLEAN_PUBLIC void cudaclean_tensor_status(tensors::Status* status) {
   const InsideHook inside;
-  return own_tensor_books() != nullptr ? own_tensor_books()->clock() : 0;
+  if (own_tensor_books() != nullptr) *status = own_tensor_books()->status();
 }
 
 CUDACLEAN_PUBLIC size_t cudaclean_tensors_since(uint64_t clock, tensors::Listed* out, size_t room) {

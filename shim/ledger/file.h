@@ -22,7 +22,7 @@ inline void set_flag(Header& header, Flag flag, bool on = true) {
 class File : Pinned {
  public:
   // On failure it warns, and the header lives on in private memory with no room for records.
-  File(const std::string& folder, const Header& initial, const char* suffix);
+  File(const std::string& folder, const Header& initial, const char* suffix = kSuffix);
   ~File();
 
   // At a fixed address, so that signal handlers may write to it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "clock.h"
 #include "ledger/sums.h"
 
 namespace cudaclean::tensors {
@@ -59,29 +60,29 @@ bool Books::enter(uint64_t key, const Tensor& tensor, uint64_t now_ns) {
   live_.insert(tensor.address, {tensor.bytes, all.clock + 1, site, tensor.gpu});
   ++all.clock;
   all.reserved_bytes[tensor.gpu] = tensor.reserved_bytes;
-  if (site != 0) add_to_site(site, tensor.bytes, now_ns);
+  if (site != 0) add_to_site(site, tensor.bytes);
   ledger::add_to_totals(writer_, ledger::Account::kDevice, tensor.gpu, tensor.bytes, now_ns);
   return true;
 }
 
-void Books::add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns) {
+void Books::add_to_site(Ref ref, uint64_t bytes) {
   auto& site = writer_.at<TensorSite>(ref);
   ledger::note_share_of_peak(writer_.header(), site, site.live.bytes);
   site.low = least(site.low, site.live);
   site.live = {site.live.bytes + bytes, site.live.count + 1};
   ++site.made;
   site.last_made = pools().clock;
-  if (site.live.count > site.high.count || site.live.bytes > site.high.bytes)
-    note_rise(ref, now_ns);
+  if (site.live.count > site.high.count || site.live.bytes > site.high.bytes) note_rise(ref);
 }
 
-[[gnu::noinline]] void Books::note_rise(Ref ref, uint64_t now_ns) {
+[[gnu::noinline]] void Books::note_rise(Ref ref) {
+  const uint64_t time_ns = now_ns();
   auto& site = writer_.at<TensorSite>(ref);
   const Amount high{std::max(site.high.bytes, site.live.bytes),
                     std::max(site.high.count, site.live.count)};
   if (site.made == 1) {
     site.first_made = site.last_made;
-    site.first_ns = now_ns;
+    site.first_ns = time_ns;
   } else if (site.trend == 0) {
     const ledger::Rise first{site.first_made, site.first_ns, site.high, {}};
     site.trend = writer_.append(ledger::Trend{{}, 1, {first}});
@@ -89,7 +90,7 @@ void Books::add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns) {
   if (site.trend != 0) {
     auto& trend = writer_.at<ledger::Trend>(site.trend);
     trend.points[trend.count - 1].low = site.low;
-    add_to_trend(trend, {site.last_made, now_ns, high, high});
+    add_to_trend(trend, {site.last_made, time_ns, high, high});
   }
   site.longest_wait = std::max(site.longest_wait, site.made - site.made_at_rise);
   site.made_at_rise = site.made;
@@ -160,9 +161,9 @@ Ref Books::add_stack(uint64_t hash, const stacks::Described& stack, Ref outer) {
   return writer_.takes_no_more_detail() ? 0 : stacks_.add(hash, stack, outer);
 }
 
-uint64_t Books::clock() {
+Status Books::status() {
   const Change change(*this);
-  return pools().clock;
+  return {pools().clock, writer_.header().totals[0].live_bytes};
 }
 
 void Books::note_second_copy(ledger::Framework framework) {

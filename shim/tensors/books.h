@@ -18,7 +18,11 @@ struct Tensor {
   uint64_t reserved_bytes;  // by its pool on that GPU, or kUnknownBytes
 };
 
-// A live tensor, as the Python package gets it.
+// These two are as the Python package gets them.
+struct Status {
+  uint64_t clock;
+  uint64_t live_bytes;
+};
 struct Listed {
   uint64_t address;
   uint64_t bytes;
@@ -44,7 +48,7 @@ class Books : Pinned {
   // The frames of `outer` follow these.
   Ref add_stack(uint64_t hash, const stacks::Described& stack, Ref outer);
 
-  uint64_t clock();
+  Status status();
   void note_second_copy(ledger::Framework framework);
 
   // Fills in the tensors' side of it, and keeps what each site holds.
@@ -64,8 +68,8 @@ class Books : Pinned {
   };
 
   ledger::Pools& pools() { return pools_ != 0 ? writer_.at<ledger::Pools>(pools_) : unstored_; }
-  void add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns);
-  void note_rise(Ref ref, uint64_t now_ns);
+  void add_to_site(Ref ref, uint64_t bytes);
+  void note_rise(Ref ref);
   void remove(FlatMap<Live>::Slot* slot, uint64_t now_ns);
 
   ledger::Writer writer_;

@@ -31,7 +31,7 @@ void write_down(Failure failure) {
 bool pool_will_tell() {
   tensors::Books* books = own_tensor_books();
   const stacks::CapturePermit permit;
-  if (books == nullptr || books->clock() == 0 || !permit) return false;
+  if (books == nullptr || books->status().clock == 0 || !permit) return false;
   std::array<void*, 24> room{};
   const std::span<void*> frames = stacks::capture_native(room);
   for (void* frame : frames) {
@@ -107,7 +107,7 @@ void note_shortage(Shortage shortage, uint64_t place) {
   if (const stacks::Interpreter* python = stacks::known_interpreter()) {
     if (const uint64_t frames = stacks::hash_python_frames(*python)) place = frames;
   }
-  const uint64_t tensors = books->clock();
+  const uint64_t tensors = books->status().clock;
   bool is_news = false;
   {
     const Locked tracker;

@@ -133,12 +133,14 @@ Explanation explain(const Process& process, const Shortage& shortage, Routes& ro
             "Raise it, or use a smaller batch.", shortage.stack};
   }
   const uint64_t used = shortage.tensor_bytes != 0 ? shortage.tensor_bytes : shortage.own_bytes;
-  return {
-      "large-step",
-      fmt::format("one large step. It needs {} on top of the {} in use, and nothing was piling up.",
-                  shortage.asked_bytes != 0 ? asked : "a context", format_size(used)),
-      "Use a smaller batch or model, lower precision, or activation checkpointing.",
-      shortage.stack};
+  return {"large-step",
+          shortage.asked_bytes > room.capacity
+              ? fmt::format("one large step. {} at once is more than the {} that it can have.",
+                            asked, format_size(room.capacity))
+              : fmt::format("one large step. It needs {} on top of the {} in use.",
+                            shortage.asked_bytes != 0 ? asked : "a context", format_size(used)),
+          "Use a smaller batch or model, lower precision, or activation checkpointing.",
+          shortage.stack};
 }
 
 std::vector<TensorLine> lines_at_shortage(const Process& process, uint8_t gpu, Routes& routes) {

@@ -172,7 +172,8 @@ def test_a_job_killed_while_it_waits_for_the_tools_leaves_nothing(lab):
     wait_until((lab.folder / "pids").exists)
     helpers = (lab.folder / "pids").read_text().split()
     seen = lab.inspect()
-    assert ({one["verdict"] for one in seen["holders"]}, seen["findings"]) == ({"in-use"}, [])
+    assert {one["verdict"] for one in seen["holders"]} == {"in-use"}
+    assert [one["kind"] for one in seen["findings"]] == ["out-of-memory"]
     job.end(signal.SIGKILL)
     wait_until(lambda: not any(map(alive, helpers)))
     assert lab.sim.used() == 0

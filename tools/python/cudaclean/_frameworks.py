@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import sys
 from typing import Any
 
+from . import _shim
 from ._driver import has_current_context
 
 # Their memory in use is told from their cache by emptying it. Names are the inspector's.
@@ -30,8 +32,10 @@ def _cupy_pool() -> Any:
 
 
 def bytes_in_tensors() -> int:
+    """The shim's count takes in PyTorch's, where it can see that."""
     pool = _cupy_pool()
-    return _torch_sum("memory_allocated") + (pool.used_bytes() if pool else 0)
+    counted = max(_shim.tensor_status().live_bytes, _torch_sum("memory_allocated"))
+    return counted + (pool.used_bytes() if pool else 0)
 
 
 def bytes_reserved() -> int:
@@ -62,25 +66,24 @@ def empty_caches() -> None:
             context.memory_manager.deallocations.clear()
 
 
-def tensors_in(value: object, depth: int = 3) -> dict[int, int]:
-    """The sizes, by address, of the GPU arrays that a value holds directly or in containers."""
-    kind = type(value)
+def storage_of(value: Any) -> tuple[int, int, bool] | None:
+    """For a GPU array: its storage's address and size, and whether it has an autograd graph."""
+    kind, torch = type(value), _torch()
+    library = str(getattr(kind, "__module__", "")).partition(".")[0]
+    # A sparse, fake or wrapping tensor has no storage of its own, and says so in many ways.
+    with contextlib.suppress(Exception):
+        if torch and issubclass(kind, torch.Tensor):
+            if not value.is_cuda or value.untyped_storage().device.type != "cuda":
+                return None
+            storage = value.untyped_storage()
+            return storage.data_ptr(), storage.nbytes(), value.grad_fn is not None
+        if library == "cupy" and hasattr(kind, "__cuda_array_interface__"):
+            return value.data.mem.ptr, value.data.mem.size, False
+        if library == "numba" and hasattr(kind, "__cuda_array_interface__"):
+            return id(value), int(value.nbytes), False
+    return None
+
+
+def gradient_of(value: Any) -> object:
     torch = _torch()
-    found: Any = value
-    if torch and issubclass(kind, torch.Tensor):
-        dense = found.is_cuda and found.layout == torch.strided
-        return {found.data_ptr(): found.numel() * found.element_size()} if dense else {}
-    if kind.__module__.partition(".")[0] in ("cupy", "numba") and hasattr(
-        kind, "__cuda_array_interface__"
-    ):
-        return {id(value): int(found.nbytes)}
-    if torch and issubclass(kind, torch.nn.Module):
-        found = [*found.parameters(), *found.buffers()]
-    elif torch and issubclass(kind, torch.optim.Optimizer):
-        found = list(found.state.values())
-    elif issubclass(kind, dict):
-        found = list(dict.values(found))
-    elif kind not in (list, tuple):
-        return {}
-    parts = (tensors_in(part, depth - 1) for part in found[:10000] if depth > 0)
-    return {address: size for part in parts for address, size in part.items()}
+    return value.grad if torch and issubclass(type(value), torch.Tensor) and value.is_leaf else None

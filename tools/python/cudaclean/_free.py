@@ -7,9 +7,9 @@ import sys
 import traceback
 from dataclasses import dataclass
 
-from . import _driver, _frameworks, _shim, _workers
+from . import _driver, _frameworks, _keepers, _notebook, _shim, _workers
 from ._install import warn_of_no_shim
-from ._snapshot import Site, format_size, list_sites, take_snapshot
+from ._snapshot import Site, format_size, list_sites, take_snapshot, tensors_first
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,10 +22,18 @@ class Freed:
     variables: dict[str, int]  # of __main__, which is a notebook's namespace
     workers: dict[int, str]
     ended_workers: tuple[int, ...]
+    tensors: tuple[Site, ...] = ()
+    dropped_outputs: tuple[int, ...] = ()  # the numbers of notebook cells
 
     def __repr__(self) -> str:
         freed, remaining = format_size(self.freed_bytes), format_size(self.remaining_bytes)
-        lines = [f"Freed {freed}; {remaining} is still held.", *list_sites(self.sites)]
+        lines = [
+            f"Freed {freed}; {remaining} is still held.",
+            *list_sites(tensors_first(self.tensors, self.sites)),
+        ]
+        if self.dropped_outputs:
+            cells = ", ".join(f"Out[{number}]" for number in self.dropped_outputs)
+            lines.append(f"Dropped {cells} from the output history.")
         if self.variables:
             largest = list(self.variables.items())[:8]
             names = ", ".join(f"{name} ({format_size(size)})" for name, size in largest)
@@ -61,10 +69,17 @@ def _drop_saved_traceback() -> None:
                     frame.f_locals  # noqa: B018 - refreshes the copy that a debugger may have made
 
 
+def _drop_outputs() -> tuple[int, ...]:
+    search = _keepers.Search()
+    return _notebook.drop_outputs(lambda value: bool(search.reach([("", value)])))
+
+
 def _variables() -> dict[str, int]:
+    search = _keepers.Search()
+    names = _notebook.without_its_own_names(vars(sys.modules["__main__"]))
     sizes = {
-        name: sum(_frameworks.tensors_in(value).values())
-        for name, value in list(vars(sys.modules["__main__"]).items())
+        name: sum({one.address: one.bytes for one in search.reach([(name, value)])}.values())
+        for name, value in _keepers.names_in(names)
     }
     return {name: sizes[name] for name in sorted(sizes, key=lambda n: -sizes[n]) if sizes[name]}
 
@@ -72,8 +87,9 @@ def _variables() -> dict[str, int]:
 def free(*, end_workers: bool = False, destroy_contexts: bool = False) -> Freed:
     """Gives back the GPU memory that nothing uses. Live tensors stay valid.
 
-    It drops the saved traceback (so %debug and pdb.pm() have nothing left to show), collects
-    garbage, and empties the caches of the frameworks that are imported.
+    It drops the saved traceback (so %debug and pdb.pm() have nothing left to show) and a
+    notebook's outputs that hold GPU arrays, collects garbage, and empties the caches of the
+    frameworks that are imported.
 
     end_workers: also end every descendant process that holds the GPU. Their work is lost, and a
         pool or DataLoader that they belong to is broken.
@@ -85,9 +101,13 @@ def free(*, end_workers: bool = False, destroy_contexts: bool = False) -> Freed:
         warn_of_no_shim("only PyTorch's and CuPy's memory is counted, with no lines")
     before = _shim.status().live_bytes if shim else _frameworks.bytes_reserved()
     _drop_saved_traceback()
+    dropped = _drop_outputs()
     _frameworks.reclaim()
     ended = _workers.end_workers() if end_workers else ()
-    after = take_snapshot()
+    addresses = {tensor.address for tensor in _shim.tensors_since(0)}
+    after = take_snapshot(
+        _keepers.find_keepers(addresses, _keepers.callers_names()) if addresses else ()
+    )
     variables = {} if destroy_contexts else _variables()
     remaining = after.live_bytes
     if destroy_contexts:
@@ -98,4 +118,5 @@ def free(*, end_workers: bool = False, destroy_contexts: bool = False) -> Freed:
         after = take_snapshot() if shim else after
         remaining = after.live_bytes if shim else 0
     workers = _workers.find_workers()
-    return Freed(max(0, before - remaining), remaining, after.sites, variables, workers, ended)
+    freed = max(0, before - remaining)
+    return Freed(freed, remaining, after.sites, variables, workers, ended, after.tensors, dropped)

@@ -5,11 +5,20 @@ from __future__ import annotations
 import warnings
 from contextlib import ContextDecorator
 from dataclasses import dataclass
-from typing import Any, Sequence, Tuple
+from typing import Any, Callable, Iterable, Sequence, Tuple
 
-from . import _frameworks, _shim
+from . import _frameworks, _keepers, _shim
 from ._install import warn_of_no_shim
-from ._snapshot import Mark, Site, format_size, group_by_site, list_sites, marks
+from ._snapshot import (
+    Mark,
+    Site,
+    format_size,
+    group_by_site,
+    group_tensors,
+    list_sites,
+    marks,
+    tensors_first,
+)
 
 Stretch = Tuple[Mark, Mark]
 
@@ -20,7 +29,7 @@ class Leak:
     sites: tuple[Site, ...]
 
     def __str__(self) -> str:
-        unplaced = ["  in tensors that fit in memory reserved earlier, so their line is not known"]
+        unplaced = ["  in tensors whose line is not known, as their pool cannot be seen into"]
         head = f"{format_size(self.bytes)} of GPU memory leaked:"
         return "\n".join([head, *(list_sites(self.sites) or unplaced)])
 
@@ -43,7 +52,11 @@ def _is_accountable(allocation: dict[str, Any]) -> bool:
     return not any(frame["function"] == "_find_and_load" for frame in allocation["stack"])
 
 
-def find_leak(start: Mark, excused: Sequence[Stretch] = ()) -> Leak | None:
+def find_leak(
+    start: Mark,
+    excused: Sequence[Stretch] = (),
+    roots: Callable[[], Iterable[_keepers.Edge]] = _keepers.callers_names,
+) -> Leak | None:
     """What was allocated since `start`, outside the excused stretches, and is still in use."""
 
     def at_the_driver() -> int:
@@ -57,7 +70,13 @@ def find_leak(start: Mark, excused: Sequence[Stretch] = ()) -> Leak | None:
     if at_the_driver() <= 0 and in_tensors() <= 0:
         return None
     _frameworks.reclaim()
-    ledger = _shim.own_ledger() if at_the_driver() > 0 else None
+    tensor_bytes = max(0, in_tensors())
+    tensors = [
+        tensor
+        for tensor in (_shim.tensors_since(start.tensor_clock) if tensor_bytes else ())
+        if not any(a.tensor_clock < tensor.born <= b.tensor_clock for a, b in excused)
+    ]
+    ledger = _shim.own_ledger() if at_the_driver() > 0 or tensors else None
     if at_the_driver() > 0 and (ledger is None or not ledger["complete"]):
         raise OSError("cudaclean cannot tell what leaked: the ledger is incomplete or missing")
     sites = group_by_site(
@@ -69,14 +88,15 @@ def find_leak(start: Mark, excused: Sequence[Stretch] = ()) -> Leak | None:
     )
     # A framework that counts its tensors knows better than its segments show.
     counted = ("PyTorch", "CuPy")
-    tensors = max(0, in_tensors())
-    sites = tuple(site for site in sites if tensors or site.cache not in counted)
-    size = tensors + sum(site.bytes for site in sites if site.cache not in counted)
+    size = tensor_bytes + sum(site.bytes for site in sites if site.cache not in counted)
+    reached = _keepers.find_keepers({one.address for one in tensors}, roots()) if tensors else ()
+    sites = tuple(site for site in sites if tensor_bytes or site.cache not in counted)
+    sites = tensors_first(group_tensors(ledger, tensors, reached), sites)
     return Leak(size, sites) if size else None
 
 
 def begin() -> Mark:
-    """With the caches empty, what leaks next needs a new segment, and so gets a line."""
+    """With the caches empty, the driver sees the peak, and an unseen pool's leak gets a line."""
     if _frameworks.bytes_reserved() > _frameworks.bytes_in_tensors():
         _frameworks.empty_caches()
     return Mark.now()

@@ -7,10 +7,10 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from . import _frameworks, _shim
+from . import _frameworks, _notebook, _shim
 from ._free import free
 from ._install import warn_of_no_shim
-from ._snapshot import Mark, format_size, group_by_site, list_sites
+from ._snapshot import Mark, format_size, group_by_site, group_tensors, list_sites, tensors_first
 
 FREE_OPTIONS = {"--end-workers": "end_workers", "--destroy-contexts": "destroy_contexts"}
 
@@ -22,7 +22,7 @@ def gpu(line: str) -> None:
     if "--watch" in words:
         raise UsageError("--watch needs a terminal")
     try:
-        print(_shim.inspect(*words), end="")
+        print(_notebook.name_cells(_shim.inspect(*words)), end="")
     except OSError as error:
         raise UsageError(str(error)) from None
 
@@ -49,7 +49,8 @@ def _describe_change(start: Mark) -> str:
     head += f", {tensors}" if _frameworks.bytes_reserved() else ""
     ledger = _shim.own_ledger() or {"allocations": []}
     new = group_by_site(one for one in ledger["allocations"] if one["serial"] > start.serial)
-    return "\n".join([head, *list_sites(new)])
+    lines = group_tensors(ledger, _shim.tensors_since(start.tensor_clock))
+    return "\n".join([head, *list_sites(tensors_first(lines, new))])
 
 
 def register(shell: Any) -> None:

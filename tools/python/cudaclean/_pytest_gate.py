@@ -10,7 +10,7 @@ from typing import Any, Iterator
 import pytest
 from _pytest.runner import runtestprotocol
 
-from . import _frameworks, _shim
+from . import _frameworks, _keepers, _shim
 from ._leaks import Leak, Stretch, begin, find_leak
 from ._snapshot import Mark, format_size
 
@@ -45,6 +45,7 @@ class Gate:
         self._rerun = rerun
         self._excused: list[Stretch] = []
         self._peak = 0
+        self._wider_fixtures: set[Any] = set()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
@@ -52,6 +53,7 @@ class Gate:
         if fixturedef.scope == "function":
             yield
             return
+        self._wider_fixtures.add(fixturedef)
         start, nested = Mark.now(), len(self._excused)
         yield
         self._excused[nested:] = [(start, Mark.now())]
@@ -80,6 +82,14 @@ class Gate:
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
+    def _names(self, item: pytest.Item) -> Iterator[_keepers.Edge]:
+        """What outlives a test, by the names that the test knows."""
+        for fixture in self._wider_fixtures:
+            if fixture.cached_result is not None:
+                yield fixture.argname, fixture.cached_result[0]
+        if module := getattr(item, "module", None):
+            yield from _keepers.names_in(vars(module))
+
     def _run(self, item: pytest.Item, nextitem: pytest.Item | None) -> Run:
         self._excused = []
         start = begin()
@@ -90,7 +100,11 @@ class Gate:
         try:
             most = _limit(item, "gpu_max_peak", unmarked=math.inf, bare=None)
             allowed = _limit(item, "gpu_allow_leak", unmarked=0, bare=math.inf)
-            leak = find_leak(start, self._excused) if allowed != math.inf else None
+            leak = (
+                find_leak(start, self._excused, lambda: self._names(item))
+                if allowed != math.inf
+                else None
+            )
         except (ValueError, OSError) as error:
             run.problem = str(error)
             return run

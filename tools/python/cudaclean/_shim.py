@@ -25,6 +25,20 @@ class Status(ctypes.Structure):
     ]
 
 
+class TensorStatus(ctypes.Structure):
+    clock: int  # the number made so far
+    live_bytes: int
+    _fields_ = [(name, ctypes.c_uint64) for name in ("clock", "live_bytes")]
+
+
+class Tensor(ctypes.Structure):
+    address: int
+    bytes: int
+    born: int  # on that clock
+    site: int  # its id in the inspector's JSON
+    _fields_ = [(name, ctypes.c_uint64) for name in ("address", "bytes", "born", "site")]
+
+
 @functools.lru_cache(maxsize=None)
 def _library() -> ctypes.CDLL | None:
     library = ctypes.CDLL(None)
@@ -50,6 +64,27 @@ def bytes_since(serial: int) -> int:
     """Device and pinned memory that was allocated after that serial and is still live."""
     library = _library()
     return int(library.cudaclean_bytes_since(serial)) if library else 0
+
+
+def tensor_status() -> TensorStatus:
+    """All 0 with a shim of release 0.1 too."""
+    result = TensorStatus()
+    if ask := getattr(_library(), "cudaclean_tensor_status", None):
+        ask(ctypes.byref(result))
+    return result
+
+
+def tensors_since(clock: int) -> list[Tensor]:
+    """Those that were made later and are still live."""
+    ask = getattr(_library(), "cudaclean_tensors_since", None)
+    room = 1024
+    while ask is not None:
+        tensors = (Tensor * room)()
+        count = ask(ctypes.c_uint64(clock), tensors, ctypes.c_size_t(room))
+        if count <= room:
+            return list(tensors[:count])
+        room = 2 * count
+    return []
 
 
 def reset_peak() -> None:

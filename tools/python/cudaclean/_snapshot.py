@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Iterable
+from typing import Any, Collection, Iterable
 
-from . import _frameworks, _shim
+from . import _frameworks, _keepers, _notebook, _shim
 from ._install import warn_of_no_shim
 
 
@@ -25,15 +25,26 @@ class Site:
     file: str
     line: int
     function: str
-    kind: str
-    cache: str | None  # the framework that asked the driver, whose segments these are
+    kind: str  # "tensor", or a kind of the driver's memory
+    cache: str | None  # the framework whose tensors or segments these are
     bytes: int
     count: int
+    kept_by: tuple[str, ...] = ()  # paths such as trainer.history["loss"], in a leak or in free()
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line} in {self.function}" if self.file else "an unknown line"
-        through = f", through {self.cache}" if self.cache else ""
-        return f"{format_size(self.bytes)} of {self.kind} memory at {place}{through}"
+        if self.kind != "tensor":
+            through = f", through {self.cache}" if self.cache else ""
+            return f"{format_size(self.bytes)} of {self.kind} memory at {place}{through}"
+        tensors = f"{self.count} tensor{'' if self.count == 1 else 's'}"
+        more = [f"{len(self.kept_by) - 3} more"] if len(self.kept_by) > 3 else []
+        kept = f", kept by {', '.join([*self.kept_by[:3], *more])}" if self.kept_by else ""
+        return f"{format_size(self.bytes)} in {tensors} at {place}{kept}"
+
+
+def _line_of(entry: dict[str, Any]) -> tuple[str, int, str]:
+    own = entry["own_frame"] or {"file": "", "line": 0, "function": ""}
+    return _notebook.name_cells(own["file"]), own["line"], own["function"]
 
 
 def group_by_site(allocations: Iterable[dict[str, Any]]) -> tuple[Site, ...]:
@@ -41,11 +52,35 @@ def group_by_site(allocations: Iterable[dict[str, Any]]) -> tuple[Site, ...]:
     sizes: Counter[tuple[str, int, str, str, str | None]] = Counter()
     counts = sizes.copy()
     for allocation in allocations:
-        own = allocation["own_frame"] or {"file": "", "line": 0, "function": ""}
-        key = (own["file"], own["line"], own["function"], allocation["kind"], allocation["cache"])
+        key = (*_line_of(allocation), allocation["kind"], allocation["cache"])
         sizes[key] += allocation["bytes"]
         counts[key] += 1
     return tuple(Site(*key, size, counts[key]) for key, size in sizes.most_common())
+
+
+def group_tensors(
+    ledger: dict[str, Any] | None,
+    tensors: Iterable[_shim.Tensor],
+    reached: Collection[_keepers.Reached] = (),
+) -> tuple[Site, ...]:
+    """Largest first."""
+    sites = {site["id"]: site for site in ((ledger or {}).get("tensors") or {}).get("sites", ())}
+    lines: dict[tuple[str, int, str, str, str], dict[int, int]] = {}
+    for tensor in tensors:
+        if site := sites.get(tensor.site):
+            key = (*_line_of(site), "tensor", site["framework"])
+            lines.setdefault(key, {})[tensor.address] = tensor.bytes
+    grouped = (
+        Site(*key, sum(sizes.values()), len(sizes), _keepers.paths_to(sizes, reached))
+        for key, sizes in lines.items()
+    )
+    return tuple(sorted(grouped, key=lambda site: -site.bytes))
+
+
+def tensors_first(tensors: tuple[Site, ...], sites: tuple[Site, ...]) -> tuple[Site, ...]:
+    """Leaves out the segments that only hold those tensors."""
+    pools = {site.cache for site in tensors}
+    return tensors + tuple(one for one in sites if one.cache not in pools or one.kind == "pinned")
 
 
 def list_sites(sites: tuple[Site, ...], most: int = 5) -> list[str]:
@@ -63,16 +98,23 @@ class Snapshot:
     live_allocations: int = 0
     sites: tuple[Site, ...] = ()
     complete: bool = True
+    tensors: tuple[Site, ...] = ()  # inside the pools, whose segments are among `sites`
+
+    @property
+    def tensor_bytes(self) -> int:
+        return sum(site.bytes for site in self.tensors)
 
     def __str__(self) -> str:
         head = f"{format_size(self.live_bytes)} of GPU memory, peak {format_size(self.peak_bytes)}"
-        return "\n".join([head, *list_sites(self.sites, 10)])
+        head += f", {format_size(self.tensor_bytes)} in tensors" if self.tensors else ""
+        return "\n".join([head, *list_sites(tensors_first(self.tensors, self.sites), 10)])
 
 
-def take_snapshot() -> Snapshot:
+def take_snapshot(reached: Collection[_keepers.Reached] = ()) -> Snapshot:
     if not _shim.is_loaded():
         reserved = _frameworks.bytes_reserved()
         return Snapshot(reserved, reserved, complete=False)
+    tensors = _shim.tensors_since(0)
     entry = _shim.own_ledger()
     if entry is None:
         status = _shim.status()
@@ -86,7 +128,8 @@ def take_snapshot() -> Snapshot:
         entry[name] for name in ("live_bytes", "peak_bytes", "host_bytes", "live_allocations")
     )
     live, peak, host, count = totals
-    return Snapshot(live, peak, host, count, group_by_site(entry["allocations"]), entry["complete"])
+    sites, lines = group_by_site(entry["allocations"]), group_tensors(entry, tensors, reached)
+    return Snapshot(live, peak, host, count, sites, entry["complete"], lines)
 
 
 def snapshot() -> Snapshot:
@@ -104,12 +147,14 @@ class Mark:
     serial: int
     live_bytes: int  # device and pinned memory
     tensor_bytes: int
+    tensor_clock: int = 0
 
     @staticmethod
     def now(name: str = "") -> Mark:
         status = _shim.status()
         live = status.live_bytes + status.host_bytes
-        return Mark(name, status.serial, live, _frameworks.bytes_in_tensors())
+        clock = _shim.tensor_status().clock
+        return Mark(name, status.serial, live, _frameworks.bytes_in_tensors(), clock)
 
 
 marks: dict[str, Mark] = {}

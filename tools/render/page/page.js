@@ -17,7 +17,7 @@ function drawWarnings() {
 
 function drawFindings(findings) {
   const entries = d3.select("#findings").text(findings.length > 0 ? "" : "None.")
-    .selectAll("details").data(findings).join("details").property("open", (_, index) => index === 0);
+    .selectAll("details").data(findings).join("details");
   const lines = entries.append("summary");
   lines.append("span").attr("class", "kind").text(({ kind }) => kind);
   lines.append("span").text(({ message }) => message);

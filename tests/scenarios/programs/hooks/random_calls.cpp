@@ -190,7 +190,8 @@ class Model {
 };
 
 void expect_in_ledger(const std::multiset<Entry>& expected) {
-  const std::filesystem::directory_iterator folder(getenv("CUDACLEAN_DIR"));
+  std::filesystem::directory_iterator folder(getenv("CUDACLEAN_DIR"));
+  while (folder->path().extension() != ledger::kSuffix) ++folder;
   std::vector<char> file(folder->file_size());
   std::ifstream(folder->path()).read(file.data(), std::ssize(file));
   const auto& header = *reinterpret_cast<const ledger::Header*>(file.data());
