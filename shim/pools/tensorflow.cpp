@@ -43,10 +43,12 @@ class Allocators {
     if (tracking::own_tracker() == nullptr) return ledger::kNoGpu;
     const InsideHook inside;
     const tracking::Locked tracker;
+    const auto address = reinterpret_cast<uintptr_t>(block);
     for (const auto& [start, one] : tracker->allocations.in(tracking::Space::kDevicePointer)) {
-      if (reinterpret_cast<uintptr_t>(block) - start < one.bytes) return one.gpu;
+      if (address - start < one.bytes) return one.gpu;
     }
-    return ledger::kNoGpu;
+    const auto* mapping = tracker->virtual_memory.mapping_at(address);
+    return mapping != nullptr ? mapping->physical->allocation.gpu : ledger::kNoGpu;
   }
 
   Known known_[2 * ledger::kMaxGpus];

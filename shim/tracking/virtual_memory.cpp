@@ -40,13 +40,16 @@ std::set<const VirtualMemory::Physical*> VirtualMemory::all() const {
   return found;
 }
 
-void VirtualMemory::retain(uint64_t handle, uint64_t mapped_address, uint64_t now_ns) {
-  auto found = mappings_.upper_bound(mapped_address);
-  if (found == mappings_.begin()) return;
+const VirtualMemory::Mapping* VirtualMemory::mapping_at(uint64_t address) const {
+  auto found = mappings_.upper_bound(address);
+  if (found == mappings_.begin()) return nullptr;
   const Mapping& mapping = (--found)->second;
-  if (mapped_address - mapping.address < mapping.bytes) {
-    add_reference(handle, mapping.physical, now_ns);
-  }
+  return address - mapping.address < mapping.bytes ? &mapping : nullptr;
+}
+
+void VirtualMemory::retain(uint64_t handle, uint64_t mapped_address, uint64_t now_ns) {
+  if (const Mapping* mapping = mapping_at(mapped_address))
+    add_reference(handle, mapping->physical, now_ns);
 }
 
 void VirtualMemory::map(uint64_t address, uint64_t bytes, uint64_t offset, uint64_t handle,

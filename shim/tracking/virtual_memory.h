@@ -40,6 +40,7 @@ class VirtualMemory {
   void add_reference(uint64_t handle, const std::shared_ptr<Physical>& physical, uint64_t now_ns);
   void add_mapping(const Mapping& mapping, uint64_t now_ns);
 
+  const Mapping* mapping_at(uint64_t address) const;
   std::set<const Physical*> all() const;
   const auto& handles() const { return handles_; }
   const auto& mappings() const { return mappings_; }

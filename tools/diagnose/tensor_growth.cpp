@@ -139,8 +139,12 @@ class PileFinder {
     const Company company = company_of(climb);
     const bool is_long = takes(climb.span(), 2);
     if (may_be_one_call(site, company, !is_long)) return false;
-    // It grew through most of the training, whatever came after.
-    if (is_long && company.trains && climb.lasts_until(company.end)) return true;
+    // It grew through most of the training, whatever came after. Only PyTorch shows what is
+    // training.
+    const bool in_training = site.framework == ledger::Framework::kPyTorch
+                                 ? is_long && company.trains
+                                 : climb.span() >= end_ - end_ / 4;
+    if (in_training && climb.lasts_until(company.end)) return true;
     if (!lasted(site) || !climb.lasts_until(end_)) return false;
     if (is_long || is_past_warm_up || (takes(climb.span(), 4) && is_live(site))) return true;
     if (climb.points.size() < kManyPoints) return false;

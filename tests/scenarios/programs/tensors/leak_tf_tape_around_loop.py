@@ -15,10 +15,10 @@ with tf.GradientTape(persistent=True) as tape:
     for step in range(150):
         batch = tf.random.normal((256, 512))  # guilty
         code = tf.nn.relu(batch @ encoder)  # guilty
-        loss = tf.nn.l2_loss(code @ decoder - batch)  # guilty
+        loss = tf.nn.l2_loss(code @ decoder - batch)
         with tape.stop_recording():
             gradients = tape.gradient(loss, [encoder, decoder])
-            encoder.assign_sub(1e-5 * gradients[0])
+            encoder.assign_sub(1e-5 * gradients[0])  # guilty
             decoder.assign_sub(1e-5 * gradients[1])
         if step % 50 == 0:
             print(step, float(loss))

@@ -1,0 +1,121 @@
+"""What seeing tensors costs a PyTorch job on the simulated driver, and what it costs to look."""
+
+import os
+import statistics
+
+from lab import CUDACLEAN, TORCH_PYTHON
+from measure import PROGRAMS, Row, output_of, seconds_of, side_by_side
+
+PAIRS, TURNS = 6, 60
+RELEASED = os.environ.get("CUDACLEAN_TEST_RELEASED")  # the cudaclean program of release 0.1
+
+
+def take(job, measure):
+    job.tell(measure)
+    return float(job.line())
+
+
+def pair_of_jobs(lab, shim_first):
+    """Each measure's median, by whether the job has the shim."""
+    argv = [TORCH_PYTHON, PROGRAMS / "tensor_turns.py"]
+    jobs = {s: lab.start(argv, shim=s, frameworks=True) for s in (shim_first, not shim_first)}
+    medians = {}
+    for names, turns in (
+        (["step"], 8 * TURNS),
+        (["plain", "recorded"], TURNS),
+        (["thread", "threads"], 10),
+    ):
+        keys = [
+            (name, shim) for name in names for shim in jobs if (name, shim) != ("recorded", True)
+        ]
+        measures = [lambda key=key: take(jobs[key[1]], key[0]) for key in keys]
+        side_by_side(3, *measures)
+        medians.update(zip(keys, side_by_side(turns, *measures)))
+    for job in jobs.values():
+        job.stdin.close()
+        job.end()
+    return medians
+
+
+def in_the_job(lab):
+    # Two processes differ by chance, so each figure is the median of several pairs.
+    pairs = [pair_of_jobs(lab, turn % 2 == 0) for turn in range(PAIRS)]
+
+    def median(figure):
+        return statistics.median(map(figure, pairs))
+
+    ours = median(lambda m: m["plain", True] - m["plain", False])
+    theirs = median(lambda m: m["recorded", False] - m["plain", False])
+    what = "Added to a tensor's life at 30 frames, to `_record_memory_history`"
+    yield Row(what, ours / theirs, 0.33, f"{ours * 1e9:.0f} ns; {theirs * 1e9:.0f} ns")
+
+    ratios = sorted(m["step", True] / m["step", False] for m in pairs)
+    detail = (
+        f"of {median(lambda m: m['step', False]) * 1e3:.1f} ms; {ratios[0]:.3f} to {ratios[-1]:.3f}"
+    )
+    yield Row("A transformer's step", statistics.median(ratios), 1.015, detail)
+
+    def scaling(shim):
+        return median(lambda m: m["threads", shim] / m["thread", shim])
+
+    detail = f"{scaling(True):.2f} with the shim; {scaling(False):.2f} without"
+    yield Row(
+        "Four threads to one, beyond PyTorch's own", scaling(True) / scaling(False), 1.3, detail
+    )
+
+
+def looking(lab):
+    leak = """
+        import torch
+        model = torch.nn.TransformerEncoderLayer(256, 4, batch_first=True).cuda()
+        kept = []
+        while True:
+            kept.append(model(torch.randn(16, 256, 256, device="cuda")))
+            kept[-1].sum().backward()
+    """
+    pid = lab.run([TORCH_PYTHON, lab.script(leak)[1]], frameworks=True).pid
+    env = lab.env(shim=False)
+    for command in ("inspect", "oom"):
+        runs = [[program, command, "--pid", pid] for program in (CUDACLEAN, RELEASED)]
+        ours, theirs = side_by_side(5, *(lambda argv=argv: seconds_of(argv, env) for argv in runs))
+        detail = f"{ours * 1e3:.0f} ms; {theirs * 1e3:.0f} ms"
+        yield Row(f"`{command} --pid` on a PyTorch job, to release 0.1", ours / theirs, 0.1, detail)
+
+
+def scale(lab):
+    def file_bytes(steps):
+        job = f"""
+            import torch
+            model = torch.nn.TransformerEncoderLayer(64, 4).cuda()
+            losses = []
+            for _ in range({steps}):
+                losses.append(model(torch.randn(8, 8, 64, device="cuda")).sum())
+                losses[-1].backward()
+        """
+        pid = lab.run([TORCH_PYTHON, lab.script(job)[1]], frameworks=True).pid
+        return next(lab.ledgers.glob(f"{pid}-*.tensors")).stat().st_size
+
+    short, long = file_bytes(200), file_bytes(2000)
+    yield Row("The tensor file after ten times the steps", long / short, 1, f"{long} bytes")
+
+    def added(count):
+        argv = [TORCH_PYTHON, PROGRAMS / "many_tensors.py", count]
+        plain, ours = (
+            [float(word) for word in output_of(lab, argv, shim=shim, frameworks=True).split()]
+            for shim in (False, True)
+        )
+        return ours[0] / plain[0], (ours[1] - plain[1]) / count
+
+    (few_time, few_bytes), (many_time, many_bytes) = added(100_000), added(1_000_000)
+    detail = f"{many_time:.2f} and {few_time:.2f} times PyTorch's own"
+    yield Row(
+        "Time for each of 1,000,000 live tensors, to 100,000", many_time / few_time, 1.3, detail
+    )
+    detail = f"{many_bytes:.0f} bytes; {few_bytes:.0f} bytes"
+    yield Row("The shim's memory for each, likewise", many_bytes / few_bytes, 1.3, detail)
+
+
+def rows(lab):
+    yield from in_the_job(lab)
+    yield from looking(lab)
+    yield from scale(lab)
