@@ -29,7 +29,7 @@ void note_history(Writer& writer, Gpu& gpu, uint64_t now_ns) {
 
 }  // namespace
 
-void add_to_history(History& history, uint64_t elapsed_ns, uint64_t live_bytes) {
+[[gnu::hot]] void add_to_history(History& history, uint64_t elapsed_ns, uint64_t live_bytes) {
   while ((elapsed_ns >> history.shift) >= kHistoryBuckets) halve_resolution(history);
   while (history.count <= (elapsed_ns >> history.shift)) {
     const uint64_t level = history.count > 0 ? history.buckets[history.count - 1].last_bytes : 0;
@@ -39,7 +39,8 @@ void add_to_history(History& history, uint64_t elapsed_ns, uint64_t live_bytes) 
   bucket = {std::max(bucket.high_bytes, live_bytes), live_bytes};
 }
 
-void add_to_totals(Writer& writer, Account account, uint8_t gpu, uint64_t bytes, uint64_t now_ns) {
+[[gnu::hot]] void add_to_totals(Writer& writer, Account account, uint8_t gpu, uint64_t bytes,
+                                uint64_t now_ns) {
   Header& header = writer.header();
   Total& total = header.totals[static_cast<size_t>(account)];
   total.live_bytes += bytes;
@@ -58,8 +59,8 @@ void add_to_totals(Writer& writer, Account account, uint8_t gpu, uint64_t bytes,
   note_history(writer, on, now_ns);
 }
 
-void take_from_totals(Writer& writer, Account account, uint8_t gpu, uint64_t bytes,
-                      uint64_t now_ns) {
+[[gnu::hot]] void take_from_totals(Writer& writer, Account account, uint8_t gpu, uint64_t bytes,
+                                   uint64_t now_ns) {
   Header& header = writer.header();
   Total& total = header.totals[static_cast<size_t>(account)];
   total.live_bytes -= bytes;

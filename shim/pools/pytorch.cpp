@@ -29,7 +29,8 @@ Seam<bool()> records_gradients;
 Seam<Gradients(void*, void*, void*, bool, bool, bool, void*, uintptr_t)> run_backward;
 Seam<void(void*, int, void*, bool)> run_autograd_thread;
 
-void on_block(void* address, int64_t bytes, size_t allocated, size_t reserved, Device device) {
+[[gnu::hot]] void on_block(void* address, int64_t bytes, size_t allocated, size_t reserved,
+                           Device device) {
   const auto number = reinterpret_cast<uintptr_t>(address);
   if (device.is_cuda() && bytes > 0) {
     tracking::tensor_made({kPyTorch, static_cast<uint8_t>(device.index), false, number,

@@ -13,7 +13,6 @@ namespace {
 
 constexpr const char* kLandmark = "PyGILState_GetThisThreadState";
 
-std::atomic<const Interpreter*> found{nullptr};
 std::atomic<bool> refused{false};
 std::atomic<uint64_t> loads_searched{0};
 
@@ -52,19 +51,15 @@ void adopt(void* scope) {
   const bool whole = layout != nullptr && binary &&
                      find_symbol(python.runtime, "_PyRuntime", scope) &&
                      find_symbol(python.code_type, "PyCode_Type", scope) &&
-                     find_symbol(python.line_at, "PyCode_Addr2Line", scope) &&
-                     (find_symbol(python.is_finalizing, "Py_IsFinalizing", scope) ||
-                      find_symbol(python.is_finalizing, "_Py_IsFinalizing", scope));
+                     find_symbol(python.line_at, "PyCode_Addr2Line", scope);
   if (!whole) return refuse(number, "not a build that cudaclean knows");
   python.layout = *layout;
   python.binary = binary->range();
   count_freed_code(*reinterpret_cast<Deallocator*>(python.code_type + layout->type_deallocator));
-  found.store(new Interpreter(python), std::memory_order_release);
+  found_interpreter.store(new Interpreter(python), std::memory_order_release);
 }
 
 }  // namespace
-
-const Interpreter* known_interpreter() { return found.load(std::memory_order_acquire); }
 
 void look_for_interpreter() {
   if (known_interpreter() != nullptr || refused) return;

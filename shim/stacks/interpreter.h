@@ -1,6 +1,8 @@
 // Finds the CPython interpreter of this process, if it has one whose layout we know.
 #pragma once
 
+#include <atomic>
+
 #include "stacks/python_layout.h"
 #include "support/loaded_objects.h"
 
@@ -13,12 +15,21 @@ struct Interpreter {
   const void* runtime;
   char* code_type;
   const void* (*own_thread_state)();
-  int (*is_finalizing)();
   int (*line_at)(const void* code, int offset);
+
+  // The state of the thread that shuts Python down; null before that.
+  const void* finalizer() const {
+    const char* place = static_cast<const char*>(runtime) + layout.runtime_finalizer;
+    return __atomic_load_n(reinterpret_cast<const void* const*>(place), __ATOMIC_ACQUIRE);
+  }
 };
 
+inline std::atomic<const Interpreter*> found_interpreter{nullptr};
+
 // Null until one is found. Takes no lock.
-const Interpreter* known_interpreter();
+inline const Interpreter* known_interpreter() {
+  return found_interpreter.load(std::memory_order_acquire);
+}
 
 // Searches only if a library has been loaded since the last search. Takes the loader's lock.
 void look_for_interpreter();

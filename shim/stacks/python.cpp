@@ -17,9 +17,26 @@ constexpr int kAbsent = PythonLayout::kAbsent;
 
 // Shutdown frees the states of all other threads, also of those that are in the driver.
 bool state_is_alive(const Interpreter& python, const void* state) {
-  std::atomic_thread_fence(std::memory_order_acquire);
-  return python.is_finalizing() == 0 ||
-         field(python.runtime, python.layout.runtime_finalizer) == state;
+  const void* finalizer = python.finalizer();
+  return finalizer == nullptr || finalizer == state;
+}
+
+// Null if the thread has none.
+const char* innermost_frame(const Interpreter& python, const void* state) {
+  if (state == nullptr || !state_is_alive(python, state)) return nullptr;
+  const char* frame = field(state, python.layout.thread_frame);
+  if (frame == nullptr || python.layout.cframe_frame == kAbsent) return frame;
+  return state_is_alive(python, state) ? field(frame, python.layout.cframe_frame) : nullptr;
+}
+
+bool is_interpreters_own(const PythonLayout& layout, const char* frame) {
+  return layout.first_owner_inner != kAbsent &&
+         field<uint8_t>(frame, layout.frame_owner) >= layout.first_owner_inner;
+}
+
+const char* code_of(const PythonLayout& layout, const char* frame) {
+  constexpr uintptr_t kTagBits = 3;  // of a stack reference, from 3.14
+  return reinterpret_cast<const char*>(field<uintptr_t>(frame, layout.frame_code) & ~kTagBits);
 }
 
 // A position in the thread's frames. Like a traceback, it passes over those that are the
@@ -27,13 +44,7 @@ bool state_is_alive(const Interpreter& python, const void* state) {
 class Cursor {
  public:
   explicit Cursor(const Interpreter& python) : python_(python), state_(python.own_thread_state()) {
-    if (state_ == nullptr || !state_is_alive(python, state_)) return;
-    const char* frame = field(state_, python.layout.thread_frame);
-    if (frame != nullptr && python.layout.cframe_frame != kAbsent) {
-      if (!state_is_alive(python, state_)) return;
-      frame = field(frame, python.layout.cframe_frame);
-    }
-    settle(frame);
+    settle(innermost_frame(python, state_));
   }
   explicit operator bool() const { return frame_ != nullptr; }
   void advance() { settle(field(frame_, python_.layout.frame_previous)); }
@@ -49,10 +60,8 @@ class Cursor {
 
   bool read(const char* frame) {
     const PythonLayout& layout = python_.layout;
-    const int owner = layout.frame_owner != kAbsent ? field<uint8_t>(frame, layout.frame_owner) : 0;
-    if (layout.first_owner_inner != kAbsent && owner >= layout.first_owner_inner) return false;
-    constexpr uintptr_t kTagBits = 3;  // of a stack reference, from 3.14
-    code_ = reinterpret_cast<const char*>(field<uintptr_t>(frame, layout.frame_code) & ~kTagBits);
+    if (is_interpreters_own(layout, frame)) return false;
+    code_ = code_of(layout, frame);
     if (code_ == nullptr || field(code_, layout.object_type) != python_.code_type) return false;
     if (layout.code_instructions == kAbsent) {
       offset_ = field<int>(frame, layout.frame_instruction) * layout.index_bytes;
@@ -60,7 +69,7 @@ class Cursor {
     }
     offset_ = static_cast<int>(field(frame, layout.frame_instruction) -
                                (code_ + layout.code_instructions));
-    return owner == layout.owner_generator ||
+    return field<uint8_t>(frame, layout.frame_owner) == layout.owner_generator ||
            offset_ >= field<int>(code_, layout.code_first_traceable) * layout.index_bytes;
   }
 
@@ -71,38 +80,29 @@ class Cursor {
   int offset_ = 0;
 };
 
-template <class OnFrame, class OnGap>
-void walk(const Interpreter& python, OnFrame on_frame, OnGap on_gap) {
-  Cursor cursor(python);
-  for (size_t count = 0; cursor && count < kInnerFrames; ++count, cursor.advance())
-    on_frame(cursor);
-  size_t left = 0;
-  for (Cursor ahead = cursor; ahead && left < kMostFrames; ahead.advance()) ++left;
-  if (left > kOuterFrames) on_gap();
-  for (; cursor && left > 0; --left, cursor.advance()) {
-    if (left <= kOuterFrames) on_frame(cursor);
-  }
-}
-
 uint64_t blend(uint64_t first, uint64_t second) {
   const auto product =
       static_cast<__uint128_t>(first ^ 0x9e3779b97f4a7c15) * (second ^ 0xd6e8feb86659fd93);
   return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
 }
 
-uint64_t hash_frame(const Cursor& frame) {
-  const uint64_t generation = generation_of(frame.code()).load(std::memory_order_relaxed);
-  return blend(reinterpret_cast<uintptr_t>(frame.code()),
-               generation << 32 | static_cast<uint32_t>(frame.offset()));
-}
-
 }  // namespace
 
-[[gnu::flatten]] uint64_t hash_python_frames(const Interpreter& python) {
+// Reads the frames alone. Their code objects would each cost a cache miss.
+[[gnu::hot, gnu::flatten]] uint64_t hash_python_frames(const Interpreter& python) {
+  const PythonLayout& layout = python.layout;
+  const void* state = python.own_thread_state();
   uint64_t hash = 0;
-  walk(
-      python, [&](const Cursor& frame) { hash = blend(hash, hash_frame(frame)); },
-      [&] { hash = blend(hash, 0); });
+  const char* frame = innermost_frame(python, state);
+  for (size_t left = kMostFrames; frame != nullptr && left > 0 && state_is_alive(python, state);
+       --left, frame = field(frame, layout.frame_previous)) {
+    if (is_interpreters_own(layout, frame)) continue;
+    const char* code = code_of(layout, frame);
+    const uint64_t generation = generation_of(code).load(std::memory_order_relaxed);
+    // An index, or the low half of a pointer into the code.
+    const auto instruction = field<uint32_t>(frame, layout.frame_instruction);
+    hash = blend(hash + reinterpret_cast<uintptr_t>(code), generation << 32 | instruction);
+  }
   return hash;
 }
 
@@ -116,7 +116,14 @@ std::vector<PythonFrame> copy_python_frames(const Interpreter& python) {
     frames.push_back({text(python.layout.code_name), text(python.layout.code_file),
                       static_cast<uint32_t>(std::max(line, 0))});
   };
-  walk(python, copy, [&] { frames.push_back({"(frames left out)", "", 0}); });
+  Cursor cursor(python);
+  for (; cursor && frames.size() < kInnerFrames; cursor.advance()) copy(cursor);
+  size_t left = 0;
+  for (Cursor ahead = cursor; ahead && left < kMostFrames; ahead.advance()) ++left;
+  if (left > kOuterFrames) frames.push_back({"(frames left out)", "", 0});
+  for (; cursor && left > 0; --left, cursor.advance()) {
+    if (left <= kOuterFrames) copy(cursor);
+  }
   return frames;
 }
 

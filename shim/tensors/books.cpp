@@ -48,7 +48,7 @@ Books::Books(const std::string& folder, const ledger::Header& of_ledger)
   pools_ = writer_.append(ledger::Pools{});
 }
 
-bool Books::enter(uint64_t key, const Tensor& tensor, uint64_t now_ns) {
+[[gnu::hot]] bool Books::enter(uint64_t key, const Tensor& tensor, uint64_t now_ns) {
   const Change change(*this);
   const auto* known = sites_by_key_.find(key);
   if (known == nullptr) return false;
@@ -65,7 +65,7 @@ bool Books::enter(uint64_t key, const Tensor& tensor, uint64_t now_ns) {
   return true;
 }
 
-void Books::add_to_site(Ref ref, uint64_t bytes) {
+[[gnu::hot]] void Books::add_to_site(Ref ref, uint64_t bytes) {
   auto& site = writer_.at<TensorSite>(ref);
   ledger::note_share_of_peak(writer_.header(), site, site.live.bytes);
   site.low = least(site.low, site.live);
@@ -116,12 +116,12 @@ void add_to_trend(ledger::Trend& trend, const ledger::Rise& rise) {
   points[kLast] = rise;
 }
 
-void Books::strike(uint64_t address, uint64_t now_ns) {
+[[gnu::hot]] void Books::strike(uint64_t address, uint64_t now_ns) {
   const Change change(*this);
   if (auto* slot = live_.find(address)) remove(slot, now_ns);
 }
 
-void Books::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
+[[gnu::hot]] void Books::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
   const Live tensor = slot->value;
   live_.erase(slot);
   if (tensor.site != 0) {
@@ -147,7 +147,7 @@ void Books::add_site(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flag
     record.flags = flags;
     site = writer_.append(record);
   }
-  if (sites_by_key_.size() >= kMostKeys) sites_by_key_ = {};
+  if (sites_by_key_.size() >= kMostKeys) sites_by_key_.clear();
   if (sites_by_key_.find(key) == nullptr) sites_by_key_.insert(key, site);
 }
 

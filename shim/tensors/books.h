@@ -37,6 +37,9 @@ class Books : Pinned {
 
   ledger::File& file() { return writer_.file(); }
 
+  // Takes no lock.
+  void expect(uint64_t address) const { live_.prefetch(address); }
+
   // Returns false, and does nothing, until add_site() has been told of the key.
   bool enter(uint64_t key, const Tensor& tensor, uint64_t now_ns);
   void add_site(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags);

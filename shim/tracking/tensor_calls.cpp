@@ -11,7 +11,7 @@ thread_local bool serves_callers = false;
 
 // The books stand still once Python shuts down, and so show what the program left.
 bool is_shutting_down(const stacks::Interpreter* python) {
-  return python != nullptr && python->is_finalizing() != 0;
+  return python != nullptr && python->finalizer() != nullptr;
 }
 
 // Where the calling thread is, as far as can be told without copying anything.
@@ -76,19 +76,20 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
 
 }  // namespace
 
-tensors::Books* open_tensor_books() {
+[[gnu::hot]] tensors::Books* open_tensor_books() {
   Tracker* tracker = own_tracker();
   if (tracker == nullptr || tracker->phase != Phase::kTracking) return nullptr;
   tensors::Books* books = tracker->tensors.load(std::memory_order_acquire);
   return books != nullptr ? books : make_books(*tracker);
 }
 
-void tensor_made(const tensors::Tensor& tensor, bool (*records_gradients)()) noexcept {
+[[gnu::hot]] void tensor_made(const tensors::Tensor& tensor, bool (*records_gradients)()) noexcept {
   if (tensor.address == 0 || tensor.gpu >= ledger::kMaxGpus) return;
   const InsideHook inside;
   quietly([&] {
     tensors::Books* books = open_tensor_books();
     if (books == nullptr || is_shutting_down(stacks::known_interpreter())) return;
+    books->expect(tensor.address);
     const Place place(tensor.framework);
     const uint64_t key = place.hash() << 8 ^ place.hash() >> 56 << 8 ^
                          uint64_t { bit_of(tensor.framework) } << 5 ^ tensor.gpu;
@@ -97,9 +98,10 @@ void tensor_made(const tensors::Tensor& tensor, bool (*records_gradients)()) noe
   });
 }
 
-void tensor_freed(uint64_t address) noexcept {
+[[gnu::hot]] void tensor_freed(uint64_t address) noexcept {
   tensors::Books* books = own_tensor_books();
   if (books == nullptr || address == 0 || is_shutting_down(stacks::known_interpreter())) return;
+  books->expect(address);
   const InsideHook inside;
   books->strike(address, recent_ns());
 }

@@ -1,5 +1,8 @@
 // What a framework's pool tells us. These may run under the pool's own lock, so they read only
 // Python frames: no loader call and no GIL. In a forked child they do nothing.
+//
+// A job runs much other code between two tensors. So what each passes through is marked hot, which
+// puts it on the same few pages.
 #pragma once
 
 #include "driver/cuda_api.h"

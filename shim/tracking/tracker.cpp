@@ -84,7 +84,7 @@ void start_tracker(const ledger::Header& initial) {
   kept = new (std::nothrow) Kept{owned.load()->tracker, kept};
 }
 
-Tracker* own_tracker() {
+[[gnu::hot]] Tracker* own_tracker() {
   const Owned* state = owned.load(std::memory_order_acquire);
   return state != nullptr && (state->wiped_on_fork || state->pid == getpid()) ? state->tracker
                                                                               : nullptr;
@@ -95,7 +95,7 @@ ledger::Header* own_header() {
   return tracker != nullptr && owned.load()->pid == getpid() ? &tracker->writer.header() : nullptr;
 }
 
-tensors::Books* own_tensor_books() {
+[[gnu::hot]] tensors::Books* own_tensor_books() {
   const Tracker* tracker = own_tracker();
   return tracker != nullptr ? tracker->tensors.load(std::memory_order_acquire) : nullptr;
 }

@@ -32,7 +32,13 @@ enum class Phase {
 struct Tracker : Pinned {
   Tracker(const std::string& folder, const ledger::Header& initial) : writer(folder, initial) {}
 
+  // These are not behind the lock. The books have one of their own, and are made at first need.
   std::atomic<Phase> phase{Phase::kUntracked};
+  std::atomic<tensors::Books*> tensors{nullptr};
+  std::atomic<bool> makes_tensor_books{false};
+  Event tensor_books_made;
+  std::atomic<Ref> waiting_call{0};  // a stack in the tensor file
+
   ledger::Writer writer;
   stacks::Table stacks{writer};
   Books books{writer};
@@ -45,12 +51,6 @@ struct Tracker : Pinned {
   std::array<uint64_t, ledger::kMaxGpus> in_flight{};
   FailureNews failure_news;
   std::array<AddressRange, std::size(ledger::kFrameworkNames)> pool_code{};
-
-  // These are not behind the lock. The books have one of their own, and are made at first need.
-  std::atomic<tensors::Books*> tensors{nullptr};
-  std::atomic<bool> makes_tensor_books{false};
-  Event tensor_books_made;
-  std::atomic<Ref> waiting_call{0};  // a stack in the tensor file
 };
 
 // Makes this process's tracker and its ledger. They are never destroyed: calls come until the

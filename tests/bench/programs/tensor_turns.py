@@ -1,9 +1,13 @@
 """For each line that names a measure, takes it once and prints the seconds."""
 
+import ctypes
+import functools
 import gc
+import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import torch
 
@@ -55,10 +59,34 @@ def thread():
 def step():
     started = time.perf_counter()
     loss = torch.nn.functional.mse_loss(model(batch), batch)
-    optimizer.zero_grad()
     loss.backward()
     optimizer.step()
+    optimizer.zero_grad()  # so that no tensor lives from one step into the next
+    del loss
     return time.perf_counter() - started
+
+
+@functools.cache
+def seam():
+    """Where PyTorch's pool keeps the address that it reports to, and the one without the shim."""
+    name = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+    folder = Path(torch.__file__).with_name("lib")
+    table = subprocess.check_output(["readelf", "-rW", folder / "libc10_cuda.so"], text=True)
+    offset = next(line.split()[0] for line in table.splitlines() if name in line)
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    start = next(line.split("-")[0] for line in maps if line.endswith("/libc10_cuda.so"))
+    slot = ctypes.c_void_p.from_address(int(start, 16) + int(offset, 16))
+    return slot, ctypes.cast(ctypes.CDLL(folder / "libc10.so")[name], ctypes.c_void_p).value
+
+
+def step_unseen():
+    """Two processes differ by more than the shim costs, so one is compared with itself."""
+    slot, theirs = seam()
+    ours, slot.value = slot.value, theirs
+    assert ours != theirs
+    seconds = step()
+    slot.value = ours
+    return seconds
 
 
 def main():
