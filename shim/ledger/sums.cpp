@@ -7,7 +7,7 @@ namespace {
 
 constexpr uint32_t kFirstBucketShift = 20;  // about a millisecond
 
-void halve_resolution(History& history) {
+[[gnu::cold, gnu::noinline]] void halve_resolution(History& history) {
   for (uint32_t from = 0; from < history.count; from += 2) {
     const Bucket first = history.buckets[from];
     const Bucket second = history.buckets[std::min(from + 1, history.count - 1)];
@@ -29,7 +29,7 @@ void note_history(Writer& writer, Gpu& gpu, uint64_t now_ns) {
 
 }  // namespace
 
-[[gnu::hot]] void add_to_history(History& history, uint64_t elapsed_ns, uint64_t live_bytes) {
+void add_to_history(History& history, uint64_t elapsed_ns, uint64_t live_bytes) {
   while ((elapsed_ns >> history.shift) >= kHistoryBuckets) halve_resolution(history);
   while (history.count <= (elapsed_ns >> history.shift)) {
     const uint64_t level = history.count > 0 ? history.buckets[history.count - 1].last_bytes : 0;
@@ -39,8 +39,8 @@ void note_history(Writer& writer, Gpu& gpu, uint64_t now_ns) {
   bucket = {std::max(bucket.high_bytes, live_bytes), live_bytes};
 }
 
-[[gnu::hot]] void add_to_totals(Writer& writer, Account account, uint8_t gpu, uint64_t bytes,
-                                uint64_t now_ns) {
+[[gnu::hot, gnu::flatten]] void add_to_totals(Writer& writer, Account account, uint8_t gpu,
+                                              uint64_t bytes, uint64_t now_ns) {
   Header& header = writer.header();
   Total& total = header.totals[static_cast<size_t>(account)];
   total.live_bytes += bytes;
@@ -59,8 +59,8 @@ void note_history(Writer& writer, Gpu& gpu, uint64_t now_ns) {
   note_history(writer, on, now_ns);
 }
 
-[[gnu::hot]] void take_from_totals(Writer& writer, Account account, uint8_t gpu, uint64_t bytes,
-                                   uint64_t now_ns) {
+[[gnu::hot, gnu::flatten]] void take_from_totals(Writer& writer, Account account, uint8_t gpu,
+                                                 uint64_t bytes, uint64_t now_ns) {
   Header& header = writer.header();
   Total& total = header.totals[static_cast<size_t>(account)];
   total.live_bytes -= bytes;

@@ -48,14 +48,13 @@ Books::Books(const std::string& folder, const ledger::Header& of_ledger)
   pools_ = writer_.append(ledger::Pools{});
 }
 
-[[gnu::hot]] bool Books::enter(uint64_t key, const Tensor& tensor, uint64_t now_ns) {
+[[gnu::hot, gnu::flatten]] bool Books::enter(uint64_t key, const Tensor& tensor,
+                                             uint64_t now_ns) noexcept {
   const Change change(*this);
   const auto* known = sites_by_key_.find(key);
-  if (known == nullptr) return false;
+  if (known == nullptr || !live_.has_room() || live_.find(tensor.address) != nullptr) [[unlikely]]
+    return false;
   const Ref site = known->value;
-  if (auto* stale = live_.find(tensor.address)) [[unlikely]]
-    remove(stale, now_ns);
-
   ledger::Pools& all = pools();
   live_.insert(tensor.address, {tensor.bytes, all.clock + 1, site, tensor.gpu});
   ++all.clock;
@@ -65,7 +64,7 @@ Books::Books(const std::string& folder, const ledger::Header& of_ledger)
   return true;
 }
 
-[[gnu::hot]] void Books::add_to_site(Ref ref, uint64_t bytes) {
+void Books::add_to_site(Ref ref, uint64_t bytes) {
   auto& site = writer_.at<TensorSite>(ref);
   ledger::note_share_of_peak(writer_.header(), site, site.live.bytes);
   site.low = least(site.low, site.live);
@@ -116,12 +115,12 @@ void add_to_trend(ledger::Trend& trend, const ledger::Rise& rise) {
   points[kLast] = rise;
 }
 
-[[gnu::hot]] void Books::strike(uint64_t address, uint64_t now_ns) {
+[[gnu::hot, gnu::flatten]] void Books::strike(uint64_t address, uint64_t now_ns) {
   const Change change(*this);
   if (auto* slot = live_.find(address)) remove(slot, now_ns);
 }
 
-[[gnu::hot]] void Books::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
+void Books::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
   const Live tensor = slot->value;
   live_.erase(slot);
   if (tensor.site != 0) {
@@ -134,8 +133,10 @@ void add_to_trend(ledger::Trend& trend, const ledger::Rise& rise) {
   ledger::take_from_totals(writer_, ledger::Account::kDevice, tensor.gpu, tensor.bytes, now_ns);
 }
 
-void Books::add_site(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags) {
+void Books::prepare(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags) {
   const Change change(*this);
+  if (auto* stale = live_.find(tensor.address)) remove(stale, now_ns());  // its free went unseen
+  live_.make_room();
   pools().seen |= bit_of(tensor.framework);
   if (tensor.stream_ordered) pools().stream_ordered |= 1U << tensor.gpu;
   Ref& site = sites_[uint64_t{stack} << 16 | bit_of(tensor.framework) << 8 | tensor.gpu];
@@ -148,6 +149,7 @@ void Books::add_site(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flag
     site = writer_.append(record);
   }
   if (sites_by_key_.size() >= kMostKeys) sites_by_key_.clear();
+  sites_by_key_.make_room();
   if (sites_by_key_.find(key) == nullptr) sites_by_key_.insert(key, site);
 }
 

@@ -40,9 +40,9 @@ class Books : Pinned {
   // Takes no lock.
   void expect(uint64_t address) const { live_.prefetch(address); }
 
-  // Returns false, and does nothing, until add_site() has been told of the key.
-  bool enter(uint64_t key, const Tensor& tensor, uint64_t now_ns);
-  void add_site(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags);
+  // Takes no memory of the host's. So it may return false, and do nothing, until prepare() has run.
+  bool enter(uint64_t key, const Tensor& tensor, uint64_t now_ns) noexcept;
+  void prepare(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags);
   // An address that is not live is ignored.
   void strike(uint64_t address, uint64_t now_ns);
 

@@ -35,9 +35,13 @@ class FlatMap {
     return slot.key != 0 ? &slot : nullptr;
   }
 
-  // The key must be new.
+  bool has_room() const { return size_ < slots_.size() / 2; }
+  void make_room() {
+    if (!has_room()) grow();
+  }
+
+  // There must be room, and the key must be new.
   void insert(uint64_t key, const Value& value) {
-    if (size_ >= slots_.size() / 2) grow();
     slot_for(key) = {key, value};
     ++size_;
   }
@@ -70,7 +74,7 @@ class FlatMap {
     return slots_[at];
   }
 
-  [[gnu::noinline]] void grow() {
+  void grow() {
     const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
     shift_ = std::countl_zero(mask());
     hint_ = reinterpret_cast<uintptr_t>(slots_.data()) << 8 | static_cast<uintptr_t>(shift_);

@@ -29,7 +29,7 @@ struct Place {
 
   uint64_t hash() const { return frames + uint64_t{caller} * 0xd6e8feb86659fd93; }
 
-  Ref stack(tensors::Books& books) const {
+  [[gnu::noinline]] Ref stack(tensors::Books& books) const {
     if (frames == 0) return caller;
     if (const Ref known = books.find_stack(hash())) return known;
     return with_room([&] {
@@ -42,13 +42,17 @@ struct Place {
   }
 };
 
-[[gnu::noinline]] void add_site(tensors::Books& books, uint64_t key, const Place& place,
-                                const tensors::Tensor& tensor, bool (*records_gradients)()) {
+[[gnu::cold, gnu::noinline]] void enter_slowly(tensors::Books& books, uint64_t key,
+                                               const Place& place, const tensors::Tensor& tensor,
+                                               bool (*records_gradients)()) {
   using ledger::TensorSite;
-  const bool recording = records_gradients != nullptr && records_gradients();
-  books.add_site(key, tensor, place.stack(books),
-                 (place.caller != 0 ? TensorSite::kForCaller : 0) |
-                     (recording ? TensorSite::kRecordsGradients : 0));
+  quietly([&] {
+    const bool recording = records_gradients != nullptr && records_gradients();
+    const uint8_t flags = (place.caller != 0 ? TensorSite::kForCaller : 0) |
+                          (recording ? TensorSite::kRecordsGradients : 0);
+    do books.prepare(key, tensor, place.stack(books), flags);
+    while (!books.enter(key, tensor, recent_ns()));
+  });
 }
 
 uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
@@ -61,7 +65,8 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
 }
 
 // Of threads that race, one makes the file and the others wait for it.
-[[gnu::noinline]] tensors::Books* make_books(Tracker& tracker) {
+[[gnu::cold, gnu::noinline]] tensors::Books* make_books(Tracker& tracker) {
+  const KeepErrno keep_errno;
   if (!tracker.makes_tensor_books.exchange(true)) {
     on_own_stack([&] {
       quietly([&] {
@@ -83,19 +88,20 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
   return books != nullptr ? books : make_books(*tracker);
 }
 
-[[gnu::hot]] void tensor_made(const tensors::Tensor& tensor, bool (*records_gradients)()) noexcept {
-  if (tensor.address == 0 || tensor.gpu >= ledger::kMaxGpus) return;
+[[gnu::hot, gnu::flatten]] void tensor_made(const tensors::Tensor& tensor,
+                                            bool (*records_gradients)()) noexcept {
   const InsideHook inside;
-  quietly([&] {
-    tensors::Books* books = open_tensor_books();
-    if (books == nullptr || is_shutting_down(stacks::known_interpreter())) return;
-    books->expect(tensor.address);
-    const Place place(tensor.framework);
-    const uint64_t key = place.hash() << 8 ^ place.hash() >> 56 << 8 ^
-                         uint64_t { bit_of(tensor.framework) } << 5 ^ tensor.gpu;
-    const uint64_t now = recent_ns();
-    while (!books->enter(key, tensor, now)) add_site(*books, key, place, tensor, records_gradients);
-  });
+  tensors::Books* books = open_tensor_books();
+  if (books == nullptr || tensor.address == 0 || tensor.gpu >= ledger::kMaxGpus ||
+      is_shutting_down(stacks::known_interpreter())) {
+    return;
+  }
+  books->expect(tensor.address);
+  const Place place(tensor.framework);
+  const uint64_t key = place.hash() << 8 ^ place.hash() >> 56 << 8 ^
+                       uint64_t { bit_of(tensor.framework) } << 5 ^ tensor.gpu;
+  if (!books->enter(key, tensor, recent_ns())) [[unlikely]]
+    enter_slowly(*books, key, place, tensor, records_gradients);
 }
 
 [[gnu::hot]] void tensor_freed(uint64_t address) noexcept {
