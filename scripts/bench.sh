@@ -11,12 +11,22 @@ case ${1:-} in -h | --help) usage && exit ;; esac
 need_apt build test bench
 need_python test
 need_python bench
-if [[ $# == 0 || " $* " == *" pytorch "* ]]; then
+if [[ $# == 0 || " $* " =~ \ (pytorch|tensors)\  ]]; then
   need_torch
   export CUDACLEAN_TEST_TORCH_PYTHON=$TORCH_VENV/bin/python
 fi
 configure -DBUILD_TESTING=ON
 build all
+# The inspector's time is compared with that of release 0.1.
+if [[ $# == 0 || " $* " == *" tensors "* ]]; then
+  mkdir -p "$BUILD/released"
+  git -C "$ROOT" archive 0af8df2 | tar -x -C "$BUILD/released"
+  (
+    ROOT=$BUILD/released BUILD=$BUILD/released/build
+    configure -DBUILD_TESTING=OFF
+    build cudaclean
+  )
+fi
 
 export CUDACLEAN_TEST_BUILD=$BUILD PYTHONPATH=$ROOT/tests/scenarios:$ROOT/tests/simulator
 "$VENV/bin/python" "$ROOT/tests/bench/run.py" "$@"

@@ -37,9 +37,6 @@ class Books : Pinned {
 
   ledger::File& file() { return writer_.file(); }
 
-  // Takes no lock.
-  void expect(uint64_t address) const { live_.prefetch(address); }
-
   // Takes no memory of the host's. So it may return false, and do nothing, until prepare() has run.
   bool enter(uint64_t key, const Tensor& tensor, uint64_t now_ns) noexcept;
   void prepare(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <utility>
@@ -22,13 +21,6 @@ class FlatMap {
 
   size_t size() const { return size_; }
   const std::vector<Slot>& slots() const { return slots_; }
-
-  // May be called with no lock, some time before the key is used: its slot is seldom in the cache.
-  void prefetch(uint64_t key) const {
-    const uintptr_t hint = hint_.load(std::memory_order_relaxed);
-    const uintptr_t slot = (hint >> 8) + sizeof(Slot) * (spread(key) >> (hint & 63));
-    __builtin_prefetch(reinterpret_cast<const void*>(slot), 1);
-  }
 
   Slot* find(uint64_t key) {
     Slot& slot = slot_for(key);
@@ -65,8 +57,7 @@ class FlatMap {
  private:
   size_t mask() const { return slots_.size() - 1; }
   size_t next(size_t at) const { return (at + 1) & mask(); }
-  static uint64_t spread(uint64_t key) { return key * 0x9e3779b97f4a7c15; }
-  size_t home_of(uint64_t key) const { return spread(key) >> shift_; }
+  size_t home_of(uint64_t key) const { return key * 0x9e3779b97f4a7c15 >> shift_; }
 
   Slot& slot_for(uint64_t key) {
     size_t at = home_of(key);
@@ -77,7 +68,6 @@ class FlatMap {
   void grow() {
     const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
     shift_ = std::countl_zero(mask());
-    hint_ = reinterpret_cast<uintptr_t>(slots_.data()) << 8 | static_cast<uintptr_t>(shift_);
     for (const Slot& slot : old) {
       if (slot.key != 0) slot_for(slot.key) = slot;
     }
@@ -86,7 +76,6 @@ class FlatMap {
   std::vector<Slot> slots_{64};
   int shift_ = std::countl_zero(mask());
   size_t size_ = 0;
-  std::atomic<uintptr_t> hint_{63};  // where the slots are, and the shift
 };
 
 }  // namespace cudaclean::tensors

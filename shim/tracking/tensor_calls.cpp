@@ -96,7 +96,6 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
       is_shutting_down(stacks::known_interpreter())) {
     return;
   }
-  books->expect(tensor.address);
   const Place place(tensor.framework);
   const uint64_t key = place.hash() << 8 ^ place.hash() >> 56 << 8 ^
                        uint64_t { bit_of(tensor.framework) } << 5 ^ tensor.gpu;
@@ -107,7 +106,6 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
 [[gnu::hot]] void tensor_freed(uint64_t address) noexcept {
   tensors::Books* books = own_tensor_books();
   if (books == nullptr || address == 0 || is_shutting_down(stacks::known_interpreter())) return;
-  books->expect(address);
   const InsideHook inside;
   books->strike(address, recent_ns());
 }

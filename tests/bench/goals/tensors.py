@@ -1,13 +1,13 @@
 """What seeing tensors costs a PyTorch job on the simulated driver, and what it costs to look."""
 
-import os
 import statistics
 
-from lab import CUDACLEAN, TORCH_PYTHON
+from lab import BUILD, CUDACLEAN, TORCH_PYTHON
 from measure import PROGRAMS, Row, output_of, seconds_of, side_by_side
 
-PAIRS, TURNS = 6, 60
-RELEASED = os.environ.get("CUDACLEAN_TEST_RELEASED")  # the cudaclean program of release 0.1
+PAIRS, TURNS = 5, 40
+MODELS = {"encoder": "`nn.TransformerEncoder`", "gpt2": "transformers' GPT-2"}
+RELEASED = BUILD / "released/build/bin/cudaclean"
 
 
 def take(job, measure):
@@ -20,17 +20,18 @@ def pair_of_jobs(lab, shim_first):
     argv = [TORCH_PYTHON, PROGRAMS / "tensor_turns.py"]
     jobs = {s: lab.start(argv, shim=s, frameworks=True) for s in (shim_first, not shim_first)}
     medians = {}
-    for names, turns in (
-        (["step"], 8 * TURNS),
-        (["plain", "recorded"], TURNS),
-        (["thread", "threads"], 10),
-    ):
+    for names, turns in ((["plain", "recorded"], TURNS), (["thread", "threads"], 10)):
         keys = [
             (name, shim) for name in names for shim in jobs if (name, shim) != ("recorded", True)
         ]
         measures = [lambda key=key: take(jobs[key[1]], key[0]) for key in keys]
         side_by_side(3, *measures)
         medians.update(zip(keys, side_by_side(turns, *measures)))
+    for model in MODELS:
+        order = [f"{name} {model}" for name in ("step", "step_unseen", "step_unseen", "step")]
+        turns = [[take(jobs[True], measure) for measure in order] for _ in range(4 * TURNS)]
+        medians[model] = statistics.median((a + d) / (b + c) for a, b, c, d in turns)
+        medians[model, "seconds"] = statistics.median(turn[1] for turn in turns)
     for job in jobs.values():
         job.stdin.close()
         job.end()
@@ -49,11 +50,11 @@ def in_the_job(lab):
     what = "Added to a tensor's life at 30 frames, to `_record_memory_history`"
     yield Row(what, ours / theirs, 0.33, f"{ours * 1e9:.0f} ns; {theirs * 1e9:.0f} ns")
 
-    ratios = sorted(m["step", True] / m["step", False] for m in pairs)
-    detail = (
-        f"of {median(lambda m: m['step', False]) * 1e3:.1f} ms; {ratios[0]:.3f} to {ratios[-1]:.3f}"
-    )
-    yield Row("A transformer's step", statistics.median(ratios), 1.015, detail)
+    for model, name in MODELS.items():
+        ratios = sorted(medians[model] for medians in pairs)
+        seconds = statistics.median(medians[model, "seconds"] for medians in pairs)
+        detail = f"of {seconds * 1e3:.1f} ms; {ratios[0]:.3f} to {ratios[-1]:.3f}"
+        yield Row(f"A step of {name}", statistics.median(ratios), 1.015, detail)
 
     def scaling(shim):
         return median(lambda m: m["threads", shim] / m["thread", shim])

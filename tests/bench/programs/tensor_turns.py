@@ -13,11 +13,7 @@ import torch
 
 TENSORS = 4000
 torch.set_num_threads(1)
-layer = torch.nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
-model = torch.nn.TransformerEncoder(layer, 4).cuda()
-optimizer = torch.optim.AdamW(model.parameters())
-batch = torch.randn(8, 64, 512, device="cuda")
-device = batch.device
+device = torch.empty(1, device="cuda").device
 
 
 def life(depth=27):
@@ -56,13 +52,31 @@ def thread():
     return threads(1)
 
 
-def step():
+@functools.cache
+def encoder():
+    layer = torch.nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 4).cuda()
+    batch = torch.randn(8, 64, 512, device=device)
+    return lambda: torch.nn.functional.mse_loss(model(batch), batch), torch.optim.AdamW(
+        model.parameters()
+    )
+
+
+@functools.cache
+def gpt2():
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=1000, n_embd=256, n_layer=4, n_head=4)).cuda()
+    words = torch.randint(1000, (8, 64), device=device)
+    return lambda: model(words, labels=words).loss, torch.optim.AdamW(model.parameters())
+
+
+def step(model):
+    loss_of, optimizer = globals()[model]()
     started = time.perf_counter()
-    loss = torch.nn.functional.mse_loss(model(batch), batch)
-    loss.backward()
+    loss_of().backward()
     optimizer.step()
     optimizer.zero_grad()  # so that no tensor lives from one step into the next
-    del loss
     return time.perf_counter() - started
 
 
@@ -79,12 +93,12 @@ def seam():
     return slot, ctypes.cast(ctypes.CDLL(folder / "libc10.so")[name], ctypes.c_void_p).value
 
 
-def step_unseen():
+def step_unseen(model):
     """Two processes differ by more than the shim costs, so one is compared with itself."""
     slot, theirs = seam()
     ours, slot.value = slot.value, theirs
     assert ours != theirs
-    seconds = step()
+    seconds = step(model)
     slot.value = ours
     return seconds
 
@@ -92,7 +106,8 @@ def step_unseen():
 def main():
     gc.disable()
     for line in sys.stdin:
-        print(globals()[line.strip()](), flush=True)
+        name, *words = line.split()
+        print(globals()[name](*words), flush=True)
 
 
 main()
