@@ -17,8 +17,9 @@ build fuzz
 
 corpus=$BUILD/corpus
 rm -rf "$corpus"
-mkdir -p "$corpus"/{ledger,proc,launch,suppressions,baseline,units}
+mkdir -p "$corpus"/{ledger,tensors,proc,launch,suppressions,baseline,units}
 cp "$ROOT"/tests/compatibility/*/*.ledger "$corpus/ledger"
+cp "$ROOT"/tests/compatibility/*/*.tensors "$corpus/tensors"
 cp "$ROOT"/tests/compatibility/*/*.json "$corpus/baseline"
 cp "$ROOT"/tests/compatibility/*/*.supp "$corpus/suppressions"
 for file in stat cgroup maps; do head -n 1 "/proc/self/$file" >"$corpus/proc/$file"; done
@@ -29,7 +30,7 @@ for text in 1.5GiB '4 gb' 500ms 1h30m 01:30:00 1-12; do echo "$text" >"$corpus/u
 
 for folder in "$corpus"/*; do
   say "Fuzzing ${folder##*/}"
-  if [[ $folder == */ledger ]]; then longest=32768; else longest=512; fi
+  if [[ $folder == */ledger || $folder == */tensors ]]; then longest=32768; else longest=512; fi
   FUZZ_PARSER=${folder##*/} "$BUILD/bin/fuzz" -seed=1 -runs="$runs" -timeout=10 -malloc_limit_mb=256 \
     -max_len="$longest" -verbosity=0 -artifact_prefix="$BUILD/" "$folder" 2>"$BUILD/log" || die "$(<"$BUILD/log")"
 done

@@ -106,7 +106,7 @@ uint64_t blend(uint64_t first, uint64_t second) {
   return hash;
 }
 
-std::vector<PythonFrame> copy_python_frames(const Interpreter& python) {
+std::vector<PythonFrame> copy_python_frames(const Interpreter& python, size_t only_inner) {
   std::vector<PythonFrame> frames;
   const auto copy = [&](const Cursor& frame) {
     const auto text = [&](int offset) {
@@ -117,7 +117,9 @@ std::vector<PythonFrame> copy_python_frames(const Interpreter& python) {
                       static_cast<uint32_t>(std::max(line, 0))});
   };
   Cursor cursor(python);
-  for (; cursor && frames.size() < kInnerFrames; cursor.advance()) copy(cursor);
+  for (; cursor && frames.size() < (only_inner != 0 ? only_inner : kInnerFrames); cursor.advance())
+    copy(cursor);
+  if (only_inner != 0) return frames;
   size_t left = 0;
   for (Cursor ahead = cursor; ahead && left < kMostFrames; ahead.advance()) ++left;
   if (left > kOuterFrames) frames.push_back({"(frames left out)", "", 0});

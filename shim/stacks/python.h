@@ -20,7 +20,7 @@ struct PythonFrame {
 // line.
 uint64_t hash_python_frames(const Interpreter& python);
 
-// Innermost first.
-std::vector<PythonFrame> copy_python_frames(const Interpreter& python);
+// Innermost first. With `only_inner`, no more than that many.
+std::vector<PythonFrame> copy_python_frames(const Interpreter& python, size_t only_inner = 0);
 
 }  // namespace cudaclean::stacks

@@ -12,6 +12,7 @@ using ledger::Amount;
 using ledger::TensorSite;
 
 constexpr size_t kMostKeys = 1U << 18;  // code that is compiled again and again leaves dead ones
+constexpr uint32_t kCrowdedBytes = 6U << 20;
 
 ledger::Header header_beside(const ledger::Header& of_ledger) {
   ledger::Header header{};
@@ -158,9 +159,20 @@ Ref Books::find_stack(uint64_t hash) {
   return stacks_.find(hash);
 }
 
+bool Books::is_crowded() {
+  const Change change(*this);
+  return writer_.header().used > kCrowdedBytes;
+}
+
 Ref Books::add_stack(uint64_t hash, const stacks::Described& stack, Ref outer) {
-  const Change change(*this, stack.most_bytes() + ledger::kMostRecordBytes);
-  return writer_.takes_no_more_detail() ? 0 : stacks_.add(hash, stack, outer);
+  if (const Change change(*this, stack.most_bytes() + ledger::kMostRecordBytes);
+      writer_.header().used <= 2 * kCrowdedBytes) {
+    return stacks_.add(hash, stack, outer);
+  }
+  set_flag(writer_.header(), ledger::kIncomplete);
+  file().warn_once("no new stack fits the tensor file in", "the program has too many distinct ones",
+                   "The job runs on. The file keeps exact totals, and is marked incomplete.");
+  return 0;
 }
 
 Status Books::status() {

@@ -45,6 +45,9 @@ class Books : Pinned {
 
   // 0 if the hash is new.
   Ref find_stack(uint64_t hash);
+  // A recursive model can have a new stack for each tensor, and the job needs /dev/shm too. So a
+  // file that has grown large takes only short stacks, and at twice that size none.
+  bool is_crowded();
   // The frames of `outer` follow these.
   Ref add_stack(uint64_t hash, const stacks::Described& stack, Ref outer);
 

@@ -7,6 +7,8 @@
 namespace cudaclean::tracking {
 namespace {
 
+constexpr size_t kShortStack = 8;
+
 thread_local bool serves_callers = false;
 
 // The books stand still once Python shuts down, and so show what the program left.
@@ -35,7 +37,8 @@ struct Place {
     return with_room([&] {
       return quietly([&] {
         stacks::Described described;
-        described.python = stacks::copy_python_frames(*python);
+        described.python =
+            stacks::copy_python_frames(*python, books.is_crowded() ? kShortStack : 0);
         return books.add_stack(hash(), described, caller);
       });
     });

@@ -7,7 +7,9 @@
 #include "diagnose/check.h"
 #include "diagnose/diagnosis.h"
 #include "diagnose/growth.h"
-#include "observe/ledger_reader.h"
+#include "diagnose/shortage.h"
+#include "diagnose/tensor_growth.h"
+#include "observe/tensor_reader.h"
 #include "observe/user_file.h"
 #include "orphans/note.h"
 #include "render/text.h"
@@ -20,12 +22,15 @@ void require(bool holds) {
   if (!holds) std::abort();
 }
 
-void fuzz_ledger(std::string_view bytes) {
-  const ReadAt read_at = [&](uint64_t offset, std::span<char> into) {
+ReadAt reading(std::string_view bytes) {
+  return [=](uint64_t offset, std::span<char> into) {
     return offset <= bytes.size() && bytes.copy(into.data(), into.size(), offset) == into.size();
   };
+}
+
+void fuzz_ledger(std::string_view bytes) {
   try {
-    const Process process = read_ledger(read_at, false);
+    const Process process = read_ledger(reading(bytes), false);
     require(process.allocations.size() * sizeof(ledger::Allocation) <= bytes.size());
     require(process.command().size() < sizeof process.header.command);
     require(process.latest_failures().size() <= ledger::kLatestFailures);
@@ -34,6 +39,20 @@ void fuzz_ledger(std::string_view bytes) {
     for (const auto& [ref, site] : process.sites) sites.push_back(&site);
     find_growth(sites, {process.header.created_ns, process.header.ending.seen_ns, {}});
     peak_on_one_gpu({&process, 1});
+  } catch (const DamagedLedger&) {  // NOLINT(bugprone-empty-catch): the right answer to most input
+  }
+}
+
+void fuzz_tensors(std::string_view bytes) {
+  Process process;
+  bytes.copy(reinterpret_cast<char*>(&process.header), sizeof process.header);
+  process.gpus.resize(2);
+  try {
+    read_tensor_file(reading(bytes), false, process);
+    Routes routes(process);
+    for (const Finding& finding : growth_findings(process, routes, find_piles(process, routes), ""))
+      require(finding.gpu < process.gpus.size());
+    out_of_memory_finding(process, routes);
   } catch (const DamagedLedger&) {  // NOLINT(bugprone-empty-catch): the right answer to most input
   }
 }
@@ -103,12 +122,15 @@ void fuzz_units(std::string_view text) {
 }  // namespace cudaclean
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const auto parser =
-      std::map<std::string, void (*)(std::string_view)>{
-          {"ledger", cudaclean::fuzz_ledger},     {"proc", cudaclean::fuzz_proc},
-          {"launch", cudaclean::fuzz_launch},     {"suppressions", cudaclean::fuzz_suppressions},
-          {"baseline", cudaclean::fuzz_baseline}, {"units", cudaclean::fuzz_units}}
-          .at(std::getenv("FUZZ_PARSER"));
+  static const auto parser = std::map<std::string, void (*)(std::string_view)>{
+      {"tensors", cudaclean::fuzz_tensors},
+      {"ledger", cudaclean::fuzz_ledger},
+      {"proc", cudaclean::fuzz_proc},
+      {"launch", cudaclean::fuzz_launch},
+      {"suppressions", cudaclean::fuzz_suppressions},
+      {"baseline", cudaclean::fuzz_baseline},
+      {"units",
+       cudaclean::fuzz_units}}.at(std::getenv("FUZZ_PARSER"));
   parser({reinterpret_cast<const char*>(data), size});
   return 0;
 }

@@ -85,10 +85,10 @@ class Job:
         """The next line, as JSON."""
         return json.loads(self.line())
 
-    def proceed(self) -> None:
+    def proceed(self, line: str = "") -> None:
         """Gives the job the line that it is waiting for."""
         assert self._process.stdin is not None
-        self._process.stdin.write(b"\n")
+        self._process.stdin.write(f"{line}\n".encode())
 
     def send(self, number: int) -> None:
         """Signals the top process alone."""

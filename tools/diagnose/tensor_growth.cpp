@@ -15,11 +15,13 @@ using ledger::Amount;
 
 constexpr size_t kManyPoints = 8;
 constexpr uint64_t kFewRepeats = 4;
+constexpr uint64_t kMoreThanLayers = 512;
 
 // What the other sites did while one climbed.
 struct Company {
   uint64_t start = 0;  // of the loop that it is part of
   uint64_t end = 0;
+  uint64_t step = 0;   // about how long one turn of that loop takes
   bool loops = false;  // something outside any model came again and again
   bool runs_model = false;
   bool trains = false;
@@ -45,7 +47,7 @@ class PileFinder {
       if (climb && is_growth(*site, *climb, warm_up.has_value())) {
         piles.push_back(pile_of(*site, *climb, kept_by(*site)));
       } else if (climb = find_climb(*site, &Amount::bytes, after_ns, end_);
-                 climb && is_swelling(*climb)) {
+                 climb && is_swelling(*site, *climb)) {
         piles.push_back(pile_of(*site, *climb, kept_by(*site)));
       }
     }
@@ -61,9 +63,7 @@ class PileFinder {
           site->at_shortage.count < climb->points.back().high.count / 2) {
         continue;
       }
-      // No model has as many layers as that.
-      const bool too_deep = !routes_.of(site->stack).loads_model && site->at_shortage.count >= 512;
-      if (too_deep || !may_be_one_call(*site, company_of(*climb), true))
+      if (!may_be_one_call(*site, company_of(*site, *climb), true))
         piles.push_back(pile_of(*site, *climb, site->at_shortage));
     }
     return without_bounded_state(std::move(piles));
@@ -99,23 +99,32 @@ class PileFinder {
     return 2 * site.held.count > site.high.count ? site.held : site.high;
   }
 
-  Company company_of(const Climb& climb) {
+  Company company_of(const TensorSite& site, const Climb& climb) {
     const uint64_t middle = climb.start() + climb.span() / 2;
+    const uint64_t margin = climb.span() / 4;  // a model's first and last layers lie just outside
+    const bool loads_model = routes_.of(site.stack).loads_model;
     Company company{climb.start(), climb.end()};
+    std::vector<uint64_t> periods;
     for (const TensorSite& other : tensors_.sites) {
-      if (other.first_made > climb.end() || other.last_made < climb.start()) continue;
+      if (other.first_made > climb.end() + margin || other.last_made + margin < climb.start())
+        continue;
       const Route& route = routes_.of(other.stack);
-      if (route.in_model) {
+      if (route.in_model && route.loads_model == loads_model) {
         company.passes = std::gcd(company.passes, other.made);
         ++company.model_sites;
       }
-      if (other.first_made > middle || other.last_made < middle || other.made < 3) continue;
+      if (&other == &site || other.first_made > middle || other.last_made < middle ||
+          other.made < 3)
+        continue;
       company.start = std::min(company.start, other.first_made);
       company.end = std::max(company.end, std::min(other.last_made, end_));
       company.loops |= !route.in_model;
       company.runs_model |= route.in_model && !route.loads_model;
       company.trains |= is_backward(other);
+      periods.push_back((other.last_made - other.first_made) / (other.made - 1));
     }
+    std::ranges::sort(periods);
+    if (!periods.empty()) company.step = periods[periods.size() / 2];
     return company;
   }
 
@@ -128,7 +137,8 @@ class PileFinder {
   bool may_be_one_call(const TensorSite& site, const Company& company, bool was_cut_short) {
     const Route& route = routes_.of(site.stack);
     if (!route.in_model || company.loops) return false;
-    if (!route.loads_model) return was_cut_short || company.passes < kFewRepeats;
+    if (!route.loads_model)
+      return site.high.count < kMoreThanLayers && (was_cut_short || company.passes < kFewRepeats);
     if (company.runs_model) return false;
     const bool repeats = !route.reads_checkpoint && company.passes >= kFewRepeats &&
                          (route.modules_moved <= 1 || company.model_sites > 1);
@@ -136,7 +146,7 @@ class PileFinder {
   }
 
   bool is_growth(const TensorSite& site, const Climb& climb, bool is_past_warm_up) {
-    const Company company = company_of(climb);
+    const Company company = company_of(site, climb);
     const bool is_long = takes(climb.span(), 2);
     if (may_be_one_call(site, company, !is_long)) return false;
     // It grew through most of the training, whatever came after. Only PyTorch shows what is
@@ -147,7 +157,8 @@ class PileFinder {
     if (in_training && climb.lasts_until(company.end)) return true;
     if (!lasted(site) || !climb.lasts_until(end_)) return false;
     if (is_long || is_past_warm_up || (takes(climb.span(), 4) && is_live(site))) return true;
-    if (climb.points.size() < kManyPoints) return false;
+    if (climb.points.size() < kManyPoints || climb.span() / kFewRepeats < company.step)
+      return false;
     // It began late in the job's main loop, or in a short one that keeps its graphs. Any other
     // short loop is gathering results.
     return takes(company.end - company.start, 2) ||
@@ -157,9 +168,9 @@ class PileFinder {
 
   // One tensor that is joined to itself in each step of training. A growing batch swells what the
   // steps free too, and a cache of keys and values has no training around it.
-  bool is_swelling(const Climb& climb) {
+  bool is_swelling(const TensorSite& site, const Climb& climb) {
     if (climb.points.size() < kManyPoints || !takes(climb.span(), 2)) return false;
-    const Company company = company_of(climb);
+    const Company company = company_of(site, climb);
     return company.trains && climb.lasts_until(company.end) &&
            std::ranges::none_of(tensors_.sites, [&](const TensorSite& other) {
              return is_backward(other) && other.rises.size() >= kManyPoints &&

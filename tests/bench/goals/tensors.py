@@ -2,7 +2,7 @@
 
 import statistics
 
-from lab import BUILD, CUDACLEAN, TORCH_PYTHON
+from lab import BUILD, CUDACLEAN, ROOT, TORCH_PYTHON
 from measure import PROGRAMS, Row, output_of, seconds_of, side_by_side
 
 PAIRS, TURNS = 5, 40
@@ -18,7 +18,8 @@ def take(job, measure):
 def pair_of_jobs(lab, shim_first):
     """Each measure's median, by whether the job has the shim."""
     argv = [TORCH_PYTHON, PROGRAMS / "tensor_turns.py"]
-    jobs = {s: lab.start(argv, shim=s, frameworks=True) for s in (shim_first, not shim_first)}
+    settings = {"frameworks": True, "PYTHONPATH": ROOT / "tests/gpu/programs"}
+    jobs = {s: lab.start(argv, shim=s, **settings) for s in (shim_first, not shim_first)}
     medians = {}
     for names, turns in ((["plain", "recorded"], TURNS), (["thread", "threads"], 10)):
         keys = [

@@ -10,31 +10,9 @@ import time
 from pathlib import Path
 
 import torch
+from timed_tensors import TENSORS, device, life, plain, recorded  # noqa: F401 - called by name
 
-TENSORS = 4000
 torch.set_num_threads(1)
-device = torch.empty(1, device="cuda").device
-
-
-def life(depth=27):
-    """With main(), a measure and the module, the stack is 30 frames deep."""
-    if depth > 1:
-        return life(depth - 1)
-    started = time.perf_counter()
-    for _ in range(TENSORS):
-        torch.empty(16, device=device)
-    return (time.perf_counter() - started) / TENSORS
-
-
-def plain():
-    return life()
-
-
-def recorded():
-    torch.cuda.memory._record_memory_history("state", context="state", stacks="python")
-    seconds = life()
-    torch.cuda.memory._record_memory_history(None)
-    return seconds
 
 
 def threads(count=4):

@@ -43,15 +43,19 @@ def words_of(messages: str) -> set[str]:
     return set(re.findall(r"\b[A-Za-z]{3,}\b", re.sub(r"\S*/\S*", "", messages)))
 
 
+def command_for(machine: Machine, python: str, name: str, *under: object) -> list[object]:
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    launcher = [*torchrun, f"--nproc-per-node={len(machine.uuids)}"] if name == "DDP" else []
+    return [python, *launcher, *under, PROGRAMS / "training" / f"{TRAINING[name].file}.py"]
+
+
 def check(machine: Machine, name: str) -> Result:
     program = TRAINING[name]
     is_torch = "torch" in program.modules
     python = machine.torch_python if is_torch else machine.frameworks_python
     if python is None or not machine.has_modules(python, *program.modules):
         return not_run(name, f"it needs {', '.join(program.modules)}")
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    launcher = [*torchrun, f"--nproc-per-node={len(machine.uuids)}"] if name == "DDP" else []
-    argv = [python, *launcher, PROGRAMS / "training" / f"{program.file}.py"]
+    argv = command_for(machine, python, name)
     ledgers = tempfile.mkdtemp(dir=machine.folder)
 
     plain = machine.start(argv, False, **OFFLINE)

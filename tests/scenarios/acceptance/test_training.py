@@ -44,3 +44,32 @@ def test_cupy_and_jax_pass_the_checks_of_their_own(lab, check):
     words = ["--simulated", "--only", f"{check}:cupy", "--only", f"{check}:jax.numpy"]
     results = accept(lab, *words, CUDACLEAN_TEST_FRAMEWORKS_PYTHON=FRAMEWORKS_PYTHON)
     assert [row["status"] for row in results.values()] == ["pass", "pass"]
+
+
+SAME = ["native", "expandable_segments", "cudaMallocAsync", "transformer", "DataParallel", "DDP"]
+
+
+@pytest.mark.parametrize(
+    ("python", "name"),
+    [
+        *(
+            pytest.param(TORCH_PYTHON, name, id=name, marks=pytest.mark.torch)
+            for name in (*SAME, "Trainer", "Lightning", "after SIGKILL")
+        ),
+        *(
+            pytest.param(FRAMEWORKS_PYTHON, name, id=f"{name}-12", marks=pytest.mark.frameworks)
+            for name in SAME
+        ),
+    ],
+)
+def test_the_tensors_equal_pytorchs_own_records(lab, python, name):
+    words = ["--simulated", "--only", f"tensors:{name}"]
+    result = accept(lab, *words, CUDACLEAN_TEST_TORCH_PYTHON=python)["tensors", name]
+    assert result["status"] == "pass", result["detail"]
+
+
+@pytest.mark.torch
+def test_the_cost_of_tensors_is_reported_and_not_judged(lab):
+    words = ["--simulated", "--only", "tensors:cost"]
+    result = accept(lab, *words, CUDACLEAN_TEST_TORCH_PYTHON=TORCH_PYTHON)["tensors", "cost"]
+    assert (result["status"], "ratio" in result["data"]) == ("answer", True)

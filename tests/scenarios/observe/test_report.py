@@ -6,7 +6,7 @@ import signal
 import sys
 
 import pytest
-from lab import MIB, PROGRAMS
+from lab import BUILD, MIB, PROGRAMS
 from programs.report.browser import Browser
 
 SPIKE = [sys.executable, PROGRAMS / "report/spike.py"]
@@ -104,6 +104,34 @@ def test_the_inspectors_findings_follow_the_chosen_processes(lab, browser, show)
     assert browser.texts(".kind") == ["stray-context"]
     show("--pid", other.pid)
     assert browser.texts(".kind") == []
+
+
+def test_tensors_are_drawn_against_their_pool_and_fill_the_flame_graph(lab, browser, show):
+    code = """
+        import gpu, time
+        from pools import Pool, block
+        pool = Pool(); gpu.start()
+        def reserve():
+            pool.reserve(64 << 20)
+        def keep():
+            pool.report(*block(1 << 20))
+        reserve()
+        for _ in range(16):
+            keep(), time.sleep(0.01)
+    """
+    assert lab.run(lab.script(code), POOL_FOLDER=BUILD / "tests").returncode == 0
+    show()
+    assert browser.box(".tensors")["height"] == pytest.approx(
+        browser.box(".layer")["height"] / 4, abs=3
+    )
+    assert (frame(browser, "keep"), "reserve" in str(browser.texts(".frame"))) == (
+        "16.0 MiB",
+        False,
+    )
+    browser.click("#tensors")
+    assert frame(browser, "reserve") == "64.0 MiB"
+    browser.click("#findings summary")
+    assert browser.texts("#findings code") == ["pool.report(*block(1 << 20))"]
 
 
 def test_names_stay_text(lab, browser, show):

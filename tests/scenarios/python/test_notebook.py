@@ -117,3 +117,23 @@ def test_magics(lab, notebook):
     notebook.run("%%gpu_change\n1 / 0", status="error")
     assert notebook.run("%gpu_free --destroy-contexts").startswith("Freed 11.0 MiB")
     assert lab.sim.used() == 0
+
+
+def test_cells_have_their_names_and_outputs_are_dropped_without_harm(lab, notebook):
+    notebook.run(f"import os; os.environ['NUMBA_CUDA_DRIVER'] = {str(lab.sim.libcuda)!r}")
+    notebook.run("%load_ext cudaclean\nfrom numba import cuda")
+    notebook.run("kept = cuda.device_array(1 << 20, 'uint8')")
+    notebook.run("'no array'")
+    notebook.run("cuda.device_array(8 << 20, 'uint8')")
+    notebook.run("[cuda.device_array(16 << 20, 'uint8')]")
+    assert lab.sim.used() == 25 * MIB
+    assert "<module> at In[5]:1" in notebook.run("%gpu self")
+    said = notebook.run("%gpu_free")
+    assert said.splitlines() == [
+        "Freed 24.0 MiB; 1.0 MiB is still held.",
+        "  1.0 MiB of device memory at In[3]:1 in <module>, through Numba",
+        "Dropped Out[5], Out[6] from the output history.",
+        "These variables hold tensors; del them and call free() again: kept (1.0 MiB)",
+    ]
+    notebook.run("6 * 7")
+    assert notebook.run("print(_, Out)") == "42 {4: 'no array', 9: 42}\n"

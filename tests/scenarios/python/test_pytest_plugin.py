@@ -106,7 +106,8 @@ def test_pytorchs_cache_is_allowed_and_a_kept_tensor_is_not(lab):
         def test_only_caches(model): torch.empty(64 << 20, device="cuda")
         def test_keeps(model):
             kept.append(torch.empty(8 << 20, device="cuda"))  # keeps
-        def test_keeps_a_small_one(model): kept.append(torch.empty(8, device="cuda"))
+        def test_keeps_a_small_one(model):
+            vars(model).setdefault("losses", []).append(torch.empty(8, device="cuda"))  # small
         def test_after(model): torch.empty(8 << 20, device="cuda")
     """
     # That Python has no pytest of its own, and must find its own packages first.
@@ -117,3 +118,8 @@ def test_pytorchs_cache_is_allowed_and_a_kept_tensor_is_not(lab):
     )
     assert set(failed) == {"keeps", "keeps_a_small_one"}
     assert f"test_suite.py:{line_of(lab.folder / 'test_suite.py', '# keeps')}" in failed["keeps"]
+    assert "kept by kept[0]" in failed["keeps"]
+    small = f"test_suite.py:{line_of(lab.folder / 'test_suite.py', '# small')}"
+    assert (
+        f"{small} in test_keeps_a_small_one, kept by model.losses[0]" in failed["keeps_a_small_one"]
+    )

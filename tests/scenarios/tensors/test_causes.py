@@ -1,0 +1,145 @@
+"""Why PyTorch ran out of memory, on a GPU of 1 GiB."""
+
+import json
+import re
+import textwrap
+
+import pytest
+from lab import FRAMEWORKS_PYTHON, MIB, TORCH_PYTHON, line_of
+
+pytestmark = pytest.mark.torch
+
+PRELUDE = """
+import torch
+def take(size):
+    return torch.empty(size << 20, dtype=torch.uint8, device="cuda")  # takes
+"""
+LEAK = """
+    kept = []
+    for size in (4000, 2000):
+        try:
+            take(size)
+        except torch.OutOfMemoryError:
+            pass
+    weight = torch.ones(1 << 20, device="cuda", requires_grad=True)
+    while True:
+        kept.append(weight * 2)  # named
+        take(100)
+"""
+CASES = {
+    "leak": (LEAK, ".item()"),
+    "large-step": (
+        """
+        blocks = [torch.nn.Sequential(torch.nn.LayerNorm(1024), torch.nn.GELU()) for _ in range(40)]
+        torch.nn.Sequential(*blocks).cuda()(torch.ones(8192, 1024, device="cuda"))  # named
+        """,
+        "smaller batch",
+    ),
+    "fragmentation": (
+        """
+        pairs = []
+        for _ in range(9):
+            take(100)
+            pairs.append((take(90), take(10)))
+        pairs = [small for _, small in pairs]
+        torch.empty(300 << 20, dtype=torch.uint8, device="cuda")  # named
+        """,
+        "expandable_segments:True",
+    ),
+    "limit": (
+        """
+        torch.cuda.set_per_process_memory_fraction(0.25)
+        first = take(200)
+        torch.empty(100 << 20, dtype=torch.uint8, device="cuda")  # named
+        """,
+        "memory fraction",
+    ),
+}
+
+
+def fail(lab, code, python=TORCH_PYTHON, prelude=PRELUDE, **settings):
+    """Returns the shim's messages, and check's last finding."""
+    _, path = lab.script(prelude + textwrap.dedent(code), "job.py")
+    settings = {"frameworks": True, "CUDACLEAN_EXPLAIN_DEADLINE": "60s", **settings}
+    result = lab.cudaclean("check", "--json", "--", python, path, **settings)
+    finding = json.loads(result.stdout)["findings"][-1]
+    assert (result.returncode, finding["kind"]) == (1, "out-of-memory"), result.stderr
+    assert finding["line"] == line_of(path, "# named")
+    return re.findall(r"cudaclean: out of memory.*\n(?:  .*\n)+", result.stderr), finding
+
+
+@pytest.mark.parametrize("cause", CASES)
+def test_the_message_the_inspector_and_the_report_give_the_cause_and_the_fix(lab, cause):
+    code, fix = CASES[cause]
+    messages, finding = fail(lab, code)
+    assert (finding["cause"], fix in finding["message"], fix in messages[-1]) == (cause, True, True)
+    assert f"job.py:{finding['line']}" in messages[-1]
+    assert len(messages) == (2 if cause == "leak" else 1)  # the retry at one line is no news
+    assert not re.search(r"\.so\b|::", messages[-1])
+    assert lab.inspect()["findings"][-1]["cause"] == cause
+    reported = json.loads(lab.cudaclean("report", "--json").stdout)["findings"]
+    assert reported[-1]["message"] == finding["message"]
+    shown = lab.cudaclean("inspect", "--pid", finding["pid"]).stdout
+    assert not re.search(r"\.so\b|::", shown)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},
+        {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"},
+        {"CUDACLEAN_LIMIT": "400MiB"},
+    ],
+    ids=["expandable", "async", "limit"],
+)
+def test_a_leak_is_the_cause_under_other_settings(lab, settings):
+    messages, finding = fail(lab, LEAK, **settings)
+    assert (finding["cause"], "Cause: a leak" in messages[-1]) == ("leak", True)
+
+
+def test_a_neighbour_is_named_even_after_it_has_gone(lab):
+    other = lab.start(
+        lab.script("import gpu; gpu.start(); gpu.alloc(800 << 20); gpu.say(); input()")
+    )
+    other.line()
+    code = 'first = take(100); torch.empty(200 << 20, dtype=torch.uint8, device="cuda")  # named'
+    (message,), finding = fail(lab, code)
+    other.tell(), other.end()
+    assert (finding["cause"], "Cause: a neighbour" in message) == ("neighbour", True)
+    later = lab.cudaclean("inspect", "--pid", finding["pid"]).stdout
+    assert all(f"pid {other.pid} " in text for text in (message, finding["message"], later))
+
+
+def test_a_job_that_recovers_passes_and_one_that_only_empties_its_cache_hears_nothing(lab):
+    code = """
+        take(600), None
+        del_me = take(700)  # the driver refuses until the cache is emptied
+        print("quiet", file=__import__("sys").stderr, flush=True)
+        try:
+            take(700)
+        except torch.OutOfMemoryError:
+            del del_me
+    """
+    _, path = lab.script(PRELUDE + textwrap.dedent(code))
+    result = lab.cudaclean("check", "--", TORCH_PYTHON, path, frameworks=True)
+    assert (result.returncode, result.stderr.startswith("quiet\ncudaclean: out of")) == (0, True)
+    seen = lab.inspect("--all")
+    assert (seen["findings"], seen["processes"][0]["out_of_memory"]["first"]["bytes"]) == (
+        [],
+        700 * MIB,
+    )
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize(
+    ("prelude", "making"),
+    [
+        ("import tensorflow as tf\n", "tf.random.normal([4 << 20])"),
+        ("import jax.numpy as np\n", "np.ones(4 << 20)"),
+    ],
+    ids=["TensorFlow", "JAX"],
+)
+def test_the_other_frameworks_leak_is_the_cause(lab, prelude, making):
+    code = f"kept = []\nwhile True:\n    kept.append({making})  # named\n"
+    messages, finding = fail(lab, code, FRAMEWORKS_PYTHON, prelude)
+    assert (finding["cause"], "Cause: a leak" in messages[-1]) == ("leak", True)

@@ -1,0 +1,84 @@
+"""Ordinary programs on the real frameworks. In one that leaks, "# guilty" marks the lines to name."""
+
+import json
+
+import pytest
+from lab import FRAMEWORKS_PYTHON, GIB, PROGRAMS, TORCH_PYTHON, Lab
+
+OFFLINE = {"HF_HUB_OFFLINE": 1, "HF_HUB_DISABLE_TELEMETRY": 1, "GLOO_SOCKET_IFNAME": "lo"}
+
+
+def needs_frameworks(path):
+    return "_tf_" in path.name or "_jax_" in path.name
+
+
+def cases(pattern):
+    return [
+        pytest.param(
+            path,
+            id=path.stem,
+            marks=pytest.mark.frameworks if needs_frameworks(path) else pytest.mark.torch,
+        )
+        for path in sorted((PROGRAMS / "tensors").glob(pattern))
+    ]
+
+
+@pytest.fixture
+def lab(tmp_path):
+    made = Lab(tmp_path, [8 * GIB, 8 * GIB])
+    yield made
+    made.close()
+
+
+def check(lab, path, **settings):
+    python = FRAMEWORKS_PYTHON if needs_frameworks(path) else TORCH_PYTHON
+    words = ["check", "--json", "--", python, path]
+    result = lab.cudaclean(*words, timeout=240, frameworks=True, **OFFLINE, **settings)
+    assert "cudaclean:" not in result.stderr
+    return result.returncode, json.loads(result.stdout)
+
+
+def assert_named(path, status, report):
+    lines = path.read_text().splitlines()
+    guilty = {number for number, line in enumerate(lines, 1) if line.endswith("# guilty")}
+    named = {(one["kind"], one["file"], one["line"]) for one in report["findings"]}
+    assert (status, report["command_status"]) == (1, 0)
+    assert named <= {("growth", str(path), line) for line in guilty}
+    first = report["findings"][0]
+    assert first["source"] == lines[first["line"] - 1].strip()
+    assert min(first["bytes"], first["count"], first["bytes_per_second"]) > 0
+
+
+@pytest.mark.parametrize("path", cases("leak_*.py"))
+def test_a_leak_is_named_at_its_line(lab, path):
+    assert_named(path, *check(lab, path))
+
+
+@pytest.mark.parametrize("path", cases("healthy_*.py"))
+def test_a_healthy_program_passes(lab, path):
+    status, report = check(lab, path)
+    assert (status, report["findings"], report["unseen_pools"]) == (0, [], [])
+    assert any(process["peak_tensor_bytes"] for process in report["processes"])
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("setting", ["expandable_segments:True", "backend:cudaMallocAsync"])
+def test_the_allocator_does_not_change_the_verdict(lab, setting):
+    path = PROGRAMS / "tensors/leak_running_statistics.py"
+    assert_named(path, *check(lab, path, PYTORCH_CUDA_ALLOC_CONF=setting))
+
+
+@pytest.mark.frameworks
+def test_check_says_which_allocator_it_gave_jax_and_leaves_the_users_own(lab):
+    path = PROGRAMS / "tensors/leak_jax_metrics.py"
+    (note,) = check(lab, path)[1]["notes"]
+    assert "XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async, which check set" in note
+    _, report = check(lab, path, XLA_PYTHON_CLIENT_ALLOCATOR="bfc")
+    assert (report["unseen_pools"], "judged as a whole" in report["notes"][0]) == (["JAX"], True)
+
+
+@pytest.mark.frameworks
+def test_a_pass_says_that_cupys_pool_was_not_seen_into(lab):
+    _, path = lab.script("import cupy; cupy.empty(1 << 20)")
+    result = lab.cudaclean("check", "--", FRAMEWORKS_PYTHON, path, frameworks=True)
+    assert (result.returncode, "could not see inside CuPy's pool" in result.stdout) == (0, True)
