@@ -34,6 +34,7 @@ class Job {
  public:
   using Tensor = std::shared_ptr<void>;
   std::deque<Tensor> kept;
+  int status = 0;
 
   ~Job() {
     kept.clear();
@@ -84,6 +85,8 @@ class Job {
     const Descriptor file = Descriptor::open(books_.file().path().c_str(), O_RDONLY);
     Process process;
     process.header = header_;
+    process.header.ending.how = ledger::End::kExit;
+    process.header.ending.status = status;
     process.gpus.resize(1);
     const auto read_at = [&](uint64_t offset, std::span<char> into) {
       return pread(file.get(), into.data(), into.size(), static_cast<off_t>(offset)) > 0;
@@ -163,6 +166,8 @@ const JobCase kJobs[] = {
      [](Job& j) { for (int n = 0; n < 60; ++n) j.keep({1, 0, "_apply"}); }},
     {"a deep model kept for each trial", true,
      [](Job& j) { for (int n = 0; n < 150; ++n) j.keep({1, 0, "_apply", kModule, n % 15 == 0 ? 2 : 3}); }},
+    {"a crash after moving a model of equal blocks", false,
+     [](Job& j) { j.status = 1; for (int n = 0; n < 36; ++n) j.keep({1, 0, "_apply", kModule, n % 3 == 0 ? 2 : 3}); }},
     {"nothing but moving one deep model", false,
      [](Job& j) { for (int n = 0; n < 150; ++n) j.keep({1, 0, "_apply", kModule, n == 0 ? 2 : 3}); }},
     {"nothing but reading a checkpoint", false,

@@ -88,10 +88,7 @@ const char* fix_for_fragments(const Process& process) {
 
 bool got_over_it(const Process& process, const Shortage& shortage) {
   constexpr uint64_t kTidyingUp = 32;  // tensors that a handler may make on the way out
-  const ledger::Ending& ending = process.header.ending;
-  if (ending.how == ledger::End::kExit || ending.how == ledger::End::kImmediate) {
-    if (ending.status == 0) return true;
-  }
+  if (process.ended_well()) return true;
   if (shortage.tensor_bytes != 0 && process.tensors)
     return excess(process.tensors->pools.clock, shortage.clock) > kTidyingUp;
   return !process.allocations.empty() && process.allocations.back().time_ns > shortage.time_ns;

@@ -85,12 +85,13 @@ class PileFinder {
 
   bool takes(uint64_t span, uint64_t part) const { return span >= end_ / part; }
 
+  bool is_at_shortage() const { return process_.shortage && process_.shortage->clock == end_; }
+
   static bool is_live(const TensorSite& site) { return 2 * site.live.count > site.high.count; }
 
   // What a function frees as it returns, with no work to follow, was kept to the end.
   bool lasted(const TensorSite& site) const {
-    if (process_.shortage && process_.shortage->clock == end_)
-      return 2 * site.at_shortage.count > site.high.count;
+    if (is_at_shortage()) return 2 * site.at_shortage.count > site.high.count;
     return is_live(site) || (site.last_freed == end_ && 2 * site.held.count > site.high.count);
   }
 
@@ -134,15 +135,18 @@ class PileFinder {
   }
 
   // A model's layers share their stacks, so one pass through it, or loading it, climbs as well.
-  bool may_be_one_call(const TensorSite& site, const Company& company, bool was_cut_short) {
+  bool may_be_one_call(const TensorSite& site, const Company& company, bool is_brief) {
     const Route& route = routes_.of(site.stack);
     if (!route.in_model || company.loops) return false;
     if (!route.loads_model)
-      return site.high.count < kMoreThanLayers && (was_cut_short || company.passes < kFewRepeats);
+      return site.high.count < kMoreThanLayers && (is_brief || company.passes < kFewRepeats);
     if (company.runs_model) return false;
-    const bool repeats = !route.reads_checkpoint && company.passes >= kFewRepeats &&
-                         (route.modules_moved <= 1 || company.model_sites > 1);
-    return !repeats || !(was_cut_short || (!process_.lives() && is_live(site)));
+    if (route.reads_checkpoint || company.passes < kFewRepeats) return true;
+    const bool was_left = !process_.lives() && is_live(site);
+    if (route.modules_moved <= 1) return !(was_left || is_at_shortage());
+    // Many models look like one of many equal blocks, and loading that is seldom all that a job is
+    // for.
+    return !(company.model_sites > 1 && was_left && process_.ended_well());
   }
 
   bool is_growth(const TensorSite& site, const Climb& climb, bool is_past_warm_up) {

@@ -106,6 +106,11 @@ struct Process {
   mutable size_t resolved_bytes = 0;
 
   bool lives() const { return state == State::kRunning || state == State::kExiting; }
+  bool ended_well() const {
+    const ledger::Ending& ending = header.ending;
+    return (ending.how == ledger::End::kExit || ending.how == ledger::End::kImmediate) &&
+           ending.status == 0;
+  }
   bool complete() const { return !has(ledger::kIncomplete); }
   bool is_whole() const { return complete() && (!tensors || tensors->complete); }
   bool has(ledger::Flag flag) const { return (header.flags & flag) != 0; }

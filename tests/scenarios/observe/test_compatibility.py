@@ -5,10 +5,15 @@ import shutil
 import sys
 
 import pytest
-from lab import INSPECT, ROOT
+from lab import BUILD, INSPECT, ROOT
 
-RELEASES = sorted((ROOT / "tests/compatibility").iterdir())
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+FIXTURES = ROOT / "tests/compatibility"
+
+
+@pytest.fixture(params=sorted(FIXTURES.glob("[0-9]*")), ids=lambda path: path.name)
+def release(request):
+    return request.param
+
 
 # These depend on the machine that reads, not on the file.
 OF_THE_READER = {"ledger", "foreign_namespace"}
@@ -35,14 +40,38 @@ def check(lab, release, *options):
     return result.returncode, json.loads(result.stdout)
 
 
-def test_its_ledger_reads_the_same(lab, release):
+def read_again(lab, folder):
+    """What the inspector says now, and what it said then."""
     lab.ledgers.mkdir()
-    shutil.copy(release / "job.ledger", lab.ledgers)
-    old = json.loads((release / "process.json").read_text())
+    for file in folder.glob("job.*"):
+        shutil.copy(file, lab.ledgers)
+    old = json.loads((folder / "process.json").read_text())
     # A PID from another boot is taken only if no process here has it.
     alone = ["unshare", "-rpf", "--mount-proc", INSPECT, "--json", "--pid", old["pid"]]
-    (new,) = json.loads(lab.run(alone, shim=False).stdout)["processes"]
+    return json.loads(lab.run(alone, shim=False).stdout), old
+
+
+def test_its_ledger_reads_the_same(lab, release):
+    seen, old = read_again(lab, release)
+    (new,) = seen["processes"]
     assert_contains(new, old)
+    assert new["tensors"] is None
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("tensors-*")), ids=lambda path: path.name)
+def test_a_tensor_file_reads_the_same(lab, folder):
+    seen, old = read_again(lab, folder)
+    assert_contains({**seen["processes"][0], "findings": seen["findings"]}, old)
+
+
+@pytest.mark.parametrize(("more", "status"), [("", 0), ("for _ in range(99): keep()", 1)])
+def test_a_baseline_of_segments_accepts_their_tensors_and_no_more(lab, more, status):
+    """Release 0.1 named grow(), which asks for the segments, where keep() leaks."""
+    job = lab.script((FIXTURES / "0.1/pool.py.txt").read_text() + more, "train.py")
+    words = ["--json", "--baseline", FIXTURES / "0.1/pool_baseline.json", "--", *job]
+    result = lab.cudaclean("check", *words, POOL_FOLDER=BUILD / "tests")
+    found = json.loads(result.stdout)["findings" if status else "known"]
+    assert (result.returncode, [one["function"] for one in found]) == (status, ["keep"])
 
 
 @pytest.mark.parametrize(

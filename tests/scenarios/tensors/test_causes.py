@@ -135,7 +135,7 @@ def test_a_job_that_recovers_passes_and_one_that_only_empties_its_cache_hears_no
     ("prelude", "making"),
     [
         ("import tensorflow as tf\n", "tf.random.normal([4 << 20])"),
-        ("import jax.numpy as np\n", "np.ones(4 << 20)"),
+        ("import jax.numpy as np\n", "np.ones(4 << 20).block_until_ready()"),
     ],
     ids=["TensorFlow", "JAX"],
 )
