@@ -19,13 +19,11 @@ configure -DBUILD_TESTING=ON
 build all
 # The inspector's time is compared with that of release 0.1.
 if [[ $# == 0 || " $* " == *" tensors "* ]]; then
-  mkdir -p "$BUILD/released"
-  git -C "$ROOT" archive 0af8df2 | tar -x -C "$BUILD/released"
-  (
-    ROOT=$BUILD/released BUILD=$BUILD/released/build
-    configure -DBUILD_TESTING=OFF
-    build cudaclean
-  )
+  released=$BUILD/released
+  mkdir -p "$released"
+  git -C "$ROOT" archive 0af8df2 | tar -x -C "$released"
+  ROOT=$released BUILD=$released/build configure -DBUILD_TESTING=OFF
+  ROOT=$released BUILD=$released/build build cudaclean
 fi
 
 export CUDACLEAN_TEST_BUILD=$BUILD PYTHONPATH=$ROOT/tests/scenarios:$ROOT/tests/simulator

@@ -119,7 +119,7 @@ class Judge {
   CheckReport finish(std::span<const Process> processes, std::span<const Outliver> outlivers) {
     std::ranges::stable_sort(report_.findings, std::greater(), &CheckFinding::bytes);
     report_.findings.insert(report_.findings.begin(), of_tensors_.begin(), of_tensors_.end());
-    if (rules_.baseline) set_aside_known();
+    if (rules_.baseline) set_aside_known(*rules_.baseline);
     report_.findings.insert(report_.findings.end(), shortages_.begin(), shortages_.end());
     for (const Outliver& outliver : outlivers) {
       const bool has_own = std::ranges::count(processes, outliver.pid, &Process::pid) > 0;
@@ -231,16 +231,15 @@ class Judge {
     return finding;
   }
 
-  void set_aside_known() {
-    std::map<std::string, uint64_t> allowed = rules_.baseline->bytes_by_key;
+  void set_aside_known(const Baseline& baseline) {
+    std::map<std::string, uint64_t> allowed = baseline.bytes_by_key;
     // The lines of a baseline from before tensors need not be the tensors' own, so its growth is
     // allowed as one sum.
     const std::string any_growth = "growth in ";
     const auto name_of = [&](const CheckFinding& finding) {
-      return finding.gpu != ledger::kNoGpu && !rules_.baseline->judged_tensors ? any_growth
-                                                                               : finding.key;
+      return finding.gpu != ledger::kNoGpu && !baseline.judged_tensors ? any_growth : finding.key;
     };
-    for (const auto& [key, bytes] : rules_.baseline->bytes_by_key) {
+    for (const auto& [key, bytes] : baseline.bytes_by_key) {
       if (key.starts_with(any_growth)) allowed[any_growth] += bytes;
     }
     std::map<std::string, uint64_t> found;

@@ -44,12 +44,11 @@ class PileFinder {
     for (const TensorSite* site : candidates()) {
       if (has_levelled_off(*site)) continue;
       auto climb = find_climb(*site, &Amount::count, after_ns, end_);
-      if (climb && is_growth(*site, *climb, warm_up.has_value())) {
-        piles.push_back(pile_of(*site, *climb, kept_by(*site)));
-      } else if (climb = find_climb(*site, &Amount::bytes, after_ns, end_);
-                 climb && is_swelling(*site, *climb)) {
-        piles.push_back(pile_of(*site, *climb, kept_by(*site)));
+      if (!climb || !is_growth(*site, *climb, warm_up.has_value())) {
+        climb = find_climb(*site, &Amount::bytes, after_ns, end_);
+        if (!climb || !is_swelling(*site, *climb)) continue;
       }
+      piles.push_back(pile_of(*site, *climb, kept_by(*site)));
     }
     return without_bounded_state(std::move(piles));
   }

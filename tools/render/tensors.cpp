@@ -17,8 +17,8 @@ constexpr size_t kMostTensorLines = 12;
 
 // A program whose main() has returned has next to nothing left.
 bool shows_peak(const Process& process) {
-  const ledger::Total& total = process.tensors->total;
-  return process.state == State::kExited && total.live_bytes < total.peak_bytes / 2;
+  return process.state == State::kExited && process.tensors &&
+         process.tensors->total.live_bytes < process.tensors->total.peak_bytes / 2;
 }
 
 std::vector<TensorLine> lines_to_show(const Process& process) {

@@ -74,7 +74,8 @@ def test_a_leak_names_the_path_however_it_is_kept(lab):
 def test_free_and_snapshot_show_tensors_and_count_what_a_view_pins(lab):
     code = """
         import torch, types
-        run = types.SimpleNamespace(first=torch.empty(30 << 20, dtype=torch.uint8, device="cuda")[:4])  # makes
+        run = types.SimpleNamespace()
+        run.first = torch.empty(30 << 20, dtype=torch.uint8, device="cuda")[:4]  # makes
         alias = run.first
         freed, now = cudaclean.free(), cudaclean.snapshot()
         tell(freed.variables, str(freed), now.tensor_bytes, str(now))

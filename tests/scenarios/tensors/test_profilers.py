@@ -24,7 +24,7 @@ JOB = """
     except ZeroDivisionError:
         profiler.export_chrome_trace("trace.json")
     events = json.load(open("trace.json"))["traceEvents"]
-    profiled = [(one["name"], one["args"]["Bytes"]) for one in events if "Bytes" in one.get("args", ())]
+    profiled = [(e["name"], e["args"]["Bytes"]) for e in events if "Bytes" in e.get("args", ())]
     recorded = [
         (one["action"], one["size"], [(frame["name"], frame["line"]) for frame in one["frames"]])
         for one in torch.cuda.memory._snapshot()["device_traces"][0]

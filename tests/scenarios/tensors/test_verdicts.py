@@ -1,4 +1,4 @@
-"""Ordinary programs on the real frameworks. In one that leaks, "# guilty" marks the lines to name."""
+"""Ordinary programs on the real frameworks. "# guilty" marks the lines to name."""
 
 import json
 

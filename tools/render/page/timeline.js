@@ -2,7 +2,7 @@
 
 const LAYER_COLOURS = ["#4c7fd1", "#f0a04b", "#4fb39a", "#d9667a", "#9479cf", "#74bfe0", "#b5bd55"];
 const OTHERS_COLOUR = "#a3abba";
-const TENSORS_COLOUR = "#c2410c";
+const TENSORS_COLOUR = "#111827";
 const colourOfProcess = d3.scaleOrdinal(d3.range(report.processes.length), LAYER_COLOURS);
 
 // The largest processes get a layer each, and the rest share one.
