@@ -71,14 +71,14 @@ class PileFinder {
  private:
   // Each is compared with all other sites, so their number is bounded.
   std::vector<const TensorSite*> candidates() const {
-    constexpr size_t kMost = 2000;
+    constexpr size_t kMostComparisons = 2'000'000;
     std::vector<const TensorSite*> sites;
     for (const TensorSite& site : tensors_.sites) {
       if (site.rises.size() >= kFewRepeats && site.low.count > 0) sites.push_back(&site);
     }
     std::ranges::stable_sort(sites, std::greater(),
                              [](const auto* site) { return site->high.bytes; });
-    sites.resize(std::min(sites.size(), kMost));
+    sites.resize(std::min(sites.size(), kMostComparisons / (tensors_.sites.size() + 1)));
     return sites;
   }
 

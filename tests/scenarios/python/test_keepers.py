@@ -66,7 +66,7 @@ def test_a_leak_names_the_path_however_it_is_kept(lab):
         [[MIB, "hook.<closure>.seen[0]"]],
         [[MIB, "logging.stowaway"]],
         [[MIB, "weight.grad"]],
-        [[MIB, "the autograd graph of total"], [512, "total"]],
+        [[MIB, "the autograd graph of total (probably)"], [512, "total"]],
         [[[MIB, "outputs[0]"]], MIB],
     ]
 

@@ -36,7 +36,8 @@ JOB = """
 @pytest.mark.torch
 def test_the_profiler_and_the_recorder_lose_nothing_and_exceptions_pass(lab):
     argv = [TORCH_PYTHON, lab.script(JOB)[1]]
-    plain, ours = (lab.run(argv, shim=shim, frameworks=True) for shim in (False, True))
+    settings = {"frameworks": True, "CUDASIM_PAUSE_AT_EXIT": 1}
+    plain, ours = (lab.run(argv, shim=shim, **settings) for shim in (False, True))
     assert (plain.returncode, ours.returncode) == (0, 0), ours.stderr
     profiled, recorded = json.loads(plain.stdout)
     assert {name for name, _ in profiled} == {"[memory]", "[OutOfMemory]"}

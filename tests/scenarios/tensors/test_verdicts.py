@@ -33,7 +33,8 @@ def lab(tmp_path):
 def check(lab, path, **settings):
     python = FRAMEWORKS_PYTHON if needs_frameworks(path) else TORCH_PYTHON
     words = ["check", "--json", "--", python, path]
-    result = lab.cudaclean(*words, timeout=240, frameworks=True, **OFFLINE, **settings)
+    settings.update(OFFLINE, frameworks=True, CUDASIM_PAUSE_AT_EXIT=1)
+    result = lab.cudaclean(*words, timeout=240, **settings)
     assert "cudaclean:" not in result.stderr
     return result.returncode, json.loads(result.stdout)
 

@@ -4,9 +4,11 @@ It is found by PYTHONPATH or, as jobs often replace that, by a copy of cudasim.p
 left to the shim.
 """
 
+import atexit
 import ctypes
 import os
 import sys
+import time
 from importlib.machinery import PathFinder
 
 
@@ -58,3 +60,8 @@ if "CUDASIM_LIBRARIES" in os.environ:
     if XLA_FLAGS not in os.environ.get("XLA_FLAGS", ""):
         os.environ["XLA_FLAGS"] = f"{XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}"
     os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
+
+# PyTorch aborts if its autograd thread still wants the GIL when Python shuts down. That happens now
+# and then on a busy machine, to a program that ends just after backward().
+if "CUDASIM_PAUSE_AT_EXIT" in os.environ:
+    atexit.register(time.sleep, 0.3)

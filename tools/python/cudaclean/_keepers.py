@@ -56,14 +56,18 @@ def _edges(value: Any) -> Iterator[Edge]:
         yield from _attributes(vars(value))
         return
     if issubclass(kind, dict):
-        yield from ((_key_step(key), item) for key, item in list(dict.items(value)))
+        for key, item in list(dict.items(value)):
+            if type(item) not in PLAIN:
+                yield _key_step(key), item
+            if type(key) not in PLAIN:
+                yield ".keys()", key
     for sequence in (list, tuple, deque):
         if issubclass(kind, sequence):
             items = list(sequence.__iter__(value))
             yield from (
                 (f"[{at}]", item) for at, item in enumerate(items) if type(item) not in PLAIN
             )
-    if kind in (list, tuple):
+    if kind in (dict, list, tuple):
         return
     for base in kind.__mro__:
         for name, member in list(vars(base).items()) if "__slots__" in vars(base) else ():
@@ -189,4 +193,4 @@ def paths_to(addresses: Collection[int], reached: Collection[Reached]) -> tuple[
     if direct:
         return tuple(summarize(direct))
     graphs = summarize(one for one in reached if one.has_graph)
-    return tuple(f"the autograd graph of {path}" for path in graphs)
+    return tuple(f"the autograd graph of {path} (probably)" for path in graphs)

@@ -2,7 +2,7 @@
 
 const LAYER_COLOURS = ["#4c7fd1", "#f0a04b", "#4fb39a", "#d9667a", "#9479cf", "#74bfe0", "#b5bd55"];
 const OTHERS_COLOUR = "#a3abba";
-const TENSORS_COLOUR = "#111827";
+const TENSORS_COLOUR = "var(--text)";
 const colourOfProcess = d3.scaleOrdinal(d3.range(report.processes.length), LAYER_COLOURS);
 
 // The largest processes get a layer each, and the rest share one.
@@ -121,7 +121,7 @@ function drawTimeline(figure, uses, origin, period, onZoom) {
   if (tensors) {
     const line = d3.line((_, column) => edge(column), y).curve(d3.curveStepAfter);
     svg.append("path").attr("class", "tensors").attr("d", line([...tensors, tensors.at(-1)]))
-      .attr("fill", "none").attr("stroke", TENSORS_COLOUR).attr("stroke-width", 1.5);
+      .attr("fill", "none").style("stroke", TENSORS_COLOUR).attr("stroke-width", 1.5);
   }
   drawMarks(svg, x, y, uses, origin);
 
