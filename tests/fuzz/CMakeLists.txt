@@ -10,6 +10,7 @@ add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
   ${product}/tools/diagnose/growth.cpp
   ${product}/tools/diagnose/job_peak.cpp
   ${product}/tools/diagnose/phrases.cpp
+  ${product}/tools/diagnose/piles.cpp
   ${product}/tools/diagnose/shortage.cpp
   ${product}/tools/diagnose/suppressions.cpp
   ${product}/tools/diagnose/tensor_growth.cpp

@@ -105,9 +105,8 @@ def free(*, end_workers: bool = False, destroy_contexts: bool = False) -> Freed:
     _frameworks.reclaim()
     ended = _workers.end_workers() if end_workers else ()
     addresses = {tensor.address for tensor in _shim.tensors_since(0)}
-    after = take_snapshot(
-        _keepers.find_keepers(addresses, _keepers.callers_names()) if addresses else ()
-    )
+    names = _keepers.callers_names() if addresses else ()
+    after = take_snapshot(_keepers.find_keepers(addresses, names, in_libraries=False))
     variables = {} if destroy_contexts else _variables()
     remaining = after.live_bytes
     if destroy_contexts:

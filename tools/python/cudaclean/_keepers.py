@@ -93,8 +93,7 @@ class Search:
 
     def __init__(self) -> None:
         # Everything leads to these, and they lead to everything.
-        modules = [one for one in list(sys.modules.values()) if type(one) is types.ModuleType]
-        self._avoided = {id(one): one for one in (*map(vars, modules), _notebook.shell())}
+        self._avoided = {id(one): one for one in (*map(vars, _modules()), _notebook.shell())}
         self._left = MOST_OBJECTS
 
     def reach(self, roots: Iterable[Edge]) -> list[Reached]:
@@ -156,13 +155,14 @@ def callers_names() -> list[Edge]:
     return roots + _notebook.outputs()
 
 
-def _modules_names() -> list[Edge]:
-    """The user's modules come first."""
-    modules = [one for one in list(sys.modules.values()) if type(one) is types.ModuleType]
-    modules.sort(key=lambda one: _is_library(str(vars(one).get("__file__"))))
-    return [
-        edge for one in modules for edge in names_in(vars(one), f"{vars(one).get('__name__')}.")
-    ]
+def _modules() -> list[types.ModuleType]:
+    return [one for one in list(sys.modules.values()) if type(one) is types.ModuleType]
+
+
+def _modules_names(libraries: bool) -> Iterator[Edge]:
+    for names in map(vars, _modules()):
+        if _is_library(str(names.get("__file__") or "<frozen")) == libraries:
+            yield from names_in(names, f"{names.get('__name__')}.")
 
 
 def summarize(reached: Iterable[Reached]) -> dict[str, int]:
@@ -178,12 +178,19 @@ def summarize(reached: Iterable[Reached]) -> dict[str, int]:
     return dict(sorted(sizes.items(), key=lambda item: -item[1]))
 
 
-def find_keepers(addresses: Collection[int], roots: Iterable[Edge]) -> list[Reached]:
-    """All arrays that the roots reach, and any module's that are at the other addresses."""
+def find_keepers(
+    addresses: Collection[int], roots: Iterable[Edge], in_libraries: bool
+) -> list[Reached]:
+    """All arrays that the roots reach, and any module's that are at the other addresses.
+
+    Searching the libraries' modules takes seconds.
+    """
     reached = Search().reach(roots)
-    missing = set(addresses) - {one.address for one in reached}
-    if missing and not any(one.has_graph and one.address in addresses for one in reached):
-        reached += [one for one in Search().reach(_modules_names()) if one.address in missing]
+    for libraries in (False, True) if in_libraries else (False,):
+        missing = set(addresses) - {one.address for one in reached}
+        if missing and not any(one.has_graph and one.address in addresses for one in reached):
+            found = Search().reach(_modules_names(libraries))
+            reached += [one for one in found if one.address in missing]
     return reached
 
 

@@ -89,7 +89,8 @@ def find_leak(
     # A framework that counts its tensors knows better than its segments show.
     counted = ("PyTorch", "CuPy")
     size = tensor_bytes + sum(site.bytes for site in sites if site.cache not in counted)
-    reached = _keepers.find_keepers({one.address for one in tensors}, roots()) if tensors else ()
+    addresses = {tensor.address for tensor in tensors}
+    reached = _keepers.find_keepers(addresses, roots(), in_libraries=True) if tensors else ()
     sites = tuple(site for site in sites if tensor_bytes or site.cache not in counted)
     sites = tensors_first(group_tensors(ledger, tensors, reached), sites)
     return Leak(size, sites) if size else None

@@ -1,5 +1,5 @@
 // Jobs in miniature, through the shim's books, the file and the reader, to the verdict.
-#include "diagnose/tensor_growth.h"
+#include "diagnose/piles.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
