@@ -18,10 +18,10 @@ build fuzz
 corpus=$BUILD/corpus
 rm -rf "$corpus"
 mkdir -p "$corpus"/{ledger,tensors,proc,launch,suppressions,baseline,units}
-cp "$ROOT"/tests/compatibility/*/*.ledger "$corpus/ledger"
-cp "$ROOT"/tests/compatibility/*/*.tensors "$corpus/tensors"
-cp "$ROOT"/tests/compatibility/*/*.json "$corpus/baseline"
-cp "$ROOT"/tests/compatibility/*/*.supp "$corpus/suppressions"
+cp --backup=numbered "$ROOT"/tests/compatibility/*/*.ledger "$corpus/ledger"
+cp --backup=numbered "$ROOT"/tests/compatibility/*/*.tensors "$corpus/tensors"
+cp --backup=numbered "$ROOT"/tests/compatibility/*/*.json "$corpus/baseline"
+cp --backup=numbered "$ROOT"/tests/compatibility/*/*.supp "$corpus/suppressions"
 for file in stat cgroup maps; do head -n 1 "/proc/self/$file" >"$corpus/proc/$file"; done
 echo 0::/slurm/job_7/step_0 >"$corpus/proc/slurm"
 printf '%s\n' python -m accelerate.commands.launch LOCAL_RANK=1 \

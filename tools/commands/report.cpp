@@ -55,7 +55,8 @@ class ReportCommand : public Command {
     Symbols symbols(Symbols::Names::kAll);  // the page can unfold any stack
     report.processes = chosen;
     std::ranges::sort(report.processes);
-    report.processes.erase(std::ranges::unique(report.processes).begin(), report.processes.end());
+    report.processes.erase(std::unique(report.processes.begin(), report.processes.end()),
+                           report.processes.end());
     for (const Process* process : report.processes) {
       symbols.resolve_stacks(*process);
       for (Finding& finding : memory_findings(snapshot, *process))

@@ -16,6 +16,12 @@ struct Climb {
   uint64_t end() const { return points.back().clock; }
   uint64_t span() const { return end() - start(); }
 
+  // Whether that many are most of the tensors that it added. The site may make many more that each
+  // step frees, as where layers share a stack.
+  bool is_held_by(const ledger::Amount& amount) const {
+    return amount.count > (points.back().high.count - points.front().high.count) / 2;
+  }
+
   // It has not slowed to a fraction of its pace by then, as a cache does that is nearly full.
   bool lasts_until(uint64_t clock) const;
   // 0 if no time passed.

@@ -45,7 +45,7 @@ class PileFinder {
         climb = find_climb(*site, &Amount::bytes, after_ns, end_);
         if (!climb || !is_swelling(*site, *climb)) continue;
       }
-      piles.push_back(pile_of(*site, *climb, kept_by(*site)));
+      piles.push_back(pile_of(*site, *climb, kept_by(*site, *climb)));
     }
     return without_bounded_state(std::move(piles));
   }
@@ -55,11 +55,8 @@ class PileFinder {
     for (const TensorSite* site : candidates()) {
       if (site->gpu != gpu || (site->last_made <= end_ && has_levelled_off(*site))) continue;
       const auto climb = find_climb(*site, &Amount::count, 0, end_);
-      if (!climb || !climb->lasts_until(end_) ||
-          site->at_shortage.count < climb->points.back().high.count / 2) {
-        continue;
-      }
-      if (!may_be_one_call(*site, company_of(*site, *climb), true))
+      if (!climb || !climb->lasts_until(end_) || !climb->is_held_by(site->at_shortage)) continue;
+      if (!may_be_one_call(*site, *climb, company_of(*site, *climb), true))
         piles.push_back(pile_of(*site, *climb, site->at_shortage));
     }
     return without_bounded_state(std::move(piles));
@@ -83,17 +80,15 @@ class PileFinder {
 
   bool is_at_shortage() const { return process_.shortage && process_.shortage->clock == end_; }
 
-  static bool is_live(const TensorSite& site) { return 2 * site.live.count > site.high.count; }
-
   // What a function frees as it returns, with no work to follow, was kept to the end.
-  bool lasted(const TensorSite& site) const {
-    if (is_at_shortage()) return 2 * site.at_shortage.count > site.high.count;
-    return is_live(site) || (site.last_freed == end_ && 2 * site.held.count > site.high.count);
+  Amount at_the_end(const TensorSite& site) const {
+    if (is_at_shortage()) return site.at_shortage;
+    return site.last_freed == end_ ? site.held : site.live;
   }
 
-  static Amount kept_by(const TensorSite& site) {
-    if (is_live(site)) return site.live;
-    return 2 * site.held.count > site.high.count ? site.held : site.high;
+  static Amount kept_by(const TensorSite& site, const Climb& climb) {
+    if (climb.is_held_by(site.live)) return site.live;
+    return climb.is_held_by(site.held) ? site.held : site.high;
   }
 
   Company company_of(const TensorSite& site, const Climb& climb) {
@@ -101,6 +96,7 @@ class PileFinder {
     const uint64_t margin = climb.span() / 4;  // a model's first and last layers lie just outside
     const bool loads_model = routes_.of(site.stack).loads_model;
     Company company{climb.start(), climb.end()};
+    company.trains = is_backward(site);
     std::vector<uint64_t> periods;
     for (const TensorSite& other : tensors_.sites) {
       if (other.first_made > climb.end() + margin || other.last_made + margin < climb.start())
@@ -126,14 +122,15 @@ class PileFinder {
   }
 
   // A model's layers share their stacks, so one pass through it, or loading it, climbs as well.
-  bool may_be_one_call(const TensorSite& site, const Company& company, bool is_brief) {
+  bool may_be_one_call(const TensorSite& site, const Climb& climb, const Company& company,
+                       bool is_brief) {
     const Route& route = routes_.of(site.stack);
     if (!route.in_model || company.loops) return false;
     if (!route.loads_model)
       return site.high.count < kMoreThanLayers && (is_brief || company.passes < kFewRepeats);
     if (company.runs_model) return false;
     if (route.reads_checkpoint || company.passes < kFewRepeats) return true;
-    const bool was_left = !process_.lives() && is_live(site);
+    const bool was_left = !process_.lives() && climb.is_held_by(site.live);
     if (route.modules_moved <= 1) return !(was_left || is_at_shortage());
     // Many models look like one model of many equal blocks. But few jobs only load a model.
     return !(company.model_sites > 1 && was_left && process_.ended_well());
@@ -142,14 +139,15 @@ class PileFinder {
   bool is_growth(const TensorSite& site, const Climb& climb, bool is_past_warm_up) {
     const Company company = company_of(site, climb);
     const bool is_long = takes(climb.span(), 2);
-    if (may_be_one_call(site, company, !is_long)) return false;
+    if (may_be_one_call(site, climb, company, !is_long)) return false;
     // It grew through most of the training, whatever came after. Only PyTorch marks training.
     const bool in_training = site.framework == ledger::Framework::kPyTorch
                                  ? is_long && company.trains
                                  : climb.span() >= end_ - end_ / 4;
     if (in_training && climb.lasts_until(company.end)) return true;
-    if (!lasted(site) || !climb.lasts_until(end_)) return false;
-    if (is_long || is_past_warm_up || (takes(climb.span(), 4) && is_live(site))) return true;
+    if (!climb.is_held_by(at_the_end(site)) || !climb.lasts_until(end_)) return false;
+    if (is_long || is_past_warm_up || (takes(climb.span(), 4) && climb.is_held_by(site.live)))
+      return true;
     if (climb.points.size() < kManyPoints || climb.span() / kFewRepeats < company.step)
       return false;
     // It began late in the job's main loop, or in a short one that keeps its graphs. Any other
@@ -191,8 +189,8 @@ class PileFinder {
     uint64_t model = 0;
     for (const TensorSite& site : tensors_.sites) {
       const bool grows = std::ranges::count(piles, &site, &Pile::site) > 0;
-      if (!grows && site.low.count == site.high.count && lasted(site) && !is_state(site))
-        model += site.high.bytes;
+      if (!grows && site.low.count == site.high.count && !is_state(site))
+        model += at_the_end(site).bytes;
     }
     if (state / 3 <= model)
       std::erase_if(piles, [&](const Pile& pile) { return is_state(*pile.site); });

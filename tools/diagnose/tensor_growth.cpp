@@ -38,7 +38,7 @@ std::vector<Finding> growth_findings(const Process& process, Routes& routes,
                                      std::span<const Pile> piles, const char* until) {
   std::vector<TensorLine> lines =
       group_by_line(routes, std::vector<Share>(piles.begin(), piles.end()), false);
-  std::ranges::stable_partition(lines, [&](const TensorLine& line) {
+  std::stable_partition(lines.begin(), lines.end(), [&](const TensorLine& line) {
     return std::ranges::any_of(line.sites, [&](const TensorSite* site) {
       return !is_backward(*site) && !routes.of(site->stack).in_optimizer;
     });

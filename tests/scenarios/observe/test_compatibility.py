@@ -64,10 +64,12 @@ def test_a_tensor_file_reads_the_same(lab, folder):
     assert_contains({**seen["processes"][0], "findings": seen["findings"]}, old)
 
 
-@pytest.mark.parametrize(("more", "status"), [("", 0), ("for _ in range(99): keep()", 1)])
-def test_a_baseline_of_segments_accepts_their_tensors_and_no_more(lab, more, status):
+@pytest.mark.parametrize(("size", "status"), [("2 << 20", 0), ("3 << 20", 1)])
+def test_a_baseline_of_segments_accepts_their_tensors_and_no_more(lab, size, status):
     """Release 0.1 named grow(), which asks for the segments, where keep() leaks."""
-    job = lab.script((FIXTURES / "0.1/pool.py.txt").read_text() + more, "train.py")
+    job = lab.script(
+        (FIXTURES / "0.1/pool.py.txt").read_text().replace("2 << 20", size), "train.py"
+    )
     words = ["--json", "--baseline", FIXTURES / "0.1/pool_baseline.json", "--", *job]
     result = lab.cudaclean("check", *words, POOL_FOLDER=BUILD / "tests")
     found = json.loads(result.stdout)["findings" if status else "known"]

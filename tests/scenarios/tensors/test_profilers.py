@@ -28,6 +28,7 @@ JOB = """
     recorded = [
         (one["action"], one["size"], [(frame["name"], frame["line"]) for frame in one["frames"]])
         for one in torch.cuda.memory._snapshot()["device_traces"][0]
+        if not one["action"].startswith("free")  # two threads race to drop the graph that failed
     ]
     print(json.dumps([sorted(profiled), sorted(recorded)]))
 """
