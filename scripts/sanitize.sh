@@ -39,11 +39,11 @@ for sanitizers; do
 
   "$BUILD/tests/unit_tests" --gtest_brief=1 --gtest_filter='-ProcessHandle.*'
   # The sanitizers themselves need /proc, and room for their log.
-  with_sanitized bin "" tests/scenarios/*/test_{inspect,holders,check,untrusted,metrics,doctor}.py \
+  with_sanitized bin "" tests/scenarios/*/test_{inspect,holders,check,growth,untrusted,metrics,doctor}.py \
     -k 'not without_proc and not replaced_only_when_whole'
   # The jobs are not built with the sanitizer, so it is preloaded, and their own leaks are not ours.
   runtime=$(c++ -print-file-name="lib${sanitizers:0:1}san.so")
-  ASAN_OPTIONS+=:detect_leaks=0 with_sanitized lib "$runtime" tests/scenarios/*/test_{tracking,limit}.py
+  ASAN_OPTIONS+=:detect_leaks=0 with_sanitized lib "$runtime" tests/scenarios/*/test_{tracking,limit,pool_seam}.py
 
   if [[ -n $(ls "$reports") ]]; then die "$(cat "$reports"/*)"; fi
   say "No report from $sanitizers"

@@ -106,7 +106,8 @@ def test_a_pool_that_cannot_be_seen_into_runs_on_and_a_pass_says_so(lab, start, 
     assert "could not see inside PyTorch's pool" in result.stdout
 
 
-def test_threads_and_a_forked_child_leave_the_sums_right(lab):
+@pytest.mark.parametrize("checked", [False, True])
+def test_threads_and_a_forked_child_leave_the_sums_right(lab, checked):
     code = """
         pool = Pool(); gpu.start()
         def work():
@@ -120,7 +121,7 @@ def test_threads_and_a_forked_child_leave_the_sums_right(lab):
         [thread.join() for thread in threads]
         print(os.waitpid(child, 0)[1])
     """
-    result = run(lab, code, LD_PRELOAD=program("libchecked_shim.so"))
+    result = run(lab, code, **{"LD_PRELOAD": program("libchecked_shim.so")} if checked else {})
     assert (result.stdout, sums(lab, result.pid)[:2]) == ("0\n", (4 * MIB, 4))
 
 
