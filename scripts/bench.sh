@@ -17,13 +17,13 @@ if [[ $# == 0 || " $* " =~ \ (pytorch|tensors)\  ]]; then
 fi
 configure -DBUILD_TESTING=ON
 build all
-# The inspector's time is compared with that of release 0.1.
-if [[ $# == 0 || " $* " == *" tensors "* ]]; then
+# Some times are compared with those of release 0.1.
+if [[ $# == 0 || " $* " =~ \ (allocation|tensors)\  ]]; then
   released=$BUILD/released
   mkdir -p "$released"
   git -C "$ROOT" archive 0af8df2 | tar -x -C "$released"
   ROOT=$released BUILD=$released/build configure -DBUILD_TESTING=OFF
-  ROOT=$released BUILD=$released/build build cudaclean
+  ROOT=$released BUILD=$released/build build cudaclean cudaclean_shim
 fi
 
 export CUDACLEAN_TEST_BUILD=$BUILD PYTHONPATH=$ROOT/tests/scenarios:$ROOT/tests/simulator

@@ -100,8 +100,8 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
     return;
   }
   const Place place(tensor.framework);
-  const uint64_t key = place.hash() << 8 ^ place.hash() >> 56 << 8 ^
-                       uint64_t { bit_of(tensor.framework) } << 5 ^ tensor.gpu;
+  const uint64_t key =
+      place.hash() << 8 | (bit_of(tensor.framework) * ledger::kMaxGpus + tensor.gpu);
   if (!books->enter(key, tensor, recent_ns())) [[unlikely]]
     enter_slowly(*books, key, place, tensor, records_gradients);
 }

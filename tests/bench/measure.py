@@ -10,13 +10,14 @@ from lab import BUILD
 
 BENCH = BUILD / "bench"
 PROGRAMS = Path(__file__).resolve().parent / "programs"
+RELEASED = BUILD / "released/build"  # of release 0.1
 NULL_DRIVER = {"LD_LIBRARY_PATH": BENCH}
 
 
 class Row(NamedTuple):
     what: str
     ratio: float
-    goal: float  # the most that the ratio should be
+    goal: "float | None"  # the most that the ratio should be
     detail: str
 
 

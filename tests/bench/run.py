@@ -19,8 +19,10 @@ def main(names):
             lab = Lab(Path(folder))
             try:
                 for row in importlib.import_module(f"goals.{name}").rows(lab):
-                    met = "yes" if row.ratio <= row.goal else "no"
-                    cells = (row.what, f"{row.ratio:.3f}", f"{row.goal:g}", met, row.detail)
+                    goal = ("", "")
+                    if row.goal is not None:
+                        goal = (f"{row.goal:g}", "yes" if row.ratio <= row.goal else "no")
+                    cells = (row.what, f"{row.ratio:.3f}", *goal, row.detail)
                     print("|", " | ".join(cells), "|", flush=True)
             finally:
                 lab.close()

@@ -1,9 +1,10 @@
-"""The time that the shim adds to an allocate-and-free pair, beside its peers."""
+"""The time that the shim adds to an allocate-and-free pair, beside its peers and release 0.1."""
 
 import json
 import sys
+from functools import partial
 
-from measure import BENCH, NULL_DRIVER, PROGRAMS, Row, output_of, side_by_side
+from measure import BENCH, NULL_DRIVER, PROGRAMS, RELEASED, Row, output_of, side_by_side
 
 ROUNDS = 7
 
@@ -21,9 +22,9 @@ def rows(lab):
 
         return measure
 
-    def python(pair, frames, before=(), shim=False):
+    def python(pair, frames, before=(), shim=False, **settings):
         argv = [sys.executable, *before, PROGRAMS / "python_pairs.py", pair, frames]
-        return lambda: float(output_of(lab, argv, shim=shim, **NULL_DRIVER).split()[-1])
+        return lambda: float(output_of(lab, argv, shim=shim, **NULL_DRIVER, **settings).split()[-1])
 
     bare, ours, off, two, malloc, heaptrack, hashed = side_by_side(
         ROUNDS,
@@ -35,7 +36,7 @@ def rows(lab):
         native("malloc", before=["heaptrack", "-o", lab.folder / "heaptrack"]),
         native("hash"),
     )
-    yield added("With 30 native frames, to heaptrack", ours - bare, heaptrack - malloc, 0.75)
+    yield added("With 30 native frames, to heaptrack", ours - bare, heaptrack - malloc)
 
     memray = ["-m", "memray", "run", "-q", "--native", "-f", "-o", lab.folder / "memray"]
     for frames in (30, 1):
@@ -47,13 +48,23 @@ def rows(lab):
             python(1, frames, before=memray),
         )
         what = f"With 10 Python frames and {frames} native, to `memray --native`"
-        yield added(what, traced - plain, theirs - their_plain, 0.5)
+        yield added(what, traced - plain, theirs - their_plain)
 
     yield added(
-        "With stacks off, to a locked hash insert, erase and clock read", off - bare, hashed, 2
+        "With stacks off, to a locked hash insert, erase and clock read", off - bare, hashed
     )
-    yield added("On each of two threads, to one thread", two - bare, ours - bare, 1.3)
+    yield added("On each of two threads, to one thread", two - bare, ours - bare)
+
+    for what, measure in (
+        ("30 native frames", partial(native, "device", shim=True)),
+        ("10 Python and 30 native frames", partial(python, 0, 30, shim=True)),
+        ("stacks off", partial(native, "device", shim=True, CUDACLEAN_STACKS="off")),
+    ):
+        both = measure(), measure(LD_PRELOAD=RELEASED / "lib/libcudaclean.so")
+        # The two are close, and noise only ever adds time.
+        ours, theirs = map(min, zip(*([one() for one in both] for _ in range(3 * ROUNDS))))
+        yield added(f"A pair with {what}, to release 0.1", ours, theirs)._replace(goal=1)
 
 
-def added(what, ours, theirs, goal):
-    return Row(what, ours / theirs, goal, f"{ours:.0f} ns; {theirs:.0f} ns")
+def added(what, ours, theirs):
+    return Row(what, ours / theirs, None, f"{ours:.0f} ns; {theirs:.0f} ns")

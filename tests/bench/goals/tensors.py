@@ -2,12 +2,11 @@
 
 import statistics
 
-from lab import BUILD, CUDACLEAN, ROOT, TORCH_PYTHON
-from measure import PROGRAMS, Row, output_of, seconds_of, side_by_side
+from lab import CUDACLEAN, ROOT, TORCH_PYTHON
+from measure import PROGRAMS, RELEASED, Row, output_of, seconds_of, side_by_side
 
 PAIRS, TURNS = 5, 40
 MODELS = {"encoder": "`nn.TransformerEncoder`", "gpt2": "transformers' GPT-2"}
-RELEASED = BUILD / "released/build/bin/cudaclean"
 
 
 def take(job, measure):
@@ -78,7 +77,9 @@ def looking(lab):
     pid = lab.run([TORCH_PYTHON, lab.script(leak)[1]], frameworks=True).pid
     env = lab.env(shim=False)
     for command in ("inspect", "oom"):
-        runs = [[program, command, "--pid", pid] for program in (CUDACLEAN, RELEASED)]
+        runs = [
+            [program, command, "--pid", pid] for program in (CUDACLEAN, RELEASED / "bin/cudaclean")
+        ]
         ours, theirs = side_by_side(5, *(lambda argv=argv: seconds_of(argv, env) for argv in runs))
         detail = f"{ours * 1e3:.0f} ms; {theirs * 1e3:.0f} ms"
         yield Row(f"`{command} --pid` on a PyTorch job, to release 0.1", ours / theirs, 0.1, detail)
