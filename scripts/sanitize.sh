@@ -42,8 +42,10 @@ for sanitizers; do
   with_sanitized bin "" tests/scenarios/*/test_{inspect,holders,check,growth,untrusted,metrics,doctor}.py \
     -k 'not without_proc and not replaced_only_when_whole'
   # The jobs are not built with the sanitizer, so it is preloaded, and their own leaks are not ours.
+  # `check` does not preload it, and TSan allows no thread after a fork.
   runtime=$(c++ -print-file-name="lib${sanitizers:0:1}san.so")
-  ASAN_OPTIONS+=:detect_leaks=0 with_sanitized lib "$runtime" tests/scenarios/*/test_{tracking,limit,pool_seam}.py
+  ASAN_OPTIONS+=:detect_leaks=0 with_sanitized lib "$runtime" tests/scenarios/*/test_{tracking,limit,pool_seam}.py \
+    -k 'not says_so and not forked_child_leaves'
 
   if [[ -n $(ls "$reports") ]]; then die "$(cat "$reports"/*)"; fi
   say "No report from $sanitizers"

@@ -15,23 +15,19 @@ def take(job, measure):
 
 
 def pair_of_jobs(lab, shim_first):
-    """Each measure's median, by whether the job has the shim."""
+    """A tensor's life by whether the job has the shim, and the rest as seen to unseen."""
     argv = [TORCH_PYTHON, PROGRAMS / "tensor_turns.py"]
     settings = {"frameworks": True, "PYTHONPATH": ROOT / "tests/gpu/programs"}
     jobs = {s: lab.start(argv, shim=s, **settings) for s in (shim_first, not shim_first)}
-    medians = {}
-    for names, turns in ((["plain", "recorded"], TURNS), (["thread", "threads"], 10)):
-        keys = [
-            (name, shim) for name in names for shim in jobs if (name, shim) != ("recorded", True)
-        ]
-        measures = [lambda key=key: take(jobs[key[1]], key[0]) for key in keys]
-        side_by_side(3, *measures)
-        medians.update(zip(keys, side_by_side(turns, *measures)))
-    for model in MODELS:
-        order = [f"{name} {model}" for name in ("step", "step_unseen", "step_unseen", "step")]
-        turns = [[take(jobs[True], measure) for measure in order] for _ in range(4 * TURNS)]
-        medians[model] = statistics.median((a + d) / (b + c) for a, b, c, d in turns)
-        medians[model, "seconds"] = statistics.median(turn[1] for turn in turns)
+    keys = [("plain", True), ("plain", False), ("recorded", False)]
+    measures = [lambda key=key: take(jobs[key[1]], key[0]) for key in keys]
+    medians = dict(zip(keys, side_by_side(TURNS, *measures)))
+    rounds = {"threads 1": TURNS // 2, "threads 4": TURNS // 2}
+    for what, count in {**rounds, **{f"step {model}": 4 * TURNS for model in MODELS}}.items():
+        order = [what, f"unseen {what}", f"unseen {what}", what]
+        turns = [[take(jobs[True], measure) for measure in order] for _ in range(count)]
+        medians[what] = statistics.median((a + d) / (b + c) for a, b, c, d in turns)
+        medians[what, "seconds"] = statistics.median(turn[1] for turn in turns)
     for job in jobs.values():
         job.stdin.close()
         job.end()
@@ -51,18 +47,15 @@ def in_the_job(lab):
     yield Row(what, ours / theirs, 0.33, f"{ours * 1e9:.0f} ns; {theirs * 1e9:.0f} ns")
 
     for model, name in MODELS.items():
-        ratios = sorted(medians[model] for medians in pairs)
-        seconds = statistics.median(medians[model, "seconds"] for medians in pairs)
+        ratios = sorted(medians[f"step {model}"] for medians in pairs)
+        seconds = statistics.median(medians[f"step {model}", "seconds"] for medians in pairs)
         detail = f"of {seconds * 1e3:.1f} ms; {ratios[0]:.3f} to {ratios[-1]:.3f}"
         yield Row(f"A step of {name}", statistics.median(ratios), 1.015, detail)
 
-    def scaling(shim):
-        return median(lambda m: m["threads", shim] / m["thread", shim])
-
-    detail = f"{scaling(True):.2f} with the shim; {scaling(False):.2f} without"
-    yield Row(
-        "Four threads to one, beyond PyTorch's own", scaling(True) / scaling(False), 1.3, detail
-    )
+    # Taking turns at the GIL costs four threads far more than the shim does, so that is left out.
+    one, four = (median(lambda m, count=count: m[f"threads {count}"]) for count in (1, 4))
+    detail = f"{four:.2f} and {one:.2f} times PyTorch's own"
+    yield Row("A tensor on each of four threads, to one", four / one, 1.3, detail)
 
 
 def looking(lab):

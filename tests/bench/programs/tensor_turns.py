@@ -15,19 +15,15 @@ from timed_tensors import TENSORS, device, life, plain, recorded  # noqa: F401 -
 torch.set_num_threads(1)
 
 
-def threads(count=4):
-    """The processor time of all threads for one tensor. They wait for the GIL for far longer."""
-    workers = [threading.Thread(target=life) for _ in range(count)]
+def threads(count):
+    """The processor time of all threads for one tensor."""
+    workers = [threading.Thread(target=life) for _ in range(int(count))]
     started = time.process_time()
     for worker in workers:
         worker.start()
     for worker in workers:
         worker.join()
-    return (time.process_time() - started) / (count * TENSORS)
-
-
-def thread():
-    return threads(1)
+    return (time.process_time() - started) / (len(workers) * TENSORS)
 
 
 @functools.cache
@@ -71,12 +67,12 @@ def seam():
     return slot, ctypes.cast(ctypes.CDLL(folder / "libc10.so")[name], ctypes.c_void_p).value
 
 
-def step_unseen(model):
+def unseen(name, *words):
     """Two processes differ by more than the shim costs, so one is compared with itself."""
     slot, theirs = seam()
     ours, slot.value = slot.value, theirs
     assert ours != theirs
-    seconds = step(model)
+    seconds = globals()[name](*words)
     slot.value = ours
     return seconds
 

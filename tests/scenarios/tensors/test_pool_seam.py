@@ -106,22 +106,29 @@ def test_a_pool_that_cannot_be_seen_into_runs_on_and_a_pass_says_so(lab, start, 
     assert "could not see inside PyTorch's pool" in result.stdout
 
 
-@pytest.mark.parametrize("checked", [False, True])
-def test_threads_and_a_forked_child_leave_the_sums_right(lab, checked):
-    code = """
-        pool = Pool(); gpu.start()
-        def work():
-            for _ in range(5000):
-                pool.report(*(made := block(512))), pool.report(*freeing(made))
-            pool.report(*block(MIB))
-        threads = [threading.Thread(target=work) for _ in range(4)]
-        [thread.start() for thread in threads]
+THREADS = """
+    pool = Pool(); gpu.start()
+    def work():
+        for _ in range(5000):
+            pool.report(*(made := block(512))), pool.report(*freeing(made))
+        pool.report(*block(MIB))
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    [thread.start() for thread in threads]
+"""
+JOIN = "[thread.join() for thread in threads]"
+
+
+def test_threads_leave_the_sums_right(lab):
+    assert sums(lab, run(lab, THREADS, JOIN).pid)[:2] == (4 * MIB, 4)
+
+
+def test_a_forked_child_leaves_them_right_and_no_file_is_touched_under_the_lock(lab):
+    fork = """
         if (child := os.fork()) == 0:
             work(), os._exit(0)
-        [thread.join() for thread in threads]
         print(os.waitpid(child, 0)[1])
     """
-    result = run(lab, code, **{"LD_PRELOAD": program("libchecked_shim.so")} if checked else {})
+    result = run(lab, THREADS, fork, JOIN, LD_PRELOAD=program("libchecked_shim.so"))
     assert (result.stdout, sums(lab, result.pid)[:2]) == ("0\n", (4 * MIB, 4))
 
 
