@@ -137,3 +137,4 @@ def test_cells_have_their_names_and_outputs_are_dropped_without_harm(lab, notebo
     ]
     notebook.run("6 * 7")
     assert notebook.run("print(_, Out)") == "42 {4: 'no array', 9: 42}\n"
+    assert " at In[11]:1 " in notebook.run("%%gpu_change\nmore = cuda.device_array(512, 'uint8')")

@@ -58,7 +58,7 @@ def register(shell: Any) -> None:
         """Runs the cell, and shows the change that it made, by line."""
         start = Mark.now()
         _shim.reset_peak()
-        result = shell.run_cell(cell)
+        result = _notebook.run_inside_this_cell(cell)
         print(_describe_change(start))
         if not result.success:  # so that "run all" stops here; the traceback has been shown
             raise UsageError("the cell failed")
