@@ -7,10 +7,14 @@
 
 namespace cudaclean {
 
+inline uint64_t to_ns(const timespec& time) {
+  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
+}
+
 inline uint64_t clock_ns(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
-  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
+  return to_ns(time);
 }
 
 // The clock of the ledger, and of process start times in /proc.

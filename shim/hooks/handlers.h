@@ -153,12 +153,6 @@ inline constexpr auto free_from = [](auto real, auto address, auto... stream) {
 
 // Stream-ordered memory and pools
 
-// The null stream means another stream in the _ptsz forms.
-inline CUstream resolved_stream(CUstream stream, bool per_thread) {
-  if (stream != nullptr) return stream;
-  return per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-}
-
 template <bool per_thread>
 inline constexpr auto ordered = [](auto real, CUdeviceptr* out, size_t bytes, CUstream stream) {
   return allocate_into(out, {Kind::kStreamOrdered, bytes, 0, resolved_stream(stream, per_thread)},

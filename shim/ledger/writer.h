@@ -46,16 +46,22 @@ class Writer {
 
   bool takes_no_more_detail() const { return limit_.is_passed(); }
 
-  // These take and give up the lock, and let readers tell when a change is under way. `room` is the
-  // most that the file may gain meanwhile.
-  void begin_change(size_t room) {
-    file_.lock(room);
-    count_change();
-  }
-  void end_change() {
-    count_change();
-    file_.unlock();
-  }
+  // Holds the file's lock, and lets readers tell that a change is under way.
+  class Change : Pinned {
+   public:
+    // `room` is the most that the file may gain meanwhile.
+    Change(Writer& writer, size_t room) : writer_(writer) {
+      writer_.file_.lock(room);
+      writer_.count_change();
+    }
+    ~Change() {
+      writer_.count_change();
+      writer_.file_.unlock();
+    }
+
+   private:
+    Writer& writer_;
+  };
 
  private:
   void count_change() const {

@@ -2,6 +2,7 @@
 // of the real one: the shim's own copy of the unwinder could not do that for another's.
 #include "pools/pools.h"
 #include "tracking/out_of_memory.h"
+#include "tracking/placement.h"
 #include "tracking/tensor_calls.h"
 
 namespace cudaclean::pools {
@@ -55,7 +56,7 @@ int on_allocate_ordered(void** out, size_t bytes, CUstream stream) {
   const int error = allocate_ordered.real()(out, bytes, stream);
   if (error == 0) {
     tracking::ordered_tensor_made(kPyTorch, reinterpret_cast<uintptr_t>(*out), bytes,
-                                  stream != nullptr ? stream : CU_STREAM_LEGACY, nullptr,
+                                  tracking::resolved_stream(stream, false), nullptr,
                                   records_gradients.real());
   }
   return error;

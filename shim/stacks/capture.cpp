@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "clock.h"
 #include "stacks/native.h"
 #include "support/loaded_objects.h"
 #include "support/settings.h"
@@ -33,8 +34,7 @@ Described::Module describe_module(const LoadedObject& object, ledger::Ref (*find
     std::ranges::copy(id, module.record.build_id);
   } else if (struct stat status{}; stat(module.path.c_str(), &status) == 0) {
     module.record.file_bytes = static_cast<uint64_t>(status.st_size);
-    module.record.file_modified_ns = static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
-                                     static_cast<uint64_t>(status.st_mtim.tv_nsec);
+    module.record.file_modified_ns = to_ns(status.st_mtim);
   }
   return module;
 }

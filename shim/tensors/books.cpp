@@ -10,8 +10,10 @@ namespace {
 
 using ledger::Amount;
 using ledger::TensorSite;
+using Change = ledger::Writer::Change;
 
 constexpr size_t kMostKeys = 1U << 18;  // code that is compiled again and again leaves dead ones
+constexpr size_t kRoom = sizeof(ledger::History) + sizeof(ledger::Trend);  // for any one call
 constexpr uint32_t kCrowdedBytes = 6U << 20;
 
 ledger::Header header_beside(const ledger::Header& of_ledger) {
@@ -30,28 +32,37 @@ Amount least(const Amount& one, const Amount& other) {
   return {std::min(one.bytes, other.bytes), std::min(one.count, other.count)};
 }
 
-}  // namespace
-
-class Books::Change : Pinned {
- public:
-  explicit Change(Books& books, size_t more_room = 0) : writer_(books.writer_) {
-    writer_.begin_change(sizeof(ledger::History) + sizeof(ledger::Trend) + more_room);
+// When the points run out, the one whose neighbours are closest goes.
+void add_to_trend(ledger::Trend& trend, const ledger::Rise& rise) {
+  ledger::Rise* points = trend.points;
+  if (trend.count < ledger::kTrendPoints) {
+    points[trend.count] = rise;
+    return ledger::publish(trend.count, trend.count + 1);
   }
-  ~Change() { writer_.end_change(); }
+  constexpr size_t kLast = ledger::kTrendPoints - 1;
+  const auto span = [&](size_t at) {
+    return (at == kLast ? rise : points[at + 1]).clock - points[at - 1].clock;
+  };
+  size_t closest = kLast;
+  for (size_t at = 1; at < kLast; ++at) {
+    if (span(at) < span(closest)) closest = at;
+  }
+  points[closest - 1].low = least(points[closest - 1].low, points[closest].low);
+  std::copy(points + closest + 1, points + kLast + 1, points + closest);
+  points[kLast] = rise;
+}
 
- private:
-  ledger::Writer& writer_;
-};
+}  // namespace
 
 Books::Books(const std::string& folder, const ledger::Header& of_ledger)
     : writer_(folder, header_beside(of_ledger), ledger::kTensorSuffix) {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   pools_ = writer_.append(ledger::Pools{});
 }
 
 [[gnu::hot, gnu::flatten]] bool Books::enter(uint64_t key, const Tensor& tensor,
                                              uint64_t now_ns) noexcept {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   const auto* known = sites_by_key_.find(key);
   if (known == nullptr || !live_.has_room() || live_.find(tensor.address) != nullptr) [[unlikely]]
     return false;
@@ -97,27 +108,8 @@ void Books::add_to_site(Ref ref, uint64_t bytes) {
   site.low = site.high = high;
 }
 
-void add_to_trend(ledger::Trend& trend, const ledger::Rise& rise) {
-  ledger::Rise* points = trend.points;
-  if (trend.count < ledger::kTrendPoints) {
-    points[trend.count] = rise;
-    return ledger::publish(trend.count, trend.count + 1);
-  }
-  constexpr size_t kLast = ledger::kTrendPoints - 1;
-  const auto span = [&](size_t at) {
-    return (at == kLast ? rise : points[at + 1]).clock - points[at - 1].clock;
-  };
-  size_t closest = kLast;
-  for (size_t at = 1; at < kLast; ++at) {
-    if (span(at) < span(closest)) closest = at;
-  }
-  points[closest - 1].low = least(points[closest - 1].low, points[closest].low);
-  std::copy(points + closest + 1, points + kLast + 1, points + closest);
-  points[kLast] = rise;
-}
-
 [[gnu::hot, gnu::flatten]] void Books::strike(uint64_t address, uint64_t now_ns) {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   if (auto* slot = live_.find(address)) remove(slot, now_ns);
 }
 
@@ -135,7 +127,7 @@ void Books::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
 }
 
 void Books::prepare(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags) {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   if (auto* stale = live_.find(tensor.address)) remove(stale, now_ns());  // its free went unseen
   live_.make_room();
   pools().seen |= bit_of(tensor.framework);
@@ -155,17 +147,17 @@ void Books::prepare(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags
 }
 
 Ref Books::find_stack(uint64_t hash) {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   return stacks_.find(hash);
 }
 
 bool Books::is_crowded() {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   return writer_.header().used > kCrowdedBytes;
 }
 
 Ref Books::add_stack(uint64_t hash, const stacks::Described& stack, Ref outer) {
-  if (const Change change(*this, stack.most_bytes() + ledger::kMostRecordBytes);
+  if (const Change change(writer_, kRoom + stack.most_bytes() + ledger::kMostRecordBytes);
       writer_.header().used <= 2 * kCrowdedBytes) {
     return stacks_.add(hash, stack, outer);
   }
@@ -176,17 +168,17 @@ Ref Books::add_stack(uint64_t hash, const stacks::Described& stack, Ref outer) {
 }
 
 Status Books::status() {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   return {pools().clock, writer_.header().totals[0].live_bytes};
 }
 
 void Books::note_second_copy(ledger::Framework framework) {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   pools().doubled |= bit_of(framework);
 }
 
 void Books::note_shortage(ledger::Shortage shortage) {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   if (shortage_ == 0) shortage_ = writer_.append(ledger::Shortage{});
   if (shortage_ == 0) return;
   for (const auto& [key, ref] : sites_) {
@@ -207,14 +199,14 @@ void Books::note_shortage(ledger::Shortage shortage) {
 }
 
 void Books::note_other_holders(std::string_view text) {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   if (shortage_ == 0) return;
   auto& others = writer_.at<ledger::Shortage>(shortage_).others;
   others[text.copy(others, sizeof others - 1)] = '\0';
 }
 
 size_t Books::list_since(uint64_t clock, std::span<Listed> out) {
-  const Change change(*this);
+  const Change change(writer_, kRoom);
   size_t count = 0;
   for (const auto& [address, tensor] : live_.slots()) {
     if (address == 0 || tensor.born <= clock) continue;

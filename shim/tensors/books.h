@@ -62,7 +62,6 @@ class Books : Pinned {
   size_t list_since(uint64_t clock, std::span<Listed> out);
 
  private:
-  class Change;
   struct Live {
     uint64_t bytes;
     uint64_t born;
@@ -84,8 +83,5 @@ class Books : Pinned {
   Ref shortage_ = 0;
   ledger::Pools unstored_{};  // if there is no file
 };
-
-// When the points run out, the one whose neighbours are closest goes.
-void add_to_trend(ledger::Trend& trend, const ledger::Rise& rise);
 
 }  // namespace cudaclean::tensors

@@ -14,6 +14,12 @@ inline uint8_t gpu_index(int ordinal) {
                                                            : ledger::kNoGpu;
 }
 
+// The null stream means another stream in the _ptsz forms.
+inline CUstream resolved_stream(CUstream stream, bool per_thread) {
+  if (stream != nullptr) return stream;
+  return per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
 void describe_gpus(ledger::Header& header);
 
 uint64_t current_context();

@@ -70,14 +70,13 @@ tensors::Books* own_tensor_books();
 class Locked : Pinned {
  public:
   // `room` is the most that the ledger may gain meanwhile. One call's records fit the default.
-  explicit Locked(size_t room = sizeof(ledger::History) + 1024) : tracker_(*own_tracker()) {
-    tracker_.writer.begin_change(room);
-  }
-  ~Locked() { tracker_.writer.end_change(); }
+  explicit Locked(size_t room = sizeof(ledger::History) + 1024)
+      : tracker_(*own_tracker()), change_(tracker_.writer, room) {}
   Tracker* operator->() const { return &tracker_; }
 
  private:
   Tracker& tracker_;
+  ledger::Writer::Change change_;
 };
 
 void give_up_on_exactness() noexcept;

@@ -88,7 +88,7 @@ std::set<std::string> unseen_pools(const Process& process) {
   for (const auto& [ref, site] : process.sites) {
     const std::string_view owner = cache_owner(process.stack(site.stack));
     if (account_of(site.kind) == ledger::Account::kDevice && hides_tensors(owner) &&
-        !is_seen_pool(process, site))
+        !(process.tensors && process.tensors->sees(owner)))
       frameworks.emplace(owner);
   }
   return frameworks;

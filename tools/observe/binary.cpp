@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "clock.h"
 #include "observe/regular_file.h"
 
 namespace cudaclean {
@@ -76,8 +77,7 @@ Descriptor open_unchanged(const std::string& path, const ledger::Module& expecte
   }
   struct stat status {};
   Descriptor file = open_regular_file(path.c_str(), status);
-  const auto modified_ns = static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
-                           static_cast<uint64_t>(status.st_mtim.tv_nsec);
+  const auto modified_ns = to_ns(status.st_mtim);
   const bool same = static_cast<uint64_t>(status.st_size) == expected.file_bytes &&
                     modified_ns == expected.file_modified_ns;
   return same ? std::move(file) : Descriptor();

@@ -106,11 +106,12 @@ struct Process {
   mutable size_t resolved_bytes = 0;
 
   bool lives() const { return state == State::kRunning || state == State::kExiting; }
-  bool ended_well() const {
+  std::optional<int> exit_status() const {
     const ledger::Ending& ending = header.ending;
-    return (ending.how == ledger::End::kExit || ending.how == ledger::End::kImmediate) &&
-           ending.status == 0;
+    const bool has_one = ending.how == ledger::End::kExit || ending.how == ledger::End::kImmediate;
+    return has_one ? std::optional(ending.status) : std::nullopt;
   }
+  bool ended_well() const { return exit_status() == 0; }
   bool complete() const { return !has(ledger::kIncomplete); }
   bool is_whole() const { return complete() && (!tensors || tensors->complete); }
   bool has(ledger::Flag flag) const { return (header.flags & flag) != 0; }

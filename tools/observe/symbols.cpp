@@ -7,6 +7,7 @@
 
 #include <utility>
 
+#include "clock.h"
 #include "observe/binary.h"
 #include "observe/regular_file.h"
 #include "pinned.h"
@@ -48,8 +49,7 @@ std::string source_of(const Process& process, const Frame& frame) {
   constexpr size_t kMostLetters = 200;
   struct stat status {};
   const Descriptor file = open_regular_file(frame.file.c_str(), status);
-  const auto modified_ns = static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
-                           static_cast<uint64_t>(status.st_mtim.tv_nsec);
+  const auto modified_ns = to_ns(status.st_mtim);
   if (!file || !frame.file.starts_with('/') || modified_ns > process.header.created_unix_ns)
     return {};
   std::string text(std::min(static_cast<size_t>(status.st_size), kMostBytes), '\0');

@@ -40,16 +40,8 @@ std::string check_json(const CheckRun& run) {
     top["unused_suppressions"].push_back({{"pattern", unused.pattern}, {"place", unused.place}});
   }
   for (const Process& process : run.processes) {
-    top["processes"].push_back(
-        {{"pid", process.pid},
-         {"state", name_of(process.state)},
-         {"command", process.command()},
-         {"complete", process.complete()},
-         {"live_bytes", process.total().live_bytes},
-         {"peak_bytes", process.total().peak_bytes},
-         {"live_allocations", process.total().live_count},
-         {"peak_tensor_bytes",
-          process.tensors ? Json(process.tensors->total.peak_bytes) : Json()}});
+    top["processes"].emplace_back(totals_of(process))["peak_tensor_bytes"] =
+        process.tensors ? Json(process.tensors->total.peak_bytes) : Json();
   }
   return to_text(top, 2) + "\n";
 }

@@ -52,32 +52,28 @@ Json failures_of(const Process& process, bool with_stacks) {
 
 Json summary_of(const Inspection& inspection, const Process& process) {
   const ledger::Ending& ending = process.header.ending;
-  const bool has_status = ending.how == End::kExit || ending.how == End::kImmediate;
+  const std::optional<int> status = process.exit_status();
   const std::chrono::duration<double> exiting =
       inspection.snapshot.since(process, ending.exiting_ns);
   Json entry{{"pid", process.pid},
              {"namespace_pid", process.header.owner.pid},
-             {"foreign_namespace", process.foreign_pid},
-             {"state", name_of(process.state)},
-             {"command", process.command()},
-             {"complete", process.complete()},
-             {"live_bytes", process.total().live_bytes},
-             {"peak_bytes", process.total().peak_bytes},
-             {"live_allocations", process.total().live_count},
-             {"host_bytes", process.total(Account::kHost).live_bytes},
-             {"imported_bytes", process.total(Account::kImported).live_bytes},
-             {"swept_bytes", process.swept_bytes()},
-             {"exit_status", has_status ? Json(ending.status) : Json()},
-             {"signal", ending.how == End::kSignal ? Json(ending.status) : Json()},
-             {"exiting_seconds", process.state == State::kExiting ? Json(exiting.count()) : Json()},
-             {"release", name_of(ending.release)},
-             {"started", unix_seconds(process, process.header.created_ns)},
-             {"last_seen", unix_seconds(process, ending.seen_ns)},
-             {"ledger", process.path},
-             {"out_of_memory", failures_of(process, inspection.selection.pid.has_value())},
-             {"gpus", Json::array()},
-             {"marks", Json::array()},
-             {"contexts", Json::array()}};
+             {"foreign_namespace", process.foreign_pid}};
+  entry.update(totals_of(process));
+  entry.update(
+      {{"host_bytes", process.total(Account::kHost).live_bytes},
+       {"imported_bytes", process.total(Account::kImported).live_bytes},
+       {"swept_bytes", process.swept_bytes()},
+       {"exit_status", status ? Json(*status) : Json()},
+       {"signal", ending.how == End::kSignal ? Json(ending.status) : Json()},
+       {"exiting_seconds", process.state == State::kExiting ? Json(exiting.count()) : Json()},
+       {"release", name_of(ending.release)},
+       {"started", unix_seconds(process, process.header.created_ns)},
+       {"last_seen", unix_seconds(process, ending.seen_ns)},
+       {"ledger", process.path},
+       {"out_of_memory", failures_of(process, inspection.selection.pid.has_value())},
+       {"gpus", Json::array()},
+       {"marks", Json::array()},
+       {"contexts", Json::array()}});
   for (const ProcessGpu& gpu : process.gpus) {
     entry["gpus"].push_back({{"gpu", gpu.uuid},
                              {"ordinal", gpu.ordinal},

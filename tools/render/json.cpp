@@ -23,6 +23,16 @@ double unix_seconds(const Process& process, uint64_t time_ns) {
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+Json totals_of(const Process& process) {
+  return {{"pid", process.pid},
+          {"state", name_of(process.state)},
+          {"command", process.command()},
+          {"complete", process.complete()},
+          {"live_bytes", process.total().live_bytes},
+          {"peak_bytes", process.total().peak_bytes},
+          {"live_allocations", process.total().live_count}};
+}
+
 Json json_of(const Stack& stack) {
   Json frames = Json::array();
   for (const Frame& frame : stack) {

@@ -22,6 +22,9 @@ double unix_seconds(const Process& process, uint64_t time_ns);
 // Null for an empty text.
 Json or_null(const std::string& text);
 
+// Who it is, and what it has of the driver's.
+Json totals_of(const Process& process);
+
 Json json_of(const Stack& stack);
 Json json_of(const Snapshot& snapshot, const Holder& holder);
 Json json_of(const Finding& finding);

@@ -73,9 +73,9 @@ def storage_of(value: Any) -> tuple[int, int, bool] | None:
     # A sparse, fake or wrapping tensor has no storage of its own, and says so in many ways.
     with contextlib.suppress(Exception):
         if torch and issubclass(kind, torch.Tensor):
-            if not value.is_cuda or value.untyped_storage().device.type != "cuda":
+            storage = value.untyped_storage() if value.is_cuda else None
+            if storage is None or storage.device.type != "cuda":
                 return None
-            storage = value.untyped_storage()
             return storage.data_ptr(), storage.nbytes(), value.grad_fn is not None
         if library == "cupy" and hasattr(kind, "__cuda_array_interface__"):
             return value.data.mem.ptr, value.data.mem.size, False

@@ -128,10 +128,11 @@ def names_in(namespace: Mapping[str, object], prefix: str = "") -> Iterator[Edge
 
 
 def _locals_of(frame: types.FrameType) -> dict[str, object]:
+    """Only for a function's frame: a module's or a class's f_locals is its real namespace."""
     names = frame.f_locals
     copy = dict(names)
     # Before 3.13 the frame keeps that snapshot, and so would keep a tensor past its `del`.
-    if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(names) is dict:
+    if type(names) is dict:
         code = frame.f_code
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             names.pop(name, None)
@@ -165,8 +166,8 @@ def _modules_names(libraries: bool) -> Iterator[Edge]:
             yield from names_in(names, f"{names.get('__name__')}.")
 
 
-def summarize(reached: Iterable[Reached]) -> dict[str, int]:
-    """Bytes by path, largest first. The members of one list or table share that one's path."""
+def _paths_of(reached: Iterable[Reached]) -> list[str]:
+    """Largest first. The members of one list or table share that one's path."""
     groups: dict[str, dict[int, Reached]] = {}
     for one in reached:
         pattern = re.sub(r"(\[\*\])+$", "", re.sub(r"\[(\d+|\.\.\.)\]", "[*]", one.path))
@@ -175,7 +176,7 @@ def summarize(reached: Iterable[Reached]) -> dict[str, int]:
     for pattern, group in groups.items():
         members = list(group.values())
         sizes[members[0].path if len(members) == 1 else pattern] = sum(m.bytes for m in members)
-    return dict(sorted(sizes.items(), key=lambda item: -item[1]))
+    return sorted(sizes, key=lambda path: -sizes[path])
 
 
 def find_keepers(
@@ -198,6 +199,6 @@ def paths_to(addresses: Collection[int], reached: Collection[Reached]) -> tuple[
     """What autograd saved is no Python object. It belongs to a tensor that has a graph."""
     direct = [one for one in reached if one.address in addresses]
     if direct:
-        return tuple(summarize(direct))
-    graphs = summarize(one for one in reached if one.has_graph)
+        return tuple(_paths_of(direct))
+    graphs = _paths_of(one for one in reached if one.has_graph)
     return tuple(f"the autograd graph of {path} (probably)" for path in graphs)
