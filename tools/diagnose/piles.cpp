@@ -22,14 +22,31 @@ struct Company {
   bool loops = false;  // something outside any model came again and again
   bool runs_model = false;
   bool trains = false;
+  bool leaves_backward = false;
   uint64_t passes = 0;  // divides how often each site inside a model was used
   size_t model_sites = 0;
 };
 
+// From the first backward() to the last.
+uint64_t length_of_training(const Tensors& tensors) {
+  uint64_t first = UINT64_MAX;
+  uint64_t last = 0;
+  for (const TensorSite& site : tensors.sites) {
+    if (!is_backward(site)) continue;
+    first = std::min(first, site.first_made);
+    last = std::max(last, site.last_made);
+  }
+  return last - std::min(first, last);
+}
+
 class PileFinder {
  public:
   PileFinder(const Process& process, const Tensors& tensors, Routes& routes, uint64_t end)
-      : process_(process), tensors_(tensors), routes_(routes), end_(end) {}
+      : process_(process),
+        tensors_(tensors),
+        routes_(routes),
+        end_(end),
+        training_(length_of_training(tensors)) {}
 
   std::vector<Pile> as_they_are(std::optional<std::chrono::nanoseconds> warm_up) {
     uint64_t after_ns = 0;
@@ -114,6 +131,7 @@ class PileFinder {
       company.loops |= !route.in_model;
       company.runs_model |= route.in_model && !route.loads_model;
       company.trains |= is_backward(other);
+      company.leaves_backward |= !is_backward(other);
       periods.push_back((other.last_made - other.first_made) / (other.made - 1));
     }
     std::ranges::sort(periods);
@@ -121,9 +139,11 @@ class PileFinder {
     return company;
   }
 
-  // A model's layers share their stacks, so one pass through it, or loading it, climbs as well.
+  // A model's layers share their stacks, so one pass through it, either way, or loading it, climbs
+  // as well.
   bool may_be_one_call(const TensorSite& site, const Climb& climb, const Company& company,
                        bool is_brief) {
+    if (is_backward(site)) return !company.leaves_backward;
     const Route& route = routes_.of(site.stack);
     if (!route.in_model || company.loops) return false;
     if (!route.loads_model)
@@ -140,12 +160,14 @@ class PileFinder {
     const Company company = company_of(site, climb);
     const bool is_long = takes(climb.span(), 2);
     if (may_be_one_call(site, climb, company, !is_long)) return false;
-    // It grew through most of the training, whatever came after. Only PyTorch marks training.
-    const bool in_training = site.framework == ledger::Framework::kPyTorch
-                                 ? is_long && company.trains
-                                 : climb.span() >= end_ - end_ / 4;
+    const bool is_held = climb.is_held_by(at_the_end(site));
+    // It grew as long as its training loop ran, whatever came after. Only PyTorch marks training.
+    const bool in_training =
+        site.framework == ledger::Framework::kPyTorch
+            ? company.trains && (is_long || (is_held && climb.span() >= training_ / 4))
+            : climb.span() >= end_ - end_ / 4;
     if (in_training && climb.lasts_until(company.end)) return true;
-    if (!climb.is_held_by(at_the_end(site)) || !climb.lasts_until(end_)) return false;
+    if (!is_held || !climb.lasts_until(end_)) return false;
     if (is_long || is_past_warm_up || (takes(climb.span(), 4) && climb.is_held_by(site.live)))
       return true;
     if (climb.points.size() < kManyPoints || climb.span() / kFewRepeats < company.step)
@@ -201,6 +223,7 @@ class PileFinder {
   const Tensors& tensors_;
   Routes& routes_;
   uint64_t end_;
+  uint64_t training_;
 };
 
 }  // namespace

@@ -83,6 +83,14 @@ def test_the_message_the_inspector_and_the_report_give_the_cause_and_the_fix(lab
     assert not re.search(r"\.so\b|::", shown)
 
 
+def test_the_gradients_of_a_first_backward_are_no_leak(lab):
+    code = """
+        layers = [torch.nn.Linear(2048, 2048, device="cuda") for _ in range(36)]
+        torch.nn.Sequential(*layers)(torch.ones(8, 2048, device="cuda")).sum().backward()  # named
+    """
+    assert fail(lab, code)[1]["cause"] == "large-step"
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -143,3 +151,15 @@ def test_the_other_frameworks_leak_is_the_cause(lab, prelude, making):
     code = f"kept = []\nwhile True:\n    kept.append({making})  # named\n"
     messages, finding = fail(lab, code, FRAMEWORKS_PYTHON, prelude)
     assert (finding["cause"], "Cause: a leak" in messages[-1]) == ("leak", True)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("allocator", [None, "cuda_malloc_async"])
+def test_a_refusal_on_tensorflows_thread_is_charged_to_the_call(lab, allocator):
+    code = """
+        import tensorflow as tf
+        small = tf.random.normal([1 << 10])
+        tf.function(lambda: tf.random.normal([1 << 29]) + tf.random.normal([1 << 29]))()  # named
+    """
+    messages, finding = fail(lab, code, FRAMEWORKS_PYTHON, "", TF_GPU_ALLOCATOR=allocator)
+    assert re.search(rf"Asked.* job\.py:{finding['line']}", messages[-1]), messages
