@@ -27,6 +27,12 @@ struct Company {
   size_t model_sites = 0;
 };
 
+// Both run a model, or move one, or make one in another way.
+bool do_the_same(const Route& one, const Route& other) {
+  return one.loads_model == other.loads_model &&
+         (one.modules_moved > 0) == (other.modules_moved > 0);
+}
+
 // From the first backward() to the last.
 uint64_t length_of_training(const Tensors& tensors) {
   uint64_t first = UINT64_MAX;
@@ -111,7 +117,7 @@ class PileFinder {
   Company company_of(const TensorSite& site, const Climb& climb) {
     const uint64_t middle = climb.start() + climb.span() / 2;
     const uint64_t margin = climb.span() / 4;  // a model's first and last layers lie just outside
-    const bool loads_model = routes_.of(site.stack).loads_model;
+    const Route& own = routes_.of(site.stack);
     Company company{climb.start(), climb.end()};
     company.trains = is_backward(site);
     std::vector<uint64_t> periods;
@@ -119,7 +125,7 @@ class PileFinder {
       if (other.first_made > climb.end() + margin || other.last_made + margin < climb.start())
         continue;
       const Route& route = routes_.of(other.stack);
-      if (route.in_model && route.loads_model == loads_model) {
+      if (route.in_model && do_the_same(route, own)) {
         company.passes = std::gcd(company.passes, other.made);
         ++company.model_sites;
       }
@@ -128,7 +134,7 @@ class PileFinder {
         continue;
       company.start = std::min(company.start, other.first_made);
       company.end = std::max(company.end, std::min(other.last_made, end_));
-      company.loops |= !route.in_model;
+      company.loops |= !route.in_model || is_backward(other);
       company.runs_model |= route.in_model && !route.loads_model;
       company.trains |= is_backward(other);
       company.leaves_backward |= !is_backward(other);
@@ -150,8 +156,9 @@ class PileFinder {
       return site.high.count < kMoreThanLayers && (is_brief || company.passes < kFewRepeats);
     if (company.runs_model) return false;
     if (route.reads_checkpoint || company.passes < kFewRepeats) return true;
+    if (is_at_shortage()) return route.modules_moved > 1 || route.constructors > 1;
     const bool was_left = !process_.lives() && climb.is_held_by(site.live);
-    if (route.modules_moved <= 1) return !(was_left || is_at_shortage());
+    if (route.modules_moved <= 1) return !was_left;
     // Many models look like one model of many equal blocks. But few jobs only load a model.
     return !(company.model_sites > 1 && was_left && process_.ended_well());
   }

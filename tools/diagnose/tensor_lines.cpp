@@ -18,9 +18,11 @@ const Routes::Function& Routes::function(const ledger::Frame& raw) {
   adds.reads_checkpoint = in("/torch/serialization.py") || in("/safetensors/") ||
                           in("/transformers/core_model_loading.py") ||
                           frame.function == "from_pretrained";
+  adds.constructors = frame.function == "__init__" ? 1 : 0;
   adds.loads_model = adds.reads_checkpoint || adds.modules_moved > 0 ||
-                     (in_module && frame.function == "__init__");
-  adds.in_model = in_module || adds.loads_model;
+                     (in_module && adds.constructors > 0) ||
+                     (in("/copy.py") && frame.function == "_reconstruct");
+  adds.in_model = in_module;
   adds.in_optimizer = in("/torch/optim/");
   entry->second.whose = whose(frame);
   return entry->second;
@@ -42,7 +44,10 @@ const Route& Routes::of(Ref stack) {
     route.reads_checkpoint |= adds.reads_checkpoint;
     route.in_optimizer |= adds.in_optimizer;
     route.modules_moved += adds.modules_moved;
+    route.constructors += adds.constructors;
   }
+  route.loads_model |= route.constructors > 1;  // a layer that is not PyTorch's own, in a model
+  route.in_model |= route.loads_model;
   return route;
 }
 

@@ -12,11 +12,12 @@ namespace cudaclean {
 struct Route {
   ledger::Frame own{};    // as user_frame() would choose it
   ledger::Frame inner{};  // the innermost frame that is no framework's: `own`, or a package's
-  bool in_model = false;  // inside one call that runs, builds, loads or moves a model
+  bool in_model = false;  // inside one call that runs, builds, loads, copies or moves a model
   bool loads_model = false;
   bool reads_checkpoint = false;
   bool in_optimizer = false;
   int modules_moved = 0;  // how deep it is inside .to() or .cuda()
+  int constructors = 0;
 };
 
 // A job has thousands of stacks but few functions, so this judges each function once.

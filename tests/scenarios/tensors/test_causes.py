@@ -83,12 +83,36 @@ def test_the_message_the_inspector_and_the_report_give_the_cause_and_the_fix(lab
     assert not re.search(r"\.so\b|::", shown)
 
 
-def test_the_gradients_of_a_first_backward_are_no_leak(lab):
-    code = """
-        layers = [torch.nn.Linear(2048, 2048, device="cuda") for _ in range(36)]
-        torch.nn.Sequential(*layers)(torch.ones(8, 2048, device="cuda")).sum().backward()  # named
-    """
-    assert fail(lab, code)[1]["cause"] == "large-step"
+MODEL = """
+import copy, torch
+class Layer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.empty(2048, 2048, device="cuda"))
+    def forward(self, x):
+        return x @ self.weight
+class Model(torch.nn.Sequential):
+    def __init__(self, layers):
+        blocks = torch.nn.Sequential(*[Layer() for _ in range(layers)])
+        super().__init__(torch.nn.LayerNorm(2048, bias=False, device="cuda"), blocks)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("Model(100)", "large-step"),
+        ("copy.deepcopy(Model(36))", "large-step"),
+        ("Model(36)(torch.ones(8, 2048, device='cuda')).sum().backward()", "large-step"),
+        ("[Model(4)(torch.ones(8, 2048, device='cuda')) for _ in range(100)]", "leak"),
+    ],
+    ids=["built", "copied", "backward", "many"],
+)
+def test_one_call_that_fills_the_gpu_layer_by_layer_is_no_leak(lab, code, cause):
+    _, path = lab.script(MODEL + code)
+    result = lab.cudaclean("check", "--json", "--", TORCH_PYTHON, path, frameworks=True)
+    *growth, finding = json.loads(result.stdout)["findings"]
+    assert (finding["cause"], bool(growth)) == (cause, cause == "leak")
 
 
 @pytest.mark.parametrize(
