@@ -147,7 +147,7 @@ inline constexpr auto register_host = [](auto real, void* address, size_t bytes,
 
 template <Space space>
 inline constexpr auto free_from = [](auto real, auto address, auto... stream) {
-  if (space == Space::kDevicePointer && has_ordered_tensors) tensor_freed(number_of(address));
+  if (space == Space::kDevicePointer && ordered_user.load()) tensor_freed(number_of(address));
   return free_in(space, number_of(address), [&] { return real(address, stream...); });
 };
 

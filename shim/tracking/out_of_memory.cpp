@@ -122,8 +122,8 @@ void out_of_memory(Refusal refusal, Kind kind, uint8_t gpu, uint64_t bytes) noex
   quietly([&] {
     const Origin origin = capture_origin();
     write_down({origin.time_ns, bytes, 0, origin.stack, origin.thread, refusal, kind, gpu, {}});
-    if (kind == Kind::kStreamOrdered && has_ordered_tensors)
-      return pool_out_of_memory(Framework::kPyTorch, gpu, bytes, ledger::kUnknownBytes);
+    if (const auto user = ordered_user.load(); user && kind == Kind::kStreamOrdered)
+      return pool_out_of_memory(*user, gpu, bytes, ledger::kUnknownBytes);
     if (refusal != Refusal::kContext && kind != Kind::kStreamOrdered && pool_will_tell()) return;
     Shortage shortage{};
     shortage.asked_bytes = bytes;

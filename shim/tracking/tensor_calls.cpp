@@ -120,7 +120,7 @@ void ordered_tensor_made(Framework framework, uint64_t address, uint64_t bytes, 
     if (open_tensor_books() == nullptr || is_capturing(stream)) return;
     const uint8_t gpu = destination_of({Kind::kStreamOrdered, bytes, address, stream, pool}).gpu;
     if (gpu == ledger::kNoGpu) return;
-    has_ordered_tensors = true;
+    ordered_user = framework;
     tensor_made({framework, gpu, true, address, bytes, reserved_by(pool, gpu)}, records_gradients);
   });
 }

@@ -5,6 +5,8 @@
 // puts it on the same few pages.
 #pragma once
 
+#include <optional>
+
 #include "driver/cuda_api.h"
 #include "tracking/tracker.h"
 
@@ -19,8 +21,8 @@ void tensor_freed(uint64_t address) noexcept;
 // For a pool that is the driver's own. A null `pool` is the device's default.
 void ordered_tensor_made(Framework framework, uint64_t address, uint64_t bytes, CUstream stream,
                          CUmemoryPool pool, bool (*records_gradients)() = nullptr) noexcept;
-// Set by the first of those. From then on the driver's frees are tensors' too.
-inline std::atomic<bool> has_ordered_tensors{false};
+// Who made the latest of those. Once there is one, the driver's frees are tensors' too.
+inline std::atomic<std::optional<Framework>> ordered_user;
 
 // The calling thread hands work to the framework's threads, such as backward(), and waits. What
 // they make from now on is charged to its line.
