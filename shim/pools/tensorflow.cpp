@@ -74,8 +74,9 @@ void on_deallocate(void* allocator, void* block) {
 }
 
 void on_execute(void* operation, void* results, void* count, void* status) {
-  tracking::note_waiting_call();
+  const tracking::Call call = tracking::begin_call();
   execute.real()(operation, results, count, status);
+  tracking::end_call(call);
 }
 
 }  // namespace

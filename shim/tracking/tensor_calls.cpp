@@ -135,6 +135,21 @@ void note_waiting_call() noexcept {
   });
 }
 
+Call begin_call() noexcept {
+  Tracker* tracker = own_tracker();
+  if (tracker == nullptr) return {};
+  const Ref outer = tracker->running_calls++ > 0 ? tracker->waiting_call.load() : 0;
+  note_waiting_call();
+  return {outer, tracker->waiting_call};
+}
+
+void end_call(Call call) noexcept {
+  Tracker* tracker = own_tracker();
+  if (tracker == nullptr || tracker->running_calls <= 0) return;  // newer than the call
+  if (--tracker->running_calls > 0 && call.outer != 0)
+    tracker->waiting_call.compare_exchange_strong(call.own, call.outer);
+}
+
 void note_serving_thread() noexcept { serves_callers = true; }
 
 Ref tensor_stack(tensors::Books& books, Framework framework) {

@@ -27,6 +27,14 @@ inline std::atomic<std::optional<Framework>> ordered_user;
 // The calling thread hands work to the framework's threads, such as backward(), and waits. What
 // they make from now on is charged to its line.
 void note_waiting_call() noexcept;
+// The same, for calls that may come from inside one another on any thread, as from tf.py_function.
+// When the inner one ends, the outer one is charged again.
+struct Call {
+  Ref outer = 0;
+  Ref own = 0;
+};
+Call begin_call() noexcept;
+void end_call(Call call) noexcept;
 // The calling thread does only such work, even where it has Python frames of its own.
 void note_serving_thread() noexcept;
 

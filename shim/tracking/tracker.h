@@ -38,6 +38,7 @@ struct Tracker : Pinned {
   std::atomic<bool> makes_tensor_books{false};
   Event tensor_books_made;
   std::atomic<Ref> waiting_call{0};  // a stack in the tensor file
+  std::atomic<int> running_calls{0};
 
   ledger::Writer writer;
   stacks::Table stacks{writer};

@@ -183,7 +183,10 @@ def test_a_refusal_on_tensorflows_thread_is_charged_to_the_call(lab, allocator):
     code = """
         import tensorflow as tf
         small = tf.random.normal([1 << 10])
-        tf.function(lambda: tf.random.normal([1 << 29]) + tf.random.normal([1 << 29]))()  # named
+        @tf.function
+        def step():  # what follows a Python call runs on a thread of TensorFlow's
+            return tf.random.normal([tf.py_function(lambda: 1 << 29, [], tf.int32)])
+        step()  # named
     """
     messages, finding = fail(lab, code, FRAMEWORKS_PYTHON, "", TF_GPU_ALLOCATOR=allocator)
     assert re.search(rf"Asked.* job\.py:{finding['line']}", messages[-1]), messages
