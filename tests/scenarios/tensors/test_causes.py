@@ -189,4 +189,4 @@ def test_a_refusal_on_tensorflows_thread_is_charged_to_the_call(lab, allocator):
         step()  # named
     """
     messages, finding = fail(lab, code, FRAMEWORKS_PYTHON, "", TF_GPU_ALLOCATOR=allocator)
-    assert re.search(rf"Asked.* job\.py:{finding['line']}", messages[-1]), messages
+    assert re.search(rf"Asked by .*/job\.py:{finding['line']}\n", messages[-1]), messages
