@@ -1,6 +1,7 @@
 """Prints shim/stacks/python_layouts.inc, a row for each interpreter: python_layouts.py PYTHON...
 
-Each interpreter needs its headers. The fields are explained in shim/stacks/python_layout.h.
+For CPython 3.8 to 3.12, each with its headers.
+The fields are explained in shim/stacks/python_layout.h.
 """
 
 import os
@@ -20,19 +21,12 @@ PROBE = r"""
 #if MINOR >= 9
 #include <internal/pycore_runtime.h>
 #endif
-#if MINOR >= 14
-#include <internal/pycore_interpframe.h>
-#elif MINOR >= 11
+#if MINOR >= 11
 #include <internal/pycore_frame.h>
 #endif
-#if defined(Py_DEBUG) || defined(Py_TRACE_REFS) || defined(Py_GIL_DISABLED)
-#error "a row describes the ordinary build"
+#if defined(Py_DEBUG) || defined(Py_TRACE_REFS)
+#error "a row describes the release build"
 #endif
-
-#define STATE_BIT(field) ({ \
-  PyASCIIObject text; unsigned bits; \
-  memset(&text, 0, sizeof text); text.state.field = 1; \
-  memcpy(&bits, &text.state, sizeof bits); __builtin_ctz(bits); })
 
 int main(void) {
 %s
@@ -54,33 +48,21 @@ def fields(minor: int) -> "dict[str, str]":
     return {
         "minor": "MINOR",
         "runtime_finalizer": at("_PyRuntimeState", since(9, "_finalizing", "finalizing")),
-        "thread_frame": at(
-            "PyThreadState", since(13, "current_frame", since(11, "cframe", "frame"))
-        ),
-        "cframe_frame": since(13, "-1", since(11, at("_PyCFrame", "current_frame"))),
+        "thread_frame": at("PyThreadState", since(11, "cframe", "frame")),
+        "cframe_frame": since(11, at("_PyCFrame", "current_frame")),
         "frame_previous": at(frame, since(11, "previous", "f_back")),
-        "frame_code": at(frame, since(13, "f_executable", "f_code")),
-        "frame_instruction": at(frame, since(13, "instr_ptr", since(11, "prev_instr", "f_lasti"))),
+        "frame_code": at(frame, "f_code"),
+        "frame_instruction": at(frame, since(11, "prev_instr", "f_lasti")),
         "index_bytes": since(10, "sizeof(_Py_CODEUNIT)", "1"),
         "frame_owner": since(11, at(frame, "owner")),
         "owner_generator": since(11, "FRAME_OWNED_BY_GENERATOR"),
-        "first_owner_inner": since(
-            14, "FRAME_OWNED_BY_INTERPRETER", since(12, "FRAME_OWNED_BY_CSTACK")
-        ),
+        "first_owner_inner": since(12, "FRAME_OWNED_BY_CSTACK"),
         "object_type": at("PyObject", "ob_type"),
         "type_deallocator": at("PyTypeObject", "tp_dealloc"),
         "code_name": at(code, "co_name"),
         "code_file": at(code, "co_filename"),
         "code_instructions": since(11, at(code, "co_code_adaptive")),
         "code_first_traceable": since(11, at(code, "_co_firsttraceable")),
-        "text_length": at("PyASCIIObject", "length"),
-        "text_state": at("PyASCIIObject", "state"),
-        "state_kind_bit": "STATE_BIT(kind)",
-        "state_compact_bit": "STATE_BIT(compact)",
-        "state_ascii_bit": "STATE_BIT(ascii)",
-        "ascii_data": "sizeof(PyASCIIObject)",
-        "compact_data": "sizeof(PyCompactUnicodeObject)",
-        "text_data_pointer": at("PyUnicodeObject", "data"),
     }
 
 

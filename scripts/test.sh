@@ -3,7 +3,7 @@
 # Installs what is missing, builds, and runs the unit tests and the scenarios. Needs no GPU.
 #   --torch        also run the tests that need PyTorch's CUDA build (a download of about 4 GB)
 #   --frameworks   as --torch, and torch.compile, JAX, TensorFlow, CuPy and CUDA 12 (5 GB more)
-#   --packages     also build the release, and test each way to install
+#   --packages     as --torch, and build the release, and test each way to install
 #   --aarch64      also cross-build the shim, and test it under qemu-user
 #   --bare         as --packages, and install from source with only a compiler at hand
 # Example: scripts/test.sh -k fork -x
@@ -17,9 +17,9 @@ for argument in "$@"; do
   case $argument in
     --torch) torch=true ;;
     --frameworks) torch=true frameworks=true ;;
-    --packages) packages=true ;;
+    --packages) torch=true packages=true ;;
     --aarch64) aarch64=true ;;
-    --bare) packages=true bare=true ;;
+    --bare) torch=true packages=true bare=true ;;
     -h | --help) usage && exit ;;
     *) pytest_arguments+=("$argument") ;;
   esac
@@ -29,7 +29,8 @@ need_apt build test sandbox
 need_python test
 need_wheels cudart
 need_conda driver cuda-compat-impl=595.45.04
-for version in 3.{8..14}; do need_conda "python$version" "python=$version"; done
+for version in 3.{8..15}; do need_conda "python$version" "python=$version"; done
+for minor in 13 14; do need_conda "python3.${minor}t" "python-freethreading=3.$minor"; done
 export CUDACLEAN_TEST_PYTHONS=$CACHE/conda
 export CUDACLEAN_TEST_BUILD=$BUILD
 export CUDACLEAN_TEST_CUDART=$CACHE/wheels/cudart/nvidia/cu13

@@ -1,6 +1,8 @@
 // Finds the CPython interpreter of this process, if it has one whose layout we know.
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 
 #include "stacks/python_layout.h"
@@ -15,7 +17,17 @@ struct Interpreter {
   const void* runtime;
   char* code_type;
   const void* (*own_thread_state)();
+  ssize_t (*text_length)(const void* text);
+  uint32_t (*letter_at)(const void* text, ssize_t index);
+
+  // Where the layout is one of ours
   int (*line_at)(const void* code, int offset);
+
+  // Where it is published. Without the GIL each thread has its own copy of the instructions, and
+  // some releases of line_at() take a lock.
+  int (*offset_in)(const void* frame);
+  int (*locate)(const void* code, int offset, int* line, int* column, int* end_line,
+                int* end_column);
 
   // The state of the thread that shuts Python down; null before that.
   const void* finalizer() const {

@@ -1,5 +1,8 @@
 #include "stacks/python.h"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 
@@ -49,7 +52,7 @@ class Cursor {
   explicit operator bool() const { return frame_ != nullptr; }
   void advance() { settle(field(frame_, python_.layout.frame_previous)); }
   const char* code() const { return code_; }
-  int offset() const { return offset_; }  // of the instruction, in bytes
+  int line() const { return python_.locate != nullptr ? line_ : python_.line_at(code_, offset_); }
 
  private:
   void settle(const char* frame) {
@@ -63,6 +66,11 @@ class Cursor {
     if (is_interpreters_own(layout, frame)) return false;
     code_ = code_of(layout, frame);
     if (code_ == nullptr || field(code_, layout.object_type) != python_.code_type) return false;
+    if (python_.locate != nullptr) {
+      int unused = 0;
+      python_.locate(code_, python_.offset_in(frame), &line_, &unused, &unused, &unused);
+      return line_ >= 0;  // what runs before a function's start, and after __init__, has none
+    }
     if (layout.code_instructions == kAbsent) {
       offset_ = field<int>(frame, layout.frame_instruction) * layout.index_bytes;
       return true;
@@ -77,7 +85,8 @@ class Cursor {
   const void* state_;
   const char* frame_ = nullptr;
   const char* code_ = nullptr;
-  int offset_ = 0;
+  int offset_ = 0;  // of the instruction, in bytes
+  int line_ = 0;
 };
 
 uint64_t blend(uint64_t first, uint64_t second) {
@@ -106,15 +115,43 @@ uint64_t blend(uint64_t first, uint64_t second) {
   return hash;
 }
 
+std::optional<bool> try_layout(const Interpreter& python, const void* text_type) {
+  const PythonLayout& layout = python.layout;
+  bool readable = true;
+  const auto pointer = [&](const void* object, int offset) {
+    const char* value = nullptr;
+    const iovec to{static_cast<void*>(&value), sizeof value};
+    const iovec from{reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(object) + offset),
+                     sizeof value};
+    readable = readable && process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof value;
+    return value;
+  };
+  const void* state = python.own_thread_state();
+  const char* frame = state != nullptr ? pointer(state, layout.thread_frame) : nullptr;
+  bool any = false;
+  for (size_t left = kMostFrames; frame != nullptr && left > 0;
+       --left, frame = pointer(frame, layout.frame_previous)) {
+    for (const int offset : {layout.frame_owner, layout.frame_code}) pointer(frame, offset);
+    if (!readable) return false;
+    if (is_interpreters_own(layout, frame)) continue;
+    const char* code = code_of(layout, frame);
+    any = true;
+    if (pointer(code, layout.object_type) != python.code_type ||
+        pointer(pointer(code, layout.code_name), layout.object_type) != text_type ||
+        pointer(pointer(code, layout.code_file), layout.object_type) != text_type) {
+      return false;
+    }
+  }
+  if (readable && !any) return std::nullopt;
+  return readable && frame == nullptr;
+}
+
 std::vector<PythonFrame> copy_python_frames(const Interpreter& python, size_t only_inner) {
   std::vector<PythonFrame> frames;
   const auto copy = [&](const Cursor& frame) {
-    const auto text = [&](int offset) {
-      return utf8_of(python.layout, field(frame.code(), offset));
-    };
-    const int line = python.line_at(frame.code(), frame.offset());
+    const auto text = [&](int offset) { return utf8_of(python, field(frame.code(), offset)); };
     frames.push_back({text(python.layout.code_name), text(python.layout.code_file),
-                      static_cast<uint32_t>(std::max(line, 0))});
+                      static_cast<uint32_t>(std::max(frame.line(), 0))});
   };
   Cursor cursor(python);
   for (; cursor && frames.size() < (only_inner != 0 ? only_inner : kInnerFrames); cursor.advance())

@@ -1,4 +1,4 @@
-// Where CPython keeps what a stack is made of. The rows come from scripts/python_layouts.py.
+// Where CPython keeps what a stack is made of.
 #pragma once
 
 namespace cudaclean::stacks {
@@ -13,7 +13,7 @@ struct PythonLayout {
   int cframe_frame;  // if present, thread_frame leads to a _PyCFrame, and this to the frame
   int frame_previous;
   int frame_code;
-  int frame_instruction;  // a pointer if there is code_instructions, otherwise an index
+  int frame_instruction;  // an index up to 3.10, then a pointer
   int index_bytes;        // the unit of that index
   int frame_owner;
   int owner_generator;    // a value of frame_owner
@@ -24,16 +24,9 @@ struct PythonLayout {
   int code_file;
   int code_instructions;
   int code_first_traceable;
-  int text_length;
-  int text_state;
-  int state_kind_bit;  // these three are bit numbers
-  int state_compact_bit;
-  int state_ascii_bit;
-  int ascii_data;
-  int compact_data;
-  int text_data_pointer;
 };
 
+// The versions that do not publish their offsets. The rows come from scripts/python_layouts.py.
 inline constexpr PythonLayout kPythonLayouts[] = {
 #include "stacks/python_layouts.inc"
 };

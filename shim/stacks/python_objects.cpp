@@ -21,22 +21,11 @@ void append_utf8(std::string& text, uint32_t code) {
 
 }  // namespace
 
-std::string utf8_of(const PythonLayout& layout, const char* object) {
-  if (object == nullptr) return {};
-  const auto state = field<uint32_t>(object, layout.text_state);
-  const uint32_t kind = state >> layout.state_kind_bit & 7;
-  if (kind != 1 && kind != 2 && kind != 4) return {};
-  const bool compact = (state >> layout.state_compact_bit & 1) != 0;
-  const bool ascii = (state >> layout.state_ascii_bit & 1) != 0;
-  const char* data = compact ? object + (ascii ? layout.ascii_data : layout.compact_data)
-                             : field(object, layout.text_data_pointer);
-  const size_t length = data != nullptr ? field<size_t>(object, layout.text_length) : 0;
+std::string utf8_of(const Interpreter& python, const char* object) {
+  const ssize_t length = object != nullptr ? python.text_length(object) : 0;
   std::string text;
-  for (size_t at = 0; at < length && text.size() < kMostTextBytes; ++at) {
-    uint32_t code = 0;
-    std::memcpy(&code, data + at * kind, kind);
-    append_utf8(text, code);
-  }
+  for (ssize_t at = 0; at < length && text.size() < kMostTextBytes; ++at)
+    append_utf8(text, python.letter_at(object, at));
   return text;
 }
 

@@ -1,11 +1,11 @@
-// Reads CPython's objects in place, with none of its functions.
+// Reads CPython's objects in place.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 #include <string>
 
-#include "stacks/python_layout.h"
+#include "stacks/interpreter.h"
 
 namespace cudaclean::stacks {
 
@@ -18,6 +18,6 @@ Value field(const void* object, int offset) {
 
 // The start of a str, as much as is worth keeping. Bytes that Python escaped in a file's name are
 // given back, so this may be invalid UTF-8.
-std::string utf8_of(const PythonLayout& layout, const char* object);
+std::string utf8_of(const Interpreter& python, const char* object);
 
 }  // namespace cudaclean::stacks

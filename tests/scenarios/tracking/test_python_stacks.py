@@ -1,6 +1,8 @@
 """Python frames in the ledger, on every supported CPython."""
 
 import json
+import shutil
+import struct
 import subprocess
 import sys
 from collections import Counter
@@ -31,7 +33,7 @@ def names(stack):
 
 
 def test_the_committed_layouts_agree_with_the_headers():
-    pythons = [PYTHONS / f"python{version}/bin/python" for version in VERSIONS]
+    pythons = [PYTHONS / f"python{version}/bin/python" for version in VERSIONS[:5]]
     made = subprocess.check_output([sys.executable, ROOT / "scripts/python_layouts.py", *pythons])
     assert made == (ROOT / "shim/stacks/python_layouts.inc").read_bytes()
 
@@ -97,8 +99,9 @@ time.sleep(0.05)
 
 
 @pytest.mark.parametrize(("scope", "kind"), [("local", "all"), ("global", "python")])
-def test_an_interpreter_that_is_loaded_late_and_restarted(lab, python, scope, kind):
-    home = python.parents[1]
+@pytest.mark.parametrize("version", sorted({*VERSIONS} - {"3.15"}))  # its build has no libpython
+def test_an_interpreter_that_is_loaded_late_and_restarted(lab, version, scope, kind):
+    home = PYTHONS / f"python{version}"
     argv = [program("embeds_python"), home / f"lib/lib{home.name}.so", scope]
     stacks = stacks_of(lab, argv, PYTHONHOME=home, CUDACLEAN_STACKS=kind)
     inside = [["embedded", "<string>", 3], ["<module>", "<string>", 4]]
@@ -111,13 +114,14 @@ def test_an_interpreter_that_is_loaded_late_and_restarted(lab, python, scope, ki
         ("3.80.0", "other", "not a build that cudaclean knows"),
         ("3.14.0a1", "other", "not a build that cudaclean knows"),
         ("3.12.1", "_Py_NegativeRefcount", "a debug build"),
-        ("3.13.1", "_Py_DecRefShared", "a free-threaded build"),
+        ("3.12.0b1", "other", "not a build that cudaclean knows"),
     ],
 )
 def test_other_builds_keep_to_native_stacks_and_say_so_once(lab, version, symbol, reason):
     traps = "PyGILState_GetThisThreadState PyCode_Addr2Line Py_IsFinalizing _PyRuntime PyCode_Type"
+    texts = ["PyUnicode_GetLength", "PyUnicode_ReadChar"]
     source = f'const char* Py_GetVersion(void) {{ return "{version} (main)"; }}'
-    for name in [*traps.split(), "_PyEval_EvalFrameDefault", symbol]:
+    for name in [*traps.split(), "_PyEval_EvalFrameDefault", *texts, symbol]:
         source += f"void {name}(void) {{ __builtin_trap(); }}"
     library = lab.folder / "stand_in.so"
     build = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
@@ -126,3 +130,57 @@ def test_other_builds_keep_to_native_stacks_and_say_so_once(lab, version, symbol
     job.line()
     assert job.messages().count("\n") == 1 and f"Python {version} is {reason}" in job.messages()
     assert all(allocation["stack"] for allocation in lab.process(job.pid)["allocations"])
+
+
+def next_python(lab, change):
+    """A copy of 3.15 whose published table says 3.16, and is changed as a list of words."""
+    home = PYTHONS / "python3.15"
+    copy = shutil.copy(home / "bin/python3.15", lab.folder / "python")
+    whole = bytearray(copy.read_bytes())
+    start = whole.index(b"xdebugpy\xf0") + 8
+    words = list(struct.unpack_from("100Q", whole, start))
+    words[0] += 1 << 16
+    change(words)
+    struct.pack_into("100Q", whole, start, *words[:100])
+    copy.write_bytes(whole)
+    job = lab.run([copy, lab.script(START + "gpu.alloc(1)")[1]], PYTHONHOME=home)
+    assert job.returncode == 0
+    return job.stderr, names(lab.process(job.pid)["allocations"][0]["stack"])
+
+
+THREAD, FRAME, CODE = 21, 38, 46  # where these sections start in 3.15
+
+
+def test_a_later_version_with_more_in_its_table_gets_its_lines(lab):
+    def grow(words):
+        for section in (CODE, FRAME, THREAD):
+            words[section:section] = [96, 104]
+
+    assert next_python(lab, grow) == ("", ["alloc", "<module>"])
+
+
+@pytest.mark.parametrize(
+    ("word", "value"),
+    [(THREAD + 2, 24), (THREAD + 4, 176), (FRAME + 1, 16), (FRAME + 2, 16), (CODE + 1, 24)],
+    ids=["shape", "frame", "previous", "code", "file"],
+)
+def test_a_later_version_whose_table_misleads_is_left_alone(lab, word, value):
+    said, frames = next_python(lab, lambda words: words.__setitem__(word, value))
+    assert (said.count("\n"), frames) == (1, []) and "not a build that cudaclean knows" in said
+
+
+@pytest.mark.parametrize("version", ["3.13t", "3.14t"])
+def test_threads_without_the_gil_each_get_their_own_line(lab, version):
+    code = """
+assert not sys._is_gil_enabled()
+def work(size):
+    gpu.must(gpu.cuda.cuCtxSetCurrent(context))
+    for turn in range(2000):
+        gpu.free(eval(compile("gpu.alloc(99)", f"{size}-{turn}", "eval")))
+    exec(compile("\\n" * size + "gpu.alloc(size)", "made", "exec"))
+threads = [threading.Thread(target=work, args=[size]) for size in range(1, 5)]
+[thread.start() for thread in threads]
+"""
+    stacks = run_code(lab, PYTHONS / f"python{version}/bin/python", code)
+    lines = {size: [line for _, _, line in python_part(stacks[size])[1:3]] for size in stacks}
+    assert lines == {size: [size + 1, 9] for size in range(1, 5)}
