@@ -1,4 +1,4 @@
-# The simulated NVIDIA libraries (docs/simulator.md). They stay out of lib/, so that only a program
+# The simulated NVIDIA libraries (docs/internals/simulator.md). They stay out of lib/, so that only a program
 # that asks for them finds them.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulator)
 add_custom_target(simulator)

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Creates a folder of simulated GPUs and reads what is charged to them. See docs/simulator.md."""
+"""Creates a folder of simulated GPUs and reads what is charged to them.
+
+See docs/internals/simulator.md.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ _MAX_CLIENTS = 1024
 _HEADER = struct.Struct("=8sii16x")
 _GPU = struct.Struct("=Q16s16x")
 _GPU_CONDITIONS = 24
-_CLIENT = struct.Struct(f"=ii{_MAX_GPUS}Q{_MAX_GPUS}I{_MAX_GPUS}Q")
+_CLIENT = struct.Struct(f"=ii{_MAX_GPUS}Q{_MAX_GPUS}I{_MAX_GPUS}Q{_MAX_GPUS}I")
 _SHARE = struct.Struct("=QQii")
 _CLIENT_SIZE = _CLIENT.size + 256 * _SHARE.size
 _CLIENTS = _HEADER.size + _MAX_GPUS * _GPU.size

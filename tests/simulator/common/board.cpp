@@ -126,6 +126,7 @@ bool Board::ClearIfGone(int slot) const {
   Client& client = state_->clients[slot];
   for (auto& bytes : client.bytes) bytes = 0;
   for (auto& contexts : client.contexts) contexts = 0;
+  for (auto& launched : client.launched) launched = 0;
   for (int i = 0; i < client.shares_end; ++i) client.shares[i].id = 0;
   client.shares_end = 0;
   client.pid = 0;

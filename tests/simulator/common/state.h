@@ -41,7 +41,8 @@ struct Client {
   std::atomic<int32_t> shares_end;
   std::atomic<uint64_t> bytes[kMaxGpus];
   std::atomic<uint32_t> contexts[kMaxGpus];
-  uint64_t context_bytes[kMaxGpus];  // What each of those contexts takes.
+  uint64_t context_bytes[kMaxGpus];          // What each of those contexts takes.
+  std::atomic<uint32_t> launched[kMaxGpus];  // When it last launched work, in Unix seconds.
   Share shares[kMaxShares];
 };
 
@@ -55,7 +56,7 @@ struct State {
   Client clients[kMaxClients];
 };
 
-static_assert(sizeof(Gpu) == 40 && sizeof(Share) == 24 && sizeof(Client) == 6472);
+static_assert(sizeof(Gpu) == 40 && sizeof(Share) == 24 && sizeof(Client) == 6536);
 static_assert(offsetof(State, gpus) == 32 && offsetof(State, clients) == 672);
 
 }  // namespace cudasim

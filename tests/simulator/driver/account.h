@@ -1,6 +1,8 @@
 // This process as a client of the board: its device files and what it is charged for.
 #pragma once
 
+#include <ctime>
+
 #include "common/board.h"
 #include "driver/api.h"
 
@@ -21,6 +23,9 @@ class Account {
 
   CUresult AddContext(int gpu);
   void RemoveContext(int gpu);
+  void NoteLaunch(int gpu) {
+    client().launched[gpu].store(time(nullptr), std::memory_order_relaxed);
+  }
 
   CUresult Take(const Charge& charge);
   void Return(const Charge& charge);

@@ -6,6 +6,7 @@ namespace {
 
 CUresult Launch(CUstream stream) {
   driver().contents.NoteLaunch();
+  driver().account.NoteLaunch(driver().contexts.at(CurrentContext()).gpu);
   return Enqueue(stream);
 }
 
