@@ -78,7 +78,9 @@ class Browser:
         return [event["request"]["url"] for event in self._seen("Network.requestWillBeSent")]
 
     def evaluate(self, code):
-        answer = self._call("Runtime.evaluate", expression=code, returnByValue=True)
+        answer = self._call(
+            "Runtime.evaluate", expression=code, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
@@ -103,6 +105,8 @@ class Browser:
     def _mouse(self, action, box, across, **more):
         x, y = box["x"] + box["width"] * across, box["y"] + box["height"] / 2
         self._call("Input.dispatchMouseEvent", type=action, x=x, y=y, **more)
+        # Chromium runs input ahead of timers, and after a drag D3 drops clicks until one fires.
+        self.evaluate("new Promise((done) => setTimeout(done))")
 
     def hover(self, selector, text="", across=0.5):
         self._mouse("mouseMoved", self.box(selector, text), across)
