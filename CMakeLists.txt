@@ -19,11 +19,15 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${CUDACLEAN_WERROR}>:-Werror>)
 
+# GCC collects its garbage less often, which saves about a tenth of the time of the large units.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
+
 find_package(Threads REQUIRED)
 include(GNUInstallDirs)
 include(scripts/cmake/Compiler.cmake)
 include(scripts/cmake/Libraries.cmake)
 include(scripts/cmake/NvidiaHeaders.cmake)
+include(scripts/cmake/Notices.cmake)
 
 add_subdirectory(shim)
 if(CUDACLEAN_TOOLS)

@@ -31,7 +31,9 @@ lint_python() {
   local status=0
   "$VENV/bin/ruff" check --quiet . || status=1
   "$VENV/bin/ruff" format --quiet --check . || status=1
-  sources '*.py' ':!tests/' | xargs -0 "$VENV/bin/mypy" --no-error-summary || status=1
+  # In two runs, as both have a train.py.
+  sources '*.py' ':!tests/' ':!docs/' | xargs -0 "$VENV/bin/mypy" --no-error-summary || status=1
+  sources 'docs/*.py' | xargs -0 "$VENV/bin/mypy" --no-error-summary || status=1
   return "$status"
 }
 

@@ -38,9 +38,12 @@ for sanitizers; do
   export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$reports/report:handle_segv=0" # some tests crash the driver
 
   "$BUILD/tests/unit_tests" --gtest_brief=1 --gtest_filter='-ProcessHandle.*'
-  # The sanitizers themselves need /proc, and room for their log.
+  # The sanitizers themselves need /proc, and room for their log. TSan cannot follow the metrics
+  # server, which has threads and scans in a forked child.
+  wanted='not without_proc and not replaced_only_when_whole'
+  [[ $sanitizers != thread ]] || wanted+=' and not scrape and not dashboard'
   with_sanitized bin "" tests/scenarios/*/test_{inspect,holders,check,growth,untrusted,metrics,doctor}.py \
-    -k 'not without_proc and not replaced_only_when_whole'
+    -k "$wanted"
   # The jobs are not built with the sanitizer, so it is preloaded, and their own leaks are not ours.
   # `check` does not preload it, and TSan allows no thread after a fork.
   runtime=$(c++ -print-file-name="lib${sanitizers:0:1}san.so")

@@ -30,8 +30,17 @@ add_library(cudaclean_shim SHARED)
 target_link_libraries(cudaclean_shim PRIVATE cudaclean_objects)
 set_target_properties(cudaclean_shim PROPERTIES OUTPUT_NAME cudaclean)
 
+# Few translation units: most of a file's time goes into the same headers. The hooks redefine what
+# the rest calls, and tests/checked/ intercepts the calls into the third group.
+file(GLOB hooks hooks/*.cpp)
+set_source_files_properties(${books} ${rest} PROPERTIES UNITY_GROUP rest)
+set_source_files_properties(${hooks} PROPERTIES UNITY_GROUP hooks)
+set_source_files_properties(driver/driver.cpp stacks/native.cpp support/next_symbol.cpp
+  PROPERTIES UNITY_GROUP outward)
+set_target_properties(cudaclean_books cudaclean_objects PROPERTIES UNITY_BUILD_MODE GROUP)
+
 foreach(target cudaclean_common cudaclean_books cudaclean_objects)
-  set_target_properties(${target} PROPERTIES
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   # Initial-exec thread-locals never call the loader, which makes them safe in signal handlers.
   target_compile_options(${target} PRIVATE

@@ -1,27 +1,37 @@
-# One translation unit for each folder: most of a file's time goes into the same few headers.
+include(${PROJECT_SOURCE_DIR}/scripts/cmake/EmbeddedLibraries.cmake)
+
+# Few translation units: most of a file's time goes into the same headers and templates.
 add_library(cudaclean_tools STATIC)
-set_target_properties(cudaclean_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(folder observe diagnose act render job metrics)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+function(cudaclean_add_unit name)
+  list(TRANSFORM ARGN APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   target_sources(cudaclean_tools PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
-endforeach()
-# Its using-directive must not reach other files.
-set_source_files_properties(observe/ledger_reader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${name})
+endfunction()
+cudaclean_add_unit(looking observe diagnose)
+cudaclean_add_unit(doing act render job metrics)
+set_target_properties(cudaclean_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+# Its using-directive must not reach other files, and it is the one that handles every record.
+set_source_files_properties(observe/ledger_reader.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 target_include_directories(cudaclean_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(cudaclean_tools PUBLIC cudaclean_common libraries::tools
-  nvidia::cuda_headers nvidia::nvml_headers Threads::Threads ${CMAKE_DL_LIBS})
-
-include(${PROJECT_SOURCE_DIR}/scripts/cmake/ChartLibrary.cmake)
+  nvidia::cuda_headers nvidia::nvml_headers Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE libraries::httplib)
 
 # Joins the report's page into one text, and compiles that into `target`.
 function(cudaclean_embed_page target)
-  cudaclean_find_d3(d3)
   set(folder ${CMAKE_CURRENT_SOURCE_DIR}/render/page)
   set(scripts ${folder}/common.js ${folder}/timeline.js ${folder}/flame.js ${folder}/page.js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-    ${d3} ${folder}/page.html ${folder}/page.css ${scripts})
-  file(READ ${d3} D3)
+    ${CUDACLEAN_CHART_FILES} ${folder}/page.html ${folder}/page.css ${scripts})
+  set(D3 "")
+  foreach(file IN LISTS CUDACLEAN_CHART_FILES)
+    file(READ ${file} text)
+    if(file MATCHES "/LICENSE$") # every report is a copy, so it carries the notices
+      set(text "/*\n${text}*/")
+    endif()
+    string(APPEND D3 "${text}\n")
+  endforeach()
   file(READ ${folder}/page.css STYLE)
   set(SCRIPT "")
   foreach(script IN LISTS scripts)
@@ -37,11 +47,12 @@ cudaclean_embed_page(cudaclean_tools)
 
 file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(cudaclean ${commands})
+set_target_properties(cudaclean PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(cudaclean PRIVATE cudaclean_tools libraries::cli11)
 set_property(SOURCE commands/main.cpp PROPERTY COMPILE_DEFINITIONS CUDACLEAN_VERSION="${PROJECT_VERSION}")
-# The tools wait for the kernel, not for their own code, and -O3 doubles the time to build them.
+# The tools wait for the kernel, not for their own code, and -O3 is far slower to build.
 foreach(target cudaclean_tools cudaclean)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Og> -fvisibility=hidden)
 endforeach()
 
 # One program under two names.

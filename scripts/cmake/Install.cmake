@@ -4,6 +4,7 @@
 install(TARGETS cudaclean_shim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT core)
 install(CODE "set(libraries \"${CMAKE_INSTALL_LIBDIR}\")
   include(\"${CMAKE_CURRENT_LIST_DIR}/refresh_loader.cmake\")" COMPONENT system)
+install(DIRECTORY ${CUDACLEAN_NOTICES} DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
 if(NOT CUDACLEAN_TOOLS)
   return()
 endif()
@@ -13,6 +14,7 @@ install(PROGRAMS $<TARGET_FILE_DIR:cudaclean>/cudaclean-inspect
   DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT system)
 install(DIRECTORY tools/cluster/ DESTINATION ${CMAKE_INSTALL_DATADIR}/cudaclean
   USE_SOURCE_PERMISSIONS COMPONENT core)
+install(DIRECTORY tools/systemd/ DESTINATION lib/systemd/system COMPONENT system)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT system)
 
 if(CUDACLEAN_PINNED)
@@ -22,7 +24,6 @@ if(CUDACLEAN_PINNED)
     file(REAL_PATH ${CUDACLEAN_PINNED}/lib/${name} library)
     install(FILES ${library} DESTINATION ${private} RENAME ${name} COMPONENT core)
   endforeach()
-  install(DIRECTORY ${CUDACLEAN_PINNED}/licenses DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT core)
   file(RELATIVE_PATH from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/cudaclean)
   set_target_properties(cudaclean PROPERTIES INSTALL_RPATH "$ORIGIN/${from_program}")
   # An RPATH, unlike a RUNPATH, holds against the LD_LIBRARY_PATH of a job.

@@ -92,7 +92,7 @@ if(CUDACLEAN_PINNED)
     configure_file(${CMAKE_CURRENT_LIST_DIR}/fmt_library.cpp.in fmt_library.cpp COPYONLY)
     target_sources(cudaclean_fmt PRIVATE ${PROJECT_BINARY_DIR}/fmt_library.cpp)
     target_include_directories(cudaclean_fmt SYSTEM PRIVATE ${CUDACLEAN_PINNED}/include)
-    target_compile_options(cudaclean_fmt PRIVATE -O1)
+    target_compile_options(cudaclean_fmt PRIVATE -Og -fvisibility=hidden)
     target_link_libraries(libraries::tools INTERFACE
       cudaclean_fmt ${CUDACLEAN_PINNED}/lib/libdw.so ${CUDACLEAN_PINNED}/lib/libelf.so)
     target_link_options(libraries::tools INTERFACE -static-libstdc++ -static-libgcc)

@@ -1,5 +1,5 @@
 // The ledger file: the one contract between the shim, which writes it, and the tools, which read
-// it. docs/ledger.md gives the rules for reading it while it is written.
+// it. docs/internals/ledger.md gives the rules for reading it while it is written.
 //
 // A file is a Header followed by records up to Header::used. Records are appended and never move.
 // Integers are in the machine's byte order. Times are nanoseconds of CLOCK_BOOTTIME.

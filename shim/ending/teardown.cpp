@@ -7,7 +7,7 @@ namespace cudaclean::ending {
 namespace {
 
 using ledger::Kind;
-using ledger::Release;
+using Outcome = ledger::Release;
 using tracking::Allocation;
 using tracking::Context;
 
@@ -15,7 +15,7 @@ class Teardown {
  public:
   explicit Teardown(bool spare_host_memory) : spare_host_memory_(spare_host_memory) {}
 
-  Release run() {
+  Outcome run() {
     tracker_.phase = tracking::Phase::kReleased;
     free_what_outlives_contexts();
     for (const auto& [handle, context] : tracker_.contexts.all()) {
@@ -26,7 +26,7 @@ class Teardown {
 
  private:
   bool check(CUresult result) {
-    if (result != CUDA_SUCCESS) result_ = Release::kFailed;
+    if (result != CUDA_SUCCESS) result_ = Outcome::kFailed;
     return result == CUDA_SUCCESS;
   }
 
@@ -98,7 +98,7 @@ class Teardown {
       for_each_allocation([&](const Allocation& allocation) {
         if (is_its(allocation)) free(allocation);
       });
-      if (has_host_memory && result_ == Release::kDone) result_ = Release::kKeptHostMemory;
+      if (has_host_memory && result_ == Outcome::kDone) result_ = Outcome::kKeptHostMemory;
     } else if (check(context.primary
                          ? cuda_.cuDevicePrimaryCtxReset_v2(context.gpu)
                          : cuda_.cuCtxDestroy_v2(reinterpret_cast<CUcontext>(context.handle)))) {
@@ -109,11 +109,11 @@ class Teardown {
   const driver::Api& cuda_ = driver::api();
   tracking::Tracker& tracker_ = *tracking::own_tracker();
   bool spare_host_memory_;
-  Release result_ = Release::kDone;
+  Outcome result_ = Outcome::kDone;
 };
 
 }  // namespace
 
-Release tear_down(bool spare_host_memory) { return Teardown(spare_host_memory).run(); }
+Outcome tear_down(bool spare_host_memory) { return Teardown(spare_host_memory).run(); }
 
 }  // namespace cudaclean::ending

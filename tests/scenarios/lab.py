@@ -28,7 +28,7 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 TORCH_PYTHON = os.environ.get("CUDACLEAN_TEST_TORCH_PYTHON")
 FRAMEWORKS_PYTHON = os.environ.get("CUDACLEAN_TEST_FRAMEWORKS_PYTHON")
 PYTHONS = Path(os.environ.get("CUDACLEAN_TEST_PYTHONS", Path.home() / ".cache/cudaclean/conda"))
-VERSIONS = [f"3.{minor}" for minor in range(8, 15)]
+VERSIONS = [*(f"3.{minor}" for minor in range(8, 16)), "3.13t", "3.14t"]
 SANITIZER = os.environ.get("LAB_SANITIZED", "").split()  # a runtime that must be loaded first
 PATIENCE = 60  # seconds; reached only by a test that fails
 

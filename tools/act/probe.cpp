@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kProbeBytes = size_t{2} << 20;
 
-struct Message {
+struct ProbeMessage {
   enum class Type { kNoLibrary, kCalling, kFailed, kUuid } type;
   int error = 0;
   char text[64] = {};
@@ -47,7 +47,7 @@ class Prober {
       // For a MIG instance the first version gives the whole GPU's UUID, as NVML lists it.
       const bool known =
           CALL(cuDeviceGet, &device, ordinal) && CALL(cuDeviceGetUuid, &uuid, device);
-      send(Message::Type::kUuid, known ? uuid_text(uuid) : "");
+      send(ProbeMessage::Type::kUuid, known ? uuid_text(uuid) : "");
     }
   }
 
@@ -64,7 +64,7 @@ class Prober {
 
  private:
   bool start() const {
-    if (library_ == nullptr) send(Message::Type::kNoLibrary, "");
+    if (library_ == nullptr) send(ProbeMessage::Type::kNoLibrary, "");
     return library_ != nullptr && CALL(cuInit, 0U);
   }
 #undef CALL
@@ -72,7 +72,7 @@ class Prober {
   template <class Function, class... Arguments>
   bool call(const char* name, Arguments... arguments) const {
     const std::string_view exported = name;
-    send(Message::Type::kCalling, exported.substr(0, exported.find('_')));
+    send(ProbeMessage::Type::kCalling, exported.substr(0, exported.find('_')));
     auto* function = reinterpret_cast<Function*>(dlsym(library_, name));
     const CUresult result = function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
     if (result == CUDA_SUCCESS) return true;
@@ -80,12 +80,12 @@ class Prober {
     auto* name_error =
         reinterpret_cast<decltype(cuGetErrorName)*>(dlsym(library_, "cuGetErrorName"));
     if (name_error != nullptr) name_error(result, &error_name);
-    send(Message::Type::kFailed, error_name != nullptr ? error_name : "", result);
+    send(ProbeMessage::Type::kFailed, error_name != nullptr ? error_name : "", result);
     return false;
   }
 
-  void send(Message::Type type, std::string_view text, int error = 0) const {
-    Message message{type, error};
+  void send(ProbeMessage::Type type, std::string_view text, int error = 0) const {
+    ProbeMessage message{type, error};
     text.copy(message.text, sizeof message.text - 1);
     send_(&message, sizeof message);
   }
@@ -97,10 +97,10 @@ class Prober {
 Attempt attempt_in(const ChildAnswer& answer) {
   using Status = Attempt::Status;
   Attempt attempt{Status::kWorked, "dlopen"};
-  for (const Message& message : answer.messages<Message>()) {
-    if (message.type == Message::Type::kCalling) attempt.call = message.text;
-    if (message.type == Message::Type::kNoLibrary) return {Status::kNoLibrary, "dlopen"};
-    if (message.type == Message::Type::kFailed) {
+  for (const ProbeMessage& message : answer.messages<ProbeMessage>()) {
+    if (message.type == ProbeMessage::Type::kCalling) attempt.call = message.text;
+    if (message.type == ProbeMessage::Type::kNoLibrary) return {Status::kNoLibrary, "dlopen"};
+    if (message.type == ProbeMessage::Type::kFailed) {
       return {Status::kFailed, attempt.call, message.error, message.text, answer.unkillable_pid};
     }
   }
@@ -129,8 +129,8 @@ Trial try_gpus(std::chrono::nanoseconds timeout) {
   const ChildAnswer listing =
       ask_child(timeout, [](const Send& send) { Prober(send).list_gpus(); });
   trial.start = attempt_in(listing);
-  for (const Message& message : listing.messages<Message>()) {
-    if (message.type != Message::Type::kUuid) continue;
+  for (const ProbeMessage& message : listing.messages<ProbeMessage>()) {
+    if (message.type != ProbeMessage::Type::kUuid) continue;
     const int ordinal = static_cast<int>(trial.gpus.size());
     const auto use = [ordinal](const Send& send) { Prober(send).use_gpu(ordinal); };
     trial.gpus.push_back({ordinal, message.text, attempt_in(ask_child(timeout, use))});

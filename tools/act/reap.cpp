@@ -19,8 +19,7 @@ std::optional<uint64_t> freed_by_nvml(const Nvml& before, const Nvml& after) {
 
 std::optional<uint64_t> freed_by_ledgers(const ReapPlan& plan) {
   std::set<const Process*> ledgers;
-  for (const Holder& target : plan.targets)
-    ledgers.insert(target.inherited ? target.inherited_from : target.ledger);
+  for (const Holder& target : plan.targets) ledgers.insert(target.memory_ledger());
   if (ledgers.contains(nullptr)) return std::nullopt;
   uint64_t freed = 0;
   for (const Process* process : ledgers)

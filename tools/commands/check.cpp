@@ -170,7 +170,7 @@ class Check : public Command {
   bool native_ = false;
 };
 
-const bool registered =
+const bool check_registered =
     register_command({50, "check", "Run a command, and fail if it leaks GPU memory",
                       "cudaclean check --max-peak 8GiB --junit gpu.xml -- python train.py"},
                      std::make_unique<Check>());

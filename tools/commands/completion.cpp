@@ -233,7 +233,7 @@ class Completion : public Command {
   std::string shell_;
 };
 
-const bool registered = register_command(
+const bool completion_registered = register_command(
     {920, "completion", "Print the script that completes these commands in a shell",
      "source <(cudaclean completion bash)"},
     std::make_unique<Completion>());

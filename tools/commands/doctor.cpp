@@ -50,7 +50,7 @@ class Doctor : public Command {
   bool json_ = false;
 };
 
-const bool registered =
+const bool doctor_registered =
     register_command({40, "doctor", "Say why a GPU cannot be used, and the least drastic fix",
                       "cudaclean doctor --timeout 10s"},
                      std::make_unique<Doctor>());

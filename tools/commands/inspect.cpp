@@ -2,20 +2,35 @@
 
 #include <fmt/core.h>
 
+#include "act/live_screen.h"
 #include "commands/command.h"
 #include "diagnose/memory_findings.h"
 #include "event.h"
+#include "files.h"
 #include "observe/symbols.h"
 #include "render/text.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {
 
+std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) {
+  std::vector<std::string> words;
+  for (std::string_view rest : lists) {
+    do {
+      words.emplace_back(trimmed(take_until(rest, ',')));
+    } while (!rest.empty());
+  }
+  return words;
+}
+
 class Inspect : public Command {
   void declare(Options& options) override {
     options.pid("--pid", selection_.pid, "Add this process's tensors and allocations, by line");
-    options.flag("--all", selection_.all, "Add ended processes");
-    options.flag("--watch", watch_, "Show it again and again, until interrupted");
+    options.texts("--user", "USER", users_, "Only the processes of these users");
+    options.texts("--gpu", "G", gpus_, "Only these GPUs: indices or UUIDs, as in 0,1");
+    options.flag("--all", selection_.all, "Add ended processes, and those with no memory");
+    options.flag("--watch", watch_, "Show it again and again, until q is pressed");
     options.time("--interval", interval_, "Time between views (default 1s)");
     options.time("--stuck-after", stuck_after_, "When an exit counts as stuck (default 10s)");
     options.flag("--ledgers-only", ledgers_only_,
@@ -25,41 +40,66 @@ class Inspect : public Command {
   }
 
   int run() override {
-    Symbols symbols(native_ || json_ ? Symbols::Names::kAll : Symbols::Names::kNeeded);
-    int status = show(symbols);
+    const std::chrono::nanoseconds interval = interval_.value_or(std::chrono::seconds(1));
+    if (watch_ && !json_ && isatty(STDOUT_FILENO) != 0) {
+      show_live(interval, [&] {
+        std::string text;
+        look([&](const Inspection& inspection) { text = render_text(inspection); },
+             [&](const std::string& note) {
+               text += paragraph(Style::kWarning, "cudaclean:", note);
+             });
+        return text;
+      });
+      return kFine;
+    }
+    int status = print();
     while (watch_ && std::fflush(stdout) == 0) {
-      sleep_for(interval_.value_or(std::chrono::seconds(1)));
-      status = show(symbols);
+      sleep_for(interval);
+      status = print();
     }
     return status;
   }
 
-  int show(Symbols& symbols) {
-    Snapshot snapshot = observe({.ask_nvml = !ledgers_only_, .scan_holders = !ledgers_only_});
-    Diagnosis diagnosis = diagnose(snapshot, {stuck_after_.value_or(Thresholds().stuck_after)});
-    const std::vector<const Process*> chosen = select_processes(snapshot, diagnosis, selection_);
-    for (const Process* process : chosen) {
+  int print() {
+    return look(
+        [&](const Inspection& inspection) {
+          if (json_) return write_json(inspection, stdout);
+          fmt::print("{}{}", render_text(inspection), watch_ ? "\n" : "");
+        },
+        tell);
+  }
+
+  int look(const std::function<void(const Inspection&)>& show,
+           const std::function<void(const std::string&)>& note) {
+    if (!symbols_)
+      symbols_.emplace(native_ || json_ ? Symbols::Names::kAll : Symbols::Names::kNeeded);
+    Symbols& symbols = *symbols_;
+    const Snapshot snapshot =
+        observe({.ask_nvml = !ledgers_only_, .scan_holders = !ledgers_only_, .ask_activity = true});
+    const Diagnosis diagnosis =
+        diagnose(snapshot, {stuck_after_.value_or(Thresholds().stuck_after)});
+    Inspection inspection{snapshot,
+                          selection_,
+                          view_of(snapshot, diagnosis, selection_, filter_for(snapshot)),
+                          diagnosis.findings,
+                          std::bind_front(&Symbols::shown, &symbols),
+                          native_ ? Frames::kAll : Frames::kFolded};
+    std::vector<Finding>& findings = inspection.findings;
+    if (!users_.empty() || !gpus_.empty())
+      std::erase_if(findings,
+                    [&](const Finding& finding) { return !concerns(finding, inspection.view); });
+    for (const Process* process : inspection.view.processes) {
       if (selection_.pid) symbols.resolve_stacks(*process);
       for (Finding& finding : memory_findings(snapshot, *process))
-        diagnosis.findings.push_back(std::move(finding));
+        findings.push_back(std::move(finding));
     }
-    for (const Finding& finding : diagnosis.findings) {
+    for (const Finding& finding : findings) {
       if (finding.stack != 0) symbols.shown(*finding.process, finding.stack);
     }
-    const Inspection inspection{snapshot,
-                                diagnosis,
-                                selection_,
-                                chosen,
-                                std::bind_front(&Symbols::shown, &symbols),
-                                native_ ? Frames::kAll : Frames::kFolded};
-    if (json_) {
-      write_json(inspection, stdout);
-    } else {
-      fmt::print("{}", watch_ ? as_screen(render_text(inspection)) : render_text(inspection));
-    }
-    tell_problems(snapshot.problems);
-    if (selection_.pid && inspection.processes.empty()) {
-      tell(
+    show(inspection);
+    for (const Problem& problem : snapshot.problems) note(text_of(problem));
+    if (selection_.pid && select_processes(snapshot, diagnosis, selection_).empty()) {
+      note(
           fmt::format("pid {} has no ledger. A job gets one when it uses CUDA with "
                       "LD_PRELOAD=libcudaclean.so",
                       *selection_.pid));
@@ -69,7 +109,19 @@ class Inspect : public Command {
                : kFine;
   }
 
+  Filter filter_for(const Snapshot& snapshot) const {
+    Filter filter;
+    for (const std::string& word : split_at_commas(users_))
+      filter.users.push_back(user_name(user_id(word)));
+    for (const std::string& word : split_at_commas(gpus_))
+      filter.gpus.push_back(find_gpu(snapshot, word));
+    return filter;
+  }
+
   Selection selection_;
+  std::vector<std::string> users_;
+  std::vector<std::string> gpus_;
+  std::optional<Symbols> symbols_;
   bool json_ = false;
   bool ledgers_only_ = false;
   bool native_ = false;
@@ -78,7 +130,7 @@ class Inspect : public Command {
   std::optional<std::chrono::nanoseconds> stuck_after_;
 };
 
-const bool registered = register_command(
+const bool inspect_registered = register_command(
     {10, "inspect", "Show who holds GPU memory, and what is wrong", "cudaclean-inspect --pid 4211"},
     std::make_unique<Inspect>());
 

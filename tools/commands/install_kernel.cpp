@@ -24,7 +24,7 @@ class InstallKernel : public Command {
   bool unused_flag_ = false;
 };
 
-const bool registered = register_command(
+const bool install_kernel_registered = register_command(
     {900, "install-kernel", "Install a Jupyter kernel that has the shim (needs the pip package)",
      "python -m cudaclean install-kernel"},
     std::make_unique<InstallKernel>());

@@ -15,7 +15,7 @@ class LibraryPath : public Command {
   }
 };
 
-const bool registered =
+const bool library_path_registered =
     register_command({910, "library-path", "Print the shim's path, in a form that LD_PRELOAD takes",
                       "LD_PRELOAD=$(cudaclean library-path) python train.py"},
                      std::make_unique<LibraryPath>());

@@ -30,12 +30,10 @@ class Metrics : public Command {
   }
 
   [[noreturn]] void serve(MetricsCollector& collector) const {
-    const Descriptor listener = listen_on(address_);
     // As a container's PID 1, a signal without a handler would be ignored.
     for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, [](int) { _exit(kFine); });
     std::signal(SIGPIPE, SIG_IGN);
-    tell(fmt::format("serving http://{}/metrics", address_of(listener)));
-    serve_metrics(listener, [&] {
+    serve_metrics(address_, [&] {
       std::string page;
       try {
         page = collector.collect();
@@ -51,7 +49,7 @@ class Metrics : public Command {
   std::string file_;
 };
 
-const bool registered = register_command(
+const bool metrics_registered = register_command(
     {70, "metrics", "Print or serve metrics for Prometheus", "cudaclean metrics --listen 9477"},
     std::make_unique<Metrics>());
 

@@ -69,7 +69,7 @@ class Oom : public Command {
   bool in_parts_ = false;
 };
 
-const bool registered =
+const bool oom_registered =
     register_command({45, "oom", "Show why a process ran out of memory, and who holds that GPU",
                       "cudaclean oom --pid 4211"},
                      std::make_unique<Oom>());

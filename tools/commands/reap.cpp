@@ -1,7 +1,6 @@
 #include "render/reap.h"
 
 #include <fmt/core.h>
-#include <pwd.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -14,13 +13,6 @@
 
 namespace cudaclean {
 namespace {
-
-uid_t user_id(const std::string& user) {
-  if (user.empty()) return geteuid();
-  if (const auto id = leading_number<uid_t>(user); std::to_string(id) == user) return id;
-  if (const passwd* entry = getpwnam(user.c_str())) return entry->pw_uid;
-  throw std::runtime_error(fmt::format("--user: there is no user \"{}\"", user));
-}
 
 // Adds what the job still holds to the result. False if memory is known not to be back, or if the
 // driver hangs after we ended something.
@@ -66,7 +58,8 @@ class Reap : public Command {
       return;
     }
     if (!request_.pids.empty()) throw std::runtime_error("give --slurm-job or --pid, not both");
-    SlurmJob& job = request_.slurm_job.emplace(SlurmJob{"", user_id(user_)});
+    SlurmJob& job =
+        request_.slurm_job.emplace(SlurmJob{"", user_.empty() ? geteuid() : user_id(user_)});
     std::string_view names = job_;
     do {
       const std::string_view name = take_until(names, ',');
@@ -125,7 +118,7 @@ class Reap : public Command {
   bool json_ = false;
 };
 
-const bool registered =
+const bool reap_registered =
     register_command({30, "reap", "Show abandoned holders of GPU memory and, with --yes, end them",
                       "cudaclean reap --gpu 0 --yes"},
                      std::make_unique<Reap>());

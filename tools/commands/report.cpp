@@ -107,7 +107,7 @@ class ReportCommand : public Command {
   bool json_ = false;
 };
 
-const bool registered =
+const bool report_registered =
     register_command({60, "report", "Write a page with memory over time and a flame graph",
                       "cudaclean report -o report.html"},
                      std::make_unique<ReportCommand>());

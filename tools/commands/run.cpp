@@ -31,7 +31,7 @@ class Run : public Command {
   JobRequest request_;
 };
 
-const bool registered = register_command(
+const bool run_registered = register_command(
     {20, "run", "Run a command as one job, and return only when it has let go of the GPU",
      "cudaclean run --timeout 2h -- torchrun --nproc-per-node 8 train.py"},
     std::make_unique<Run>());

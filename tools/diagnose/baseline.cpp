@@ -8,7 +8,7 @@
 namespace cudaclean {
 namespace {
 
-using nlohmann::json;
+using json = nlohmann::ordered_json;  // as in render/, so that it is compiled once
 
 class Reader {
  public:

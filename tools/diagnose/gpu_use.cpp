@@ -93,7 +93,7 @@ std::string abandoned_size(const GpuUse& use) {
 
 bool holds_gpu(const Holder& holder, const NvmlGpu& gpu) {
   // CUDA opens the files of GPUs that it does not use, so a ledger is the better witness.
-  if (const Process* process = holder.inherited ? holder.inherited_from : holder.ledger;
+  if (const Process* process = holder.memory_ledger();
       process != nullptr && !process->contexts.empty() && !gpu.uuid.empty() &&
       std::ranges::count(process->gpus, gpu.uuid, &ProcessGpu::uuid) > 0) {
     return bytes_on(process, gpu) > 0 ||

@@ -21,7 +21,7 @@ struct Growth {
   uint64_t late_rises = 0;  // after warm-up
 };
 
-// For the sites of one line. docs/check.md gives the rule in words.
+// For the sites of one line. docs/internals/growth.md gives the rule in words.
 std::optional<Growth> find_growth(std::span<const ledger::Site* const> sites,
                                   const WorkPeriod& work);
 

@@ -45,7 +45,7 @@ std::string describe_ending(const Snapshot& snapshot, const Process& process) {
   // A sign of life comes once a second, so less than that is not known.
   const std::string when = age < std::chrono::seconds(2) ? "just now" : format_time(age) + " ago";
   switch (ending.how) {
-    case ledger::End::kExit: return fmt::format("exited with {} {}", ending.status, when);
+    case ledger::End::kExit: return fmt::format("exited with {}, {}", ending.status, when);
     case ledger::End::kImmediate: return fmt::format("left by _exit({}) {}", ending.status, when);
     case ledger::End::kSignal:
       return fmt::format("killed by {} {}", signal_name(ending.status), when);

@@ -1,4 +1,4 @@
-// Which sites keep more and more tensors. docs/tensors.md gives the rule in words.
+// Which sites keep more and more tensors. docs/internals/growth.md gives the rule in words.
 #pragma once
 
 #include <chrono>

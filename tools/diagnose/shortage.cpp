@@ -17,14 +17,14 @@ using ledger::Shortage;
 uint64_t excess(uint64_t more, uint64_t less) { return more - std::min(more, less); }
 
 // The room that the process had to work in.
-struct Room {
+struct GpuRoom {
   uint64_t capacity = 0;
   uint64_t free = 0;
   uint64_t others = 0;
   std::string cap;  // what keeps it from the rest of the GPU, if anything does
 };
 
-Room room_of(const Process& process, const Shortage& shortage) {
+GpuRoom room_of(const Process& process, const Shortage& shortage) {
   const uint64_t total = process.gpus[shortage.gpu].total_bytes;
   const uint64_t own = std::max(shortage.own_bytes, shortage.reserved_bytes);
   const bool knows_free = shortage.free_bytes != ledger::kUnknownBytes;
@@ -97,7 +97,7 @@ bool got_over_it(const Process& process, const Shortage& shortage) {
 }  // namespace
 
 Explanation explain(const Process& process, const Shortage& shortage, Routes& routes) {
-  const Room room = room_of(process, shortage);
+  const GpuRoom room = room_of(process, shortage);
   const Leaks leaks = leaks_of(process, shortage, routes);
   const uint64_t idle =
       shortage.tensor_bytes != 0 ? excess(shortage.reserved_bytes, shortage.tensor_bytes) : 0;

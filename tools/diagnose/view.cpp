@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "diagnose/shortage.h"
 
@@ -35,6 +36,16 @@ bool just_ran_out(const Snapshot& snapshot, const Process& process) {
          snapshot.since(process, process.header.ending.seen_ns) < kStillNews;
 }
 
+// Without NVML an index names a device file, and only the holders tell whose UUID that has.
+bool is_same(const GpuRows& shown, const NvmlGpu& gpu) {
+  if (!gpu.uuid.empty()) return gpu.uuid == shown.gpu.uuid;
+  if (shown.use) return gpu.index == shown.gpu.index;  // one that NVML could not read
+  const std::set<std::string> device{"nvidia" + std::to_string(gpu.minor)};
+  return gpu.minor == shown.gpu.minor || std::ranges::any_of(shown.rows, [&](const Row& row) {
+           return shown.gpu.minor < 0 && row.task != nullptr && row.task->context_devices == device;
+         });
+}
+
 }  // namespace
 
 std::vector<const Process*> select_processes(const Snapshot& snapshot, const Diagnosis& diagnosis,
@@ -56,6 +67,42 @@ std::vector<const Process*> select_processes(const Snapshot& snapshot, const Dia
     }
   }
   return chosen;
+}
+
+View view_of(const Snapshot& snapshot, const Diagnosis& diagnosis, const Selection& selection,
+             const Filter& filter) {
+  const std::vector<const Process*> chosen = select_processes(snapshot, diagnosis, selection);
+  View view{overview_of(snapshot, diagnosis.holders, chosen), {}, {}};
+  if (filter.users.empty() && filter.gpus.empty() && !selection.pid)
+    view.ended_left_out = snapshot.processes.size() - chosen.size();
+  if (!filter.gpus.empty()) {
+    view.overview.without_memory.clear();
+    std::erase_if(view.overview.gpus, [&](const GpuRows& shown) {
+      return std::ranges::none_of(filter.gpus,
+                                  [&](const NvmlGpu& gpu) { return is_same(shown, gpu); });
+    });
+  }
+  std::set<const void*> kept;
+  const auto narrow = [&](std::vector<Row>& rows) {
+    std::erase_if(rows, [&](const Row& row) {
+      return !filter.users.empty() && std::ranges::count(filter.users, row.user()) == 0;
+    });
+    for (const Row& row : rows) kept.insert({row.holder, row.ledger});
+  };
+  for (GpuRows& gpu : view.overview.gpus) narrow(gpu.rows);
+  narrow(view.overview.without_memory);
+  for (const Process* process : chosen) {
+    if (kept.contains(process)) view.processes.push_back(process);
+  }
+  for (const Holder& holder : diagnosis.holders) {
+    if (kept.contains(&holder)) view.holders.push_back(&holder);
+  }
+  return view;
+}
+
+bool concerns(const Finding& finding, const View& view) {
+  return std::ranges::count(view.processes, finding.pid, &Process::pid) > 0 ||
+         std::ranges::count(view.holders, finding.pid, &Holder::pid) > 0;
 }
 
 std::vector<Group> group_by_site(const Process& process) {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "diagnose/diagnosis.h"
+#include "diagnose/overview.h"
 
 namespace cudaclean {
 
@@ -16,6 +16,26 @@ struct Selection {
 // with `all`, every one. For a PID, its latest ledger.
 std::vector<const Process*> select_processes(const Snapshot& snapshot, const Diagnosis& diagnosis,
                                              const Selection& selection);
+
+// What --user and --gpu ask for. An empty list means all.
+struct Filter {
+  std::vector<std::string> users;
+  std::vector<NvmlGpu> gpus;
+};
+
+// The part of the machine that is shown. The pointers lead into the snapshot and the diagnosis.
+struct View {
+  Overview overview;
+  std::vector<const Process*> processes;
+  std::vector<const Holder*> holders;
+  size_t ended_left_out = 0;
+};
+
+View view_of(const Snapshot& snapshot, const Diagnosis& diagnosis, const Selection& selection,
+             const Filter& filter);
+
+// Whether a finding is about a process in the view.
+bool concerns(const Finding& finding, const View& view);
 
 // Allocations with the same stack, kind and GPU; or with the same thread.
 struct Group {

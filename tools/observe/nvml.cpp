@@ -9,6 +9,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "clock.h"
 #include "observe/child_process.h"
 #include "units.h"
 
@@ -50,7 +51,7 @@ std::vector<nvmlProcessInfo_v1_t> entries_in(const std::vector<uint64_t>& buffer
 // The child's side.
 class Reporter {
  public:
-  explicit Reporter(const Send& send) : send_(send) {}
+  Reporter(const Send& send, bool for_activity) : send_(send), for_activity_(for_activity) {}
 
   void report() {
     if (library_ == nullptr) return send({Message::Type::kMissing});
@@ -94,6 +95,11 @@ class Reporter {
     gpu.lists_clients = list(device, "Compute", {}, clients);
     list(device, "Graphics", {0, {}, true, false}, clients);
     gpu.lists_mps_clients = list(device, "MPSCompute", {0, {}, false, true}, clients);
+    if (for_activity_ && !clients.empty()) sample_clients(device, clients);
+    if (nvmlUtilization_t rates{};
+        for_activity_ && CALL(nvmlDeviceGetUtilizationRates, device, &rates) == NVML_SUCCESS) {
+      gpu.busy_percent = rates.gpu;
+    }
     send(message);
     for (const NvmlClient& client : clients) send({Message::Type::kClient, 0, {}, client});
   }
@@ -137,6 +143,24 @@ class Reporter {
       gpu.remap_failed = failed != 0;
     }
   }
+
+  void sample_clients(nvmlDevice_t device, std::vector<NvmlClient>& clients) const {
+    constexpr uint64_t kWindowUs = 5'000'000;
+    unsigned count = 1024;
+    std::vector<nvmlProcessUtilizationSample_t> samples(count);
+    const uint64_t since_us = clock_ns(CLOCK_REALTIME) / 1000 - kWindowUs;
+    if (CALL(nvmlDeviceGetProcessUtilization, device, samples.data(), &count, since_us) !=
+        NVML_SUCCESS)
+      return;
+    samples.resize(std::min<size_t>(count, samples.size()));
+    for (const nvmlProcessUtilizationSample_t& sample : samples) {
+      const auto client =
+          std::ranges::find(clients, static_cast<int>(sample.pid), &NvmlClient::pid);
+      if (client != clients.end() &&
+          (sample.smUtil | sample.memUtil | sample.encUtil | sample.decUtil) != 0)
+        client->sampled_busy = true;
+    }
+  }
 #undef CALL
 
   // Versions 2 and 3 take the same structure. The list may grow between the calls.
@@ -170,6 +194,7 @@ class Reporter {
   }
 
   const Send& send_;
+  bool for_activity_;
   void* library_ = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
 };
 
@@ -196,8 +221,9 @@ std::chrono::nanoseconds nvml_timeout() {
   throw std::runtime_error(fmt::format("CUDACLEAN_NVML_TIMEOUT={} is not a time such as 5s", text));
 }
 
-Nvml ask_nvml(std::chrono::nanoseconds timeout) {
-  const ChildAnswer answer = ask_child(timeout, [](const Send& send) { Reporter(send).report(); });
+Nvml ask_nvml(std::chrono::nanoseconds timeout, bool for_activity) {
+  const ChildAnswer answer =
+      ask_child(timeout, [&](const Send& send) { Reporter(send, for_activity).report(); });
   Nvml nvml;
   nvml.status = Nvml::Status::kFine;
   for (const Message& message : answer.messages<Message>()) {

@@ -17,6 +17,7 @@ struct NvmlClient {
   std::optional<uint64_t> bytes;
   bool graphics = false;
   bool mps = false;
+  bool sampled_busy = false;  // it ran on the GPU in the last few seconds
 };
 
 struct NvmlFacts {
@@ -35,6 +36,7 @@ struct NvmlFacts {
   bool remap_failed = false;
   bool lists_clients = false;
   bool lists_mps_clients = false;
+  std::optional<unsigned> busy_percent{};
 };
 
 struct NvmlGpu : NvmlFacts {
@@ -58,6 +60,6 @@ struct Nvml {
 // CUDACLEAN_NVML_TIMEOUT, or 5 s.
 std::chrono::nanoseconds nvml_timeout();
 
-Nvml ask_nvml(std::chrono::nanoseconds timeout = nvml_timeout());
+Nvml ask_nvml(std::chrono::nanoseconds timeout = nvml_timeout(), bool for_activity = false);
 
 }  // namespace cudaclean

@@ -102,6 +102,7 @@ struct Process {
   int pid = 0;               // in our namespace, unless `foreign_pid`
   bool foreign_pid = false;  // it means nothing in our namespace
   State state = State::kKilled;
+  std::string user;                               // the file's owner
   mutable std::unordered_map<Ref, Stack> stacks;  // a cache, which Symbols fills
   mutable size_t resolved_bytes = 0;
 

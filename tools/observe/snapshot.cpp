@@ -28,6 +28,8 @@ Task* find_writer(Snapshot& snapshot, const Process& process) {
   // A later container may have an ended one's namespace number, PID and inode number, all three.
   if (process.has(ledger::kLockMarksLife) && !process.locked) return nullptr;
   for (auto& [pid, task] : snapshot.tasks) {
+    // Without its details, any process that started in the same tick might be the writer.
+    if (task.stat.start_ticks == owner.start_ticks) add_details(task);
     if (task.mapped_ledgers.contains(process.inode) && is_writer(task)) return &task;
   }
   return nullptr;
@@ -151,8 +153,8 @@ void join_nvml(Snapshot& snapshot) {
       const auto found = snapshot.tasks.find(client.pid);
       if (found == snapshot.tasks.end()) continue;
       Task& task = found->second;
+      if (task.holds() || task.hidden) add_details(task);
       if (!task.holds() && !(task.hidden && considers_unseen)) continue;
-      add_details(task);
       task.listed_by_nvml = true;
       task.nvml_lists_as_mps = task.nvml_lists_as_mps || client.mps;
       if (client.bytes) task.nvml_bytes = task.nvml_bytes.value_or(0) + *client.bytes;
@@ -196,7 +198,8 @@ Snapshot observe(const Scope& scope) {
   snapshot.pid_namespace = self.pid_namespace;
   // In this order, a process that NVML lists and the scan lacks has ended, and a holder that has a
   // ledger is never seen without it.
-  if (scope.ask_nvml) snapshot.nvml = ask_nvml(scope.nvml_timeout.value_or(nvml_timeout()));
+  if (scope.ask_nvml)
+    snapshot.nvml = ask_nvml(scope.nvml_timeout.value_or(nvml_timeout()), scope.ask_activity);
   if (scope.scan_holders) scan(snapshot);
   detail_ancestors_of_holders(snapshot.tasks);
   snapshot.connections = read_connections(snapshot.tasks);
@@ -211,7 +214,11 @@ Snapshot observe(const Scope& scope) {
     return true;
   });
   add_contained_ledgers(snapshot, scope.job);
-  for (const Process& process : snapshot.processes) {
+  std::map<uid_t, std::string> users;
+  for (Process& process : snapshot.processes) {
+    std::string& user = users[process.file_owner];
+    if (user.empty()) user = user_name(process.file_owner);
+    process.user = user;
     if (!process.tensor_file_problem.empty())
       snapshot.problems.push_back(
           {ledger::tensor_file_of(process.path), process.tensor_file_problem});

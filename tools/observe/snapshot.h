@@ -36,6 +36,9 @@ struct Snapshot {
   const Process* ledger_of(const Task& task) const;
   // As opposed to having only inherited another process's device files.
   bool has_own_context(const Task& task) const;
+  std::chrono::nanoseconds age_of(const Task& task) const {
+    return std::chrono::nanoseconds(now_ns - task.start_ns());
+  }
   // How long ago a time in this process's ledger was; right across reboots too.
   std::chrono::nanoseconds since(const Process& process, uint64_t time_ns) const {
     const ledger::Header& header = process.header;
@@ -52,6 +55,7 @@ struct Scope {
   bool ask_nvml = true;
   bool scan_holders = true;
   std::optional<std::chrono::nanoseconds> nvml_timeout{};
+  bool ask_activity = false;  // who keeps each GPU busy
 };
 
 Snapshot observe(const Scope& scope = {});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 #include <csignal>
+#include <stdexcept>
 
 #include "event.h"
 #include "files.h"
@@ -34,14 +35,6 @@ bool links_to(const Descriptor& folder, const char* name, std::string_view targe
   char path[PATH_MAX];
   const ssize_t size = readlinkat(folder.get(), name, path, sizeof path);
   return size > 0 && std::string_view(path, static_cast<size_t>(size)) == target;
-}
-
-std::string user_name(uid_t uid) {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::vector<char> buffer(16384);
-  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? found->pw_name : std::to_string(uid);
 }
 
 void take_status(std::string_view text, Task& task) {
@@ -155,6 +148,20 @@ void take_slurm_job(const std::string& cgroups, Task& task) {
 }
 
 }  // namespace
+
+std::string user_name(uid_t uid) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> buffer(16384);
+  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? found->pw_name : std::to_string(uid);
+}
+
+uid_t user_id(const std::string& user) {
+  if (const auto id = leading_number<uid_t>(user); std::to_string(id) == user) return id;
+  if (const passwd* entry = getpwnam(user.c_str())) return entry->pw_uid;
+  throw std::runtime_error("--user: there is no user \"" + user + "\"");
+}
 
 std::string container_in(std::string_view cgroups) {
   constexpr size_t kIdLetters = 64;

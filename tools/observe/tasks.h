@@ -99,6 +99,12 @@ std::optional<Task> scan_task(int pid, const DevicePaths& devices);
 
 void add_details(Task& task);
 
+// The number, if it has no name.
+std::string user_name(uid_t uid);
+
+// For a name or a number. Throws if there is no such user.
+uid_t user_id(const std::string& user);
+
 // From /proc/PID/cgroup; empty if there is none.
 std::string container_in(std::string_view cgroups);
 std::string slurm_job_in(std::string_view cgroups);  // a number or a SLUID

@@ -1,12 +1,21 @@
-// Holders as text, for the inspector and for `reap`.
+// Holders as text.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "diagnose/diagnosis.h"
+#include "render/text.h"
 
 namespace cudaclean {
+
+Style style_of(Verdict verdict);
+
+// Such as: job 77, container 3f4e5d6c7b8a. Empty for neither.
+std::string whereabouts(const Task& task);
+
+// Workers of one job share their evidence, so it is given once for all of them.
+std::string render_evidence(const std::vector<const Holder*>& holders);
 
 // A table in which those of one tree stand together, and then the evidence.
 std::string render_holders(const Snapshot& snapshot, std::vector<Holder> holders);

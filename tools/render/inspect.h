@@ -11,20 +11,35 @@ namespace cudaclean {
 
 struct Inspection {
   const Snapshot& snapshot;
-  const Diagnosis& diagnosis;
   Selection selection;
-  std::vector<const Process*> processes;
+  View view;
+  std::vector<Finding> findings;
   StackFor stack_for;  // for the text; JSON needs its stacks resolved before
   Frames frames = Frames::kFolded;
 };
 
+// Its first line is the table's headings, if there is a table.
 std::string render_text(const Inspection& inspection);
+
+// What --pid adds to it.
+std::string render_details(const Inspection& inspection, const Process& process);
+
+// The table of GPUs and processes, the totals by user, and what to do.
+std::string render_overview(const Inspection& inspection);
+
+// With --pid, only that process and its heirs are. Without, all.
+bool is_asked_for(const Holder& holder, const Inspection& inspection);
+
+// Monitors, daemons and a living job's workers are not, unless something is wrong with them.
+bool is_shown_without_memory(const Row& row, const Inspection& inspection);
 
 // Written as it is made: a million allocations with their stacks would not fit in memory.
 void write_json(const Inspection& inspection, std::FILE* out);
 
 // One line on the processes that we may not look into; empty if there are none.
 std::string render_hidden(const Snapshot& snapshot);
+
+std::string text_of(const Problem& problem);
 
 // On standard error.
 void tell_problems(const std::vector<Problem>& problems);

@@ -1,11 +1,10 @@
 #include <fmt/core.h>
 
-#include <utility>
+#include <cmath>
 
-#include "diagnose/gpu_use.h"
 #include "observe/frameworks.h"
 #include "render/inspect.h"
-#include "render/json.h"
+#include "render/json_stream.h"
 #include "render/tensors.h"
 
 namespace cudaclean {
@@ -63,7 +62,7 @@ Json summary_of(const Inspection& inspection, const Process& process) {
       {{"host_bytes", process.total(Account::kHost).live_bytes},
        {"imported_bytes", process.total(Account::kImported).live_bytes},
        {"swept_bytes", process.swept_bytes()},
-       {"exit_status", status ? Json(*status) : Json()},
+       {"exit_status", or_null(status)},
        {"signal", ending.how == End::kSignal ? Json(ending.status) : Json()},
        {"exiting_seconds", process.state == State::kExiting ? Json(exiting.count()) : Json()},
        {"release", name_of(ending.release)},
@@ -91,45 +90,71 @@ Json summary_of(const Inspection& inspection, const Process& process) {
   return entry;
 }
 
-// The members that all allocations of one stack share.
-std::string members_for(const Stack& stack) {
-  const Frame* own = user_frame(stack);
-  const std::string text =
-      to_text({{"cache", or_null(std::string(cache_owner(stack)))},
-               {"own_frame", own != nullptr ? json_of(Stack{*own})[0] : Json()},
-               {"stack", json_of(stack)}});
-  return text.substr(1, text.size() - 2);
+Json processes_of(const GpuRows& gpu) {
+  Json all = Json::array();
+  for (const Row& row : gpu.rows) {
+    if (row.pid == 0 || row.has_ended()) continue;
+    all.push_back({{"pid", row.pid},
+                   {"user", or_null(row.user())},
+                   {"bytes", or_null(row.bytes)},
+                   {"state", row.state()},
+                   {"verdict", row.holder != nullptr ? Json(name_of(row.holder->verdict)) : Json()},
+                   {"command", or_null(row.command())}});
+  }
+  return all;
 }
 
-void write_allocations(const Process& process, std::FILE* out) {
-  std::unordered_map<Ref, std::string> stacks;
-  std::unordered_map<Ref, std::string> names;
-  const char* separator = "";
+// The members that all allocations of one stack share.
+Json members_for(const Stack& stack) {
+  const Frame* own = user_frame(stack);
+  return {{"cache", or_null(std::string(cache_owner(stack)))},
+          {"own_frame", own != nullptr ? json_of(Stack{*own})[0] : Json()},
+          {"stack", json_of(stack)}};
+}
+
+double to_six_places(double number) {
+  const double whole = std::floor(number);
+  return whole + std::round((number - whole) * 1e6) / 1e6;
+}
+
+void write_allocations(const Process& process, JsonStream& out) {
+  std::unordered_map<Ref, JsonStream::Value> stacks;
+  Json entry;  // one for all, so that its keys are made once
+  out.open(Json::array());
   for (const ledger::Allocation& allocation : process.allocations) {
     const Ref ref = process.stack_of(allocation);
-    std::string& stack = stacks[ref];
-    if (stack.empty()) stack = members_for(process.stack(ref));
-    std::string& name = names[allocation.thread_name];
-    if (name.empty()) name = to_text(process.text(allocation.thread_name));
-    const std::string& gpu = process.gpu_uuid(allocation.gpu);
-    fmt::print(out,
-               R"({}{{"address":"{:#x}","bytes":{},"kind":"{}","gpu":{},"context":"{:#x}",)"
-               R"("thread":{},"thread_name":{},"time":{:.6f},"serial":{},{}}})",
-               std::exchange(separator, ","), allocation.address, allocation.bytes,
-               name_of(allocation.kind), gpu.empty() ? "null" : '"' + gpu + '"', allocation.context,
-               allocation.thread, name, unix_seconds(process, allocation.time_ns),
-               allocation.serial, stack);
+    if (!stacks.contains(ref)) stacks.emplace(ref, members_for(process.stack(ref)));
+    entry["address"] = fmt::format("{:#x}", allocation.address);
+    entry["bytes"] = allocation.bytes;
+    entry["kind"] = name_of(allocation.kind);
+    entry["gpu"] = or_null(process.gpu_uuid(allocation.gpu));
+    entry["context"] = fmt::format("{:#x}", allocation.context);
+    entry["thread"] = allocation.thread;
+    entry["thread_name"] = process.text(allocation.thread_name);
+    entry["time"] = to_six_places(unix_seconds(process, allocation.time_ns));
+    entry["serial"] = allocation.serial;
+    out.open(entry);
+    out.add_members(stacks.at(ref));
+    out.close();
   }
+  out.close();
 }
 
 }  // namespace
 
-void write_json(const Inspection& inspection, std::FILE* out) {
-  Json top{{"schema", kJsonSchema},     {"hidden_processes", inspection.snapshot.hidden_tasks()},
-           {"gpus", Json::array()},     {"holders", Json::array()},
-           {"findings", Json::array()}, {"problems", json_of(inspection.snapshot.problems)}};
-  for (const GpuUse& use : gpu_use(inspection.snapshot, inspection.diagnosis.holders)) {
-    const NvmlGpu& gpu = *use.gpu;
+void write_json(const Inspection& inspection, std::FILE* file) {
+  Json top{{"schema", kJsonSchema},
+           {"hidden_processes", inspection.snapshot.hidden_tasks()},
+           {"gpus", Json::array()},
+           {"users", Json::array()},
+           {"holders", Json::array()},
+           {"findings", Json::array()},
+           {"problems", json_of(inspection.snapshot.problems)}};
+  const View& view = inspection.view;
+  for (const GpuRows& shown : view.overview.gpus) {
+    if (!shown.use) continue;
+    const GpuUse& use = *shown.use;
+    const NvmlGpu& gpu = shown.gpu;
     top["gpus"].push_back({{"gpu", gpu.uuid},
                            {"index", gpu.index},
                            {"name", gpu.name},
@@ -138,27 +163,26 @@ void write_json(const Inspection& inspection, std::FILE* out) {
                            {"free_bytes", gpu.free_bytes},
                            {"ledger_bytes", use.ledger_bytes},
                            {"unexplained_bytes", use.unexplained_bytes},
-                           {"abandoned_bytes", use.abandoned_bytes}});
+                           {"abandoned_bytes", use.abandoned_bytes},
+                           {"busy_percent", or_null(gpu.busy_percent)},
+                           {"processes", processes_of(shown)}});
   }
-  for (const Holder& holder : inspection.diagnosis.holders) {
-    top["holders"].push_back(json_of(inspection.snapshot, holder));
+  for (const UserTotal& total : totals_by_user(view.overview))
+    top["users"].push_back({{"user", total.user}, {"bytes", total.bytes}, {"gpus", total.gpus}});
+  for (const Holder* holder : view.holders)
+    top["holders"].push_back(json_of(inspection.snapshot, *holder));
+  for (const Finding& finding : inspection.findings) top["findings"].push_back(json_of(finding));
+  JsonStream out(file);
+  out.open(top);
+  out.key("processes").open(Json::array());
+  for (const Process* process : view.processes) {
+    out.open(summary_of(inspection, *process));
+    write_tensors_json(*process, inspection.selection.pid.has_value(), out.key("tensors"));
+    if (inspection.selection.pid) write_allocations(*process, out.key("allocations"));
+    out.close();
   }
-  for (const Finding& finding : inspection.diagnosis.findings)
-    top["findings"].push_back(json_of(finding));
-  fmt::print(out, "{}\"processes\":[", opened(top));
-  const char* separator = "";
-  for (const Process* process : inspection.processes) {
-    fmt::print(out, "{}{}\"tensors\":", std::exchange(separator, ","),
-               opened(summary_of(inspection, *process)));
-    write_tensors_json(*process, inspection.selection.pid.has_value(), out);
-    if (inspection.selection.pid) {
-      fmt::print(out, ",\"allocations\":[");
-      write_allocations(*process, out);
-      fmt::print(out, "]");
-    }
-    fmt::print(out, "}}");
-  }
-  fmt::print(out, "]}}\n");
+  out.close();
+  out.close();
 }
 
 }  // namespace cudaclean

@@ -1,302 +1,82 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <map>
-#include <span>
 
-#include "diagnose/gpu_use.h"
 #include "render/holders.h"
 #include "render/inspect.h"
-#include "render/out_of_memory.h"
-#include "render/tensors.h"
 #include "render/text.h"
-#include "units.h"
 
 namespace cudaclean {
 namespace {
 
-using ledger::Account;
-
-std::string pid_text(const Process& process) {
-  const int own = process.header.owner.pid;
-  if (process.foreign_pid) return fmt::format("({})", own);
-  return own == process.pid ? std::to_string(own) : fmt::format("{} ({})", process.pid, own);
-}
-
-bool uses(const Process& process, const ProcessGpu& gpu) {
-  return gpu.peak_bytes > 0 ||
-         std::ranges::count(process.contexts, gpu.ordinal, &ledger::Context::gpu) > 0;
-}
-
-std::vector<Table::Cell> process_row(const Snapshot& snapshot, const Process& process,
-                                     const ProcessGpu& gpu) {
-  const auto count = std::ranges::count_if(process.allocations, [&](const auto& allocation) {
-    return allocation.gpu == gpu.ordinal && account_of(allocation.kind) == Account::kDevice;
-  });
-  const std::string state =
-      describe_ending(snapshot, process) + (process.complete() ? "" : ", ledger incomplete");
-  return {pid_text(process),
-          {state, process.state == State::kRunning ? Style::kGood : Style::kWarning},
-          format_size(gpu.live_bytes),
-          format_size(gpu.peak_bytes),
-          std::to_string(count),
-          process.command()};
-}
-
-std::string summarize(const GpuUse& use) {
-  const NvmlGpu& gpu = *use.gpu;
-  if (gpu.error != 0)
-    return fmt::format("  NVML gave error {} for it. Run: cudaclean doctor\n", gpu.error);
-  std::string text =
-      fmt::format("  {} used, {} free", format_size(gpu.used_bytes), format_size(gpu.free_bytes));
-  if (use.unexplained_bytes > 0)
-    text += fmt::format("; {} is in no ledger", format_size(use.unexplained_bytes));
-  if (use.abandoned_bytes > 0) {
-    text +=
-        "; " + styled(Style::kBad, abandoned_size(use) + " is abandoned") + " (see cudaclean reap)";
-  }
-  return text + "\n";
-}
-
-std::string render_gpus(const Inspection& inspection) {
-  struct Section {
-    std::string uuid;
-    std::string heading;
-    Table table{{">PID", "STATE", ">UNFREED", ">PEAK", ">ALLOCATIONS", "COMMAND"}};
-  };
-  std::vector<Section> sections;
-  const auto section_for = [&](const std::string& uuid, const std::string& title) -> Section& {
-    const auto found = std::ranges::find(sections, uuid, &Section::uuid);
-    return found != sections.end()
-               ? *found
-               : sections.emplace_back(Section{uuid, styled(Style::kBold, title) + "\n"});
-  };
-  for (const GpuUse& use : gpu_use(inspection.snapshot, inspection.diagnosis.holders)) {
-    const NvmlGpu& gpu = *use.gpu;
-    section_for(gpu.uuid, fmt::format("GPU {}  {}  {}", gpu.index, gpu.name, gpu.uuid)).heading +=
-        summarize(use);
-  }
-  for (const Process* process : inspection.processes) {
-    bool shown = false;
-    for (const ProcessGpu& gpu : process->gpus) {
-      if (!uses(*process, gpu)) continue;
-      section_for(gpu.uuid, fmt::format("{}  {}", gpu.name, gpu.uuid))
-          .table.add(process_row(inspection.snapshot, *process, gpu));
-      shown = true;
-    }
-    if (!shown)
-      section_for("none", "With no context on any GPU")
-          .table.add(process_row(inspection.snapshot, *process, {}));
-  }
-  std::string text;
-  for (const Section& section : sections) {
-    if (section.table.empty() && inspection.selection.pid) continue;
-    text += section.heading + (section.table.empty() ? "" : section.table.render()) + "\n";
-  }
-  return text;
-}
-
-std::string on_gpu(uint8_t gpu) {
-  return gpu == ledger::kNoGpu ? "" : fmt::format(" on cuda:{}", gpu);
-}
-
-std::string stack_text(const Inspection& inspection, const Process& process, Ref stack) {
-  return render_stack(inspection.stack_for(process, stack), 6, inspection.frames);
-}
-
-// The line that asked for a pool's segment is seldom the one that fills it.
-bool is_left_out(const Inspection& inspection, const Process& process, Ref site) {
-  const auto found = process.sites.find(site);
-  return inspection.frames == Frames::kFolded && found != process.sites.end() &&
-         is_seen_pool(process, found->second);
-}
-
-std::string render_sites(const Inspection& inspection, const Process& process) {
-  constexpr size_t kMostSites = 20;
-  std::vector<Group> groups = group_by_site(process);
-  Group pools;
-  std::erase_if(groups, [&](const Group& group) {
-    if (!is_left_out(inspection, process, group.first->site)) return false;
-    pools = {pools.bytes + group.bytes, pools.count + group.count};
-    return true;
-  });
-  std::string text;
-  if (pools.count > 0) {
-    text = fmt::format("  {} in {} holds the tensors above; --native shows their stacks\n",
-                       styled(Style::kBold, format_size(pools.bytes)),
-                       counted(pools.count, "allocation"));
-  }
-  for (size_t index = 0; index < std::min(groups.size(), kMostSites); ++index) {
-    const Group& group = groups[index];
-    text += fmt::format("  {} in {} ({}){}\n", styled(Style::kBold, format_size(group.bytes)),
-                        counted(group.count, "allocation"), name_of(group.first->kind),
-                        on_gpu(group.first->gpu));
-    text += stack_text(inspection, process, process.stack_of(*group.first));
-  }
-  if (groups.size() > kMostSites) {
-    text += fmt::format("  and {}; --json lists them all\n",
-                        counted(groups.size() - kMostSites, "smaller site"));
-  }
-  for (const auto& [ref, site] : std::map(process.sites.begin(), process.sites.end())) {
-    if (site.swept_count == 0 || account_of(site.kind) == Account::kImported ||
-        is_left_out(inspection, process, ref))
-      continue;
-    text +=
-        fmt::format("  {} in {} ({}){}, freed only by the end of the context\n",
-                    styled(Style::kBold, format_size(site.swept_bytes)),
-                    counted(site.swept_count, "allocation"), name_of(site.kind), on_gpu(site.gpu));
-    text += stack_text(inspection, process, site.stack);
-  }
-  return text;
-}
-
-std::string render_threads(const Process& process) {
-  constexpr const char* kAccounts[] = {"device", "host", "imported"};
-  Table table({">THREAD", "NAME", ">UNFREED", ">ALLOCATIONS", "MEMORY"});
-  for (const Group& group : group_by_thread(process)) {
-    table.add({std::to_string(group.first->thread), process.text(group.first->thread_name),
-               format_size(group.bytes), std::to_string(group.count),
-               kAccounts[static_cast<size_t>(account_of(group.first->kind))]});
-  }
-  return table.render();
-}
-
-std::string render_failures(const Inspection& inspection, const Process& process) {
-  const Snapshot& snapshot = inspection.snapshot;
-  const uint64_t count = process.header.out_of_memory.count;
-  const std::vector<ledger::Failure> latest = process.latest_failures();
-  std::string text =
-      "  " + counted(count, "call") + " of the driver failed" +
-      (count > latest.size() ? fmt::format("; the latest {}:\n", latest.size()) : ":\n");
-  for (size_t index = 0; index < latest.size(); ++index) {
-    const ledger::Failure& failure = latest[index];
-    const std::string asked =
-        failure.refusal == ledger::Refusal::kContext
-            ? "a context"
-            : fmt::format("{} ({})", format_size(failure.bytes), name_of(failure.kind));
-    text += fmt::format("  {}{}, {} ago, with {} unfreed{}\n", asked, on_gpu(failure.gpu),
-                        format_time(snapshot.since(process, failure.time_ns)),
-                        format_size(failure.live_bytes),
-                        failure.refusal == ledger::Refusal::kLimit ? ": past CUDACLEAN_LIMIT" : "");
-    // A run of retries shares one stack.
-    if (index + 1 == latest.size() || latest[index + 1].stack != failure.stack) {
-      text += stack_text(inspection, process, failure.stack);
-    }
-  }
-  return text;
-}
-
-std::string render_out_of_memory(const Inspection& inspection, const Process& process) {
-  std::string text;
-  if (const auto& shortage = process.shortage) {
-    text = fmt::format("  {} ago{}\n",
-                       format_time(inspection.snapshot.since(process, shortage->time_ns)),
-                       on_gpu(shortage->gpu)) +
-           render_shortage(process, *shortage, inspection.stack_for) + render_holders_then(process);
-  }
-  // A pool's own failures say more than the driver's.
-  const bool by_pool = process.shortage && process.shortage->by_pool != 0;
-  if (process.header.out_of_memory.count > 0 && (!by_pool || inspection.frames == Frames::kAll))
-    text += render_failures(inspection, process);
-  return text;
-}
-
-std::string section(const char* title, const std::string& text) {
-  return text.empty() ? "" : "\n" + styled(Style::kBold, title) + "\n" + text;
-}
-
-std::string render_details(const Inspection& inspection, const Process& process) {
-  const Snapshot& snapshot = inspection.snapshot;
-  std::string text = styled(Style::kBold, describe(snapshot, process)) + "\n";
-  text += fmt::format("  device memory {}, pinned host memory {}, imported {}\n",
-                      format_size(process.total().live_bytes),
-                      format_size(process.total(Account::kHost).live_bytes),
-                      format_size(process.total(Account::kImported).live_bytes));
-  for (const ledger::Context& context : process.contexts) {
-    text += fmt::format("  {}context{} ({}): {}\n", context.primary != 0 ? "primary " : "",
-                        on_gpu(context.gpu), process.gpu_uuid(context.gpu), name_of(context.state));
-  }
-  if (process.header.ending.release != ledger::Release::kNotTried) {
-    text += fmt::format("  release by cudaclean: {}\n", name_of(process.header.ending.release));
-  }
-  constexpr size_t kMarksShown = 5;
-  for (const ledger::Mark& mark :
-       std::span(process.marks).last(std::min(kMarksShown, process.marks.size()))) {
-    text += fmt::format("  mark \"{}\", {} ago: {}\n", printable(mark.name),
-                        format_time(snapshot.since(process, mark.time_ns)),
-                        format_size(mark.live_bytes));
-  }
-  text += section("Tensors", render_tensors(process, inspection.stack_for, inspection.frames));
-  text += section("By stack", render_sites(inspection, process));
-  for (const std::string& pool : unseen_pools(process)) {
-    text +=
-        styled(Style::kDim,
-               fmt::format("  These are the segments of {}'s pool, whose tensors cannot be seen.",
-                           pool)) +
-        "\n";
-  }
-  if (!process.allocations.empty()) text += section("By thread", render_threads(process));
-  text += section("Out of memory", render_out_of_memory(inspection, process));
-  return text + "\n";
-}
-
 std::string render_findings(const Inspection& inspection) {
-  const auto& findings = inspection.diagnosis.findings;
   std::string text;
-  for (const Finding& finding : findings) {
+  for (const Finding& finding : inspection.findings) {
     if (inspection.selection.pid && finding.pid != *inspection.selection.pid) continue;
-    // One line a worker would bury the rest, and the table of holders has the same.
+    // One line a worker would bury the rest, and the table has the same.
     if (finding.kind == "inherited-holder" && !inspection.selection.pid) continue;
     const bool names_no_process = finding.kind == "growth" || finding.kind == "out-of-memory";
-    text += fmt::format("  {}: {}{}\n", styled(Style::kWarning, finding.kind),
-                        printable(finding.message),
-                        names_no_process ? fmt::format(" (pid {})", finding.pid) : "");
-    if (finding.stack != 0) text += stack_text(inspection, *finding.process, finding.stack);
+    text += paragraph(
+        Style::kWarning, finding.kind + ":",
+        finding.message + (names_no_process ? fmt::format(" (pid {})", finding.pid) : ""), 2);
+    if (finding.stack != 0)
+      text +=
+          render_stack(inspection.stack_for(*finding.process, finding.stack), 6, inspection.frames);
   }
-  return text.empty() ? "" : styled(Style::kBold, "Findings") + "\n" + text + "\n";
+  return text.empty() ? "" : "\n" + styled(Style::kBold, "Findings") + "\n" + text;
+}
+
+std::string render_verdicts(const Inspection& inspection) {
+  std::vector<const Holder*> holders = inspection.view.holders;
+  std::erase_if(holders, [&](const Holder* holder) { return !is_asked_for(*holder, inspection); });
+  return holders.empty()
+             ? ""
+             : "\n" + styled(Style::kBold, "Why this verdict") + render_evidence(holders);
+}
+
+std::string render_left_out(const Inspection& inspection) {
+  std::vector<std::string> parts;
+  const auto bare = std::ranges::count_if(
+      inspection.view.overview.without_memory,
+      [&](const Row& row) { return !is_shown_without_memory(row, inspection); });
+  if (bare > 0) parts.push_back(counted(bare, "process") + " with no memory");
+  if (const size_t ended = inspection.view.ended_left_out)
+    parts.push_back(counted(ended, "ended process"));
+  if (parts.empty()) return {};
+  return styled(Style::kDim, fmt::format("{} not shown; add --all.", fmt::join(parts, " and "))) +
+         "\n";
 }
 
 }  // namespace
 
 std::string render_hidden(const Snapshot& snapshot) {
   if (snapshot.hidden_tasks() == 0) return {};
-  return styled(Style::kDim, fmt::format("Was not allowed to look into {} of {} processes; that "
-                                         "takes their user, or root with CAP_SYS_PTRACE.",
-                                         snapshot.hidden_tasks(), snapshot.tasks.size())) +
+  return styled(Style::kDim,
+                fmt::format("Was not allowed to look into {} of {} processes; that takes {}.",
+                            snapshot.hidden_tasks(), snapshot.tasks.size(),
+                            geteuid() == 0 ? "CAP_SYS_PTRACE" : "root")) +
          "\n";
 }
 
+std::string text_of(const Problem& problem) {
+  return problem.file.empty() ? problem.message : problem.file + ": " + problem.message;
+}
+
 void tell_problems(const std::vector<Problem>& problems) {
-  for (const Problem& problem : problems) {
-    tell(problem.file.empty() ? problem.message : problem.file + ": " + problem.message);
-  }
+  for (const Problem& problem : problems) tell(text_of(problem));
 }
 
 std::string render_text(const Inspection& inspection) {
-  std::string text = render_gpus(inspection);
-  std::vector<Holder> holders = inspection.diagnosis.holders;
-  if (const auto pid = inspection.selection.pid) {
-    for (const Process* process : inspection.processes)
-      text += render_details(inspection, *process);
-    std::erase_if(holders, [&](const Holder& holder) {
-      return holder.pid() != *pid &&
-             std::ranges::count(inspection.processes, holder.inherited_from) == 0;
-    });
+  std::string text = render_overview(inspection);
+  if (inspection.selection.pid) {
+    for (const Process* process : inspection.view.processes)
+      text += "\n" + render_details(inspection, *process);
+    return text + render_verdicts(inspection) + render_findings(inspection);
   }
-  if (!holders.empty()) {
-    text += styled(Style::kBold, "Holders of device files") + "\n" +
-            render_holders(inspection.snapshot, holders) + render_trees(holders) + "\n";
-  }
-  text += render_findings(inspection);
-  if (!text.empty()) text.pop_back();
-  if (inspection.selection.pid) return text;
   if (text.empty()) text = "No process that can be seen holds a GPU.\n";
-  if (const size_t ended = inspection.snapshot.processes.size() - inspection.processes.size()) {
-    text += styled(Style::kDim,
-                   fmt::format("{} not shown; add --all.", counted(ended, "ended process"))) +
-            "\n";
-  }
-  return text + render_hidden(inspection.snapshot);
+  return text + render_findings(inspection) + render_left_out(inspection) +
+         render_hidden(inspection.snapshot);
 }
 
 }  // namespace cudaclean

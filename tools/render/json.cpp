@@ -10,12 +10,6 @@ std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', true, Json::error_handler_t::replace);
 }
 
-std::string opened(const Json& object) {
-  std::string text = to_text(object);
-  text.back() = ',';
-  return text;
-}
-
 double unix_seconds(const Process& process, uint64_t time_ns) {
   const ledger::Header& header = process.header;
   return static_cast<double>(header.created_unix_ns + (time_ns - header.created_ns)) / 1e9;
@@ -26,6 +20,7 @@ Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text
 Json totals_of(const Process& process) {
   return {{"pid", process.pid},
           {"state", name_of(process.state)},
+          {"user", process.user},
           {"command", process.command()},
           {"complete", process.complete()},
           {"live_bytes", process.total().live_bytes},
@@ -61,7 +56,7 @@ Json json_of(const Snapshot& snapshot, const Holder& holder) {
           {"container", or_null(task.container)},
           {"slurm_job", or_null(task.slurm_job)},
           {"devices", devices},
-          {"nvml_bytes", task.nvml_bytes ? Json(*task.nvml_bytes) : Json()},
+          {"nvml_bytes", or_null(task.nvml_bytes)},
           {"has_ledger", holder.ledger != nullptr},
           {"verdict", name_of(holder.verdict)},
           {"evidence", holder.evidence},
@@ -71,11 +66,10 @@ Json json_of(const Snapshot& snapshot, const Holder& holder) {
 Json json_of(const Finding& finding) {
   Json entry{{"kind", finding.kind}, {"pid", finding.pid}, {"message", finding.message}};
   if (finding.gpu != ledger::kNoGpu) {
-    entry.update(
-        {{"bytes", finding.bytes},
-         {"count", finding.count},
-         {"bytes_per_second", finding.bytes_per_second},
-         {"seconds_to_full", finding.seconds_to_full ? Json(*finding.seconds_to_full) : Json()}});
+    entry.update({{"bytes", finding.bytes},
+                  {"count", finding.count},
+                  {"bytes_per_second", finding.bytes_per_second},
+                  {"seconds_to_full", or_null(finding.seconds_to_full)}});
   }
   if (!finding.cause.empty()) entry["cause"] = finding.cause;
   if (finding.stack == 0) return entry;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "diagnose/diagnosis.h"
 
@@ -14,13 +15,15 @@ inline constexpr int kJsonSchema = 1;
 // ASCII only, so no escape reaches a terminal. Invalid UTF-8 becomes U+FFFD.
 std::string to_text(const Json& value, int indent = -1);
 
-// The text of an object, left open for more members.
-std::string opened(const Json& object);
-
 double unix_seconds(const Process& process, uint64_t time_ns);
 
 // Null for an empty text.
 Json or_null(const std::string& text);
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
 
 // Who it is, and what it has of the driver's.
 Json totals_of(const Process& process);

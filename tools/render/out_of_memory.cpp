@@ -15,7 +15,7 @@
 namespace cudaclean {
 namespace {
 
-struct Row {
+struct Portion {
   uint64_t bytes = 0;  // 0 if not known
   std::string what;
   uint64_t count = 0;
@@ -35,23 +35,23 @@ std::string line_of(const Stack& stack) {
   return shortened(describe(frame != nullptr ? *frame : stack.front()), 80);
 }
 
-std::string render_largest(std::vector<Row> rows, size_t most) {
-  std::ranges::stable_sort(rows, std::greater(), &Row::bytes);
+std::string render_largest(std::vector<Portion> rows, size_t most) {
+  std::ranges::stable_sort(rows, std::greater(), &Portion::bytes);
   if (rows.size() > most) {
-    Row rest{0, fmt::format("{} more", rows.size() - most + 1)};
+    Portion rest{0, fmt::format("{} more", rows.size() - most + 1)};
     for (; rows.size() >= most; rows.pop_back()) rest.bytes += rows.back().bytes;
     rows.push_back(rest);
   }
   std::string text;
-  for (const Row& row : rows) {
+  for (const Portion& row : rows) {
     text += fmt::format("  {:>10}  {}\n", row.bytes > 0 ? format_size(row.bytes) : "?", row.what);
   }
   return text;
 }
 
-std::vector<Row> other_holders(const Snapshot& snapshot, const std::vector<Holder>& holders,
-                               int pid, const NvmlGpu& gpu) {
-  std::vector<Row> rows;
+std::vector<Portion> other_holders(const Snapshot& snapshot, const std::vector<Holder>& holders,
+                                   int pid, const NvmlGpu& gpu) {
+  std::vector<Portion> rows;
   std::set<int> named{pid};
   for (const Holder& holder : holders) {
     // With neither NVML nor a ledger, nothing tells which GPU a holder uses.
@@ -95,7 +95,7 @@ std::vector<const ledger::Site*> largest_sites(const Process& process, uint8_t g
 
 std::string render_tensor_share(const Process& process, const ledger::Shortage& shortage,
                                 Routes& routes, const StackFor& stack_for) {
-  std::vector<Row> rows;
+  std::vector<Portion> rows;
   for (const TensorLine& line : lines_at_shortage(process, shortage.gpu, routes)) {
     const Frame own = process.python_frame(routes.of(line.largest->stack).own);
     rows.push_back({line.amount.bytes,
@@ -134,15 +134,15 @@ std::string render_holders_then(const Process& process) {
 
 std::string render_driver_share(const Process& process, uint8_t gpu, Ref asker,
                                 const StackFor& stack_for) {
-  std::vector<Row> rows;
+  std::vector<Portion> rows;
   for (const ledger::Site* site : largest_sites(process, gpu)) {
     const std::string line = line_of(stack_for(process, site->stack));
-    auto same = std::ranges::find(rows, line, &Row::what);
+    auto same = std::ranges::find(rows, line, &Portion::what);
     if (same == rows.end()) same = rows.insert(same, {0, line});
     same->bytes += site->live_bytes;
     same->count += site->live_count;
   }
-  for (Row& row : rows) row.what += " (" + counted(row.count, "allocation") + ")";
+  for (Portion& row : rows) row.what += " (" + counted(row.count, "allocation") + ")";
   const std::string asked = "  Asked by " + line_of(stack_for(process, asker)) + "\n";
   return rows.empty() ? asked : asked + "  Its largest sites:\n" + render_largest(rows, 4);
 }
@@ -159,7 +159,7 @@ std::string render_other_holders(const Snapshot& snapshot, const std::vector<Hol
                          ? fmt::format("  GPU {} has {} free of {}.", gpu.index,
                                        format_size(gpu.free_bytes), format_size(gpu.total_bytes))
                          : "  NVML gave no figures for this GPU.";
-  const std::vector<Row> rows = other_holders(snapshot, holders, pid, gpu);
+  const std::vector<Portion> rows = other_holders(snapshot, holders, pid, gpu);
   text += rows.empty() ? " No other holder can be seen.\n"
                        : " Other holders:\n" + render_largest(rows, 10);
 

@@ -78,12 +78,15 @@ Json steps_of(const ProcessGpu& gpu) {
   return steps;
 }
 
-Json gpus_of(const Process& process) {
+Json gpus_of(const Snapshot& snapshot, const Process& process) {
   Json gpus = Json::array();
   for (const ProcessGpu& gpu : process.gpus) {
     if (gpu.peak_bytes == 0) continue;
+    const auto listed = std::ranges::find(snapshot.nvml.gpus, gpu.uuid, &NvmlGpu::uuid);
     gpus.push_back(
         {{"uuid", gpu.uuid},
+         {"index", listed != snapshot.nvml.gpus.end() ? Json(listed->index) : Json()},
+         {"ordinal", gpu.ordinal},
          {"name", printable(gpu.name)},
          {"total_bytes", gpu.total_bytes},
          {"steps", steps_of(gpu)},
@@ -138,14 +141,16 @@ std::string report_json(const Report& report) {
   for (const Process* process : report.processes) {
     processes.push_back({{"pid", process->pid},
                          {"command", printable(process->command())},
+                         {"user", printable(process->user)},
                          {"state", name_of(process->state)},
+                         {"ending", describe_ending(snapshot, *process)},
                          {"lives", process->lives()},
                          {"complete", process->is_whole()},
                          {"start_unix_us", process->header.created_unix_ns / 1000},
                          {"lifetime_us", lifetime_ns(snapshot, *process) / 1000},
                          {"peak_bytes", process->total().peak_bytes},
                          {"live_bytes", process->total().live_bytes},
-                         {"gpus", gpus_of(*process)},
+                         {"gpus", gpus_of(snapshot, *process)},
                          {"marks", marks_of(*process)},
                          {"sites", sites_of(*process, table)},
                          {"tensor_sites", tensor_sites_of(*process, table)}});

@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "render/json.h"
+#include "render/json_stream.h"
 #include "render/text.h"
 #include "units.h"
 
@@ -39,22 +39,16 @@ Json trend_of(const Process& process, const TensorSite& site) {
   return trend;
 }
 
-void write_sites(const Process& process, const Tensors& tensors, std::FILE* out) {
+void write_sites(const Process& process, const Tensors& tensors, JsonStream& out) {
   Routes routes(process);
-  std::map<std::pair<Ref, uint32_t>, std::string> texts;
-  const auto text_of = [&](const ledger::Frame& frame) -> const std::string& {
-    std::string& text = texts[{frame.source, frame.position}];
-    if (text.empty()) text = to_text(json_of(Stack{process.python_frame(frame)})[0]);
-    return text;
+  std::map<std::pair<Ref, uint32_t>, JsonStream::Value> frames;
+  const auto add_frame = [&](const ledger::Frame& frame) {
+    const std::pair key(frame.source, frame.position);
+    if (!frames.contains(key)) frames.emplace(key, json_of(Stack{process.python_frame(frame)})[0]);
+    out.add(frames.at(key));
   };
-  const char* separator = "";
+  out.open(Json::array());
   for (const TensorSite& site : tensors.sites) {
-    std::string frames;
-    if (const auto raw = process.raw_stacks.find(site.stack); raw != process.raw_stacks.end()) {
-      for (const ledger::Frame& frame : raw->second.python)
-        frames.append(frames.empty() ? "" : ",").append(text_of(frame));
-    }
-    const ledger::Frame own = routes.of(site.stack).own;
     const Json sums{{"id", site.id},
                     {"framework", ledger::kFrameworkNames[static_cast<size_t>(site.framework)]},
                     {"gpu", process.gpu_uuid(site.gpu)},
@@ -65,9 +59,20 @@ void write_sites(const Process& process, const Tensors& tensors, std::FILE* out)
                     {"bytes_at_peak", site.bytes_at_peak},
                     {"allocations", site.made},
                     {"trend", trend_of(process, site)}};
-    fmt::print(out, R"({}{}"own_frame":{},"stack":[{}]}})", std::exchange(separator, ","),
-               opened(sums), own.source != 0 ? text_of(own) : "null", frames);
+    out.open(sums);
+    out.key("own_frame");
+    if (const ledger::Frame own = routes.of(site.stack).own; own.source != 0) {
+      add_frame(own);
+    } else {
+      out.add(JsonStream::Value(nullptr));
+    }
+    out.key("stack").open(Json::array());
+    if (const auto raw = process.raw_stacks.find(site.stack); raw != process.raw_stacks.end())
+      std::ranges::for_each(raw->second.python, add_frame);
+    out.close();
+    out.close();
   }
+  out.close();
 }
 
 }  // namespace
@@ -95,8 +100,8 @@ std::string render_tensors(const Process& process, const StackFor& stack_for, Fr
   return text;
 }
 
-void write_tensors_json(const Process& process, bool with_sites, std::FILE* out) {
-  if (!process.tensors) return fmt::print(out, "null");
+void write_tensors_json(const Process& process, bool with_sites, JsonStream& out) {
+  if (!process.tensors) return out.add(JsonStream::Value(nullptr));
   const Tensors& tensors = *process.tensors;
   Json sums{{"live_bytes", tensors.total.live_bytes},
             {"live_count", tensors.total.live_count},
@@ -112,10 +117,9 @@ void write_tensors_json(const Process& process, bool with_sites, std::FILE* out)
                             {"peak_bytes", tensors.gpus[gpu].peak_bytes},
                             {"reserved_bytes", tensors.pools.reserved_bytes[gpu]}});
   }
-  if (!with_sites) return fmt::print(out, "{}", to_text(sums));
-  fmt::print(out, "{}\"sites\":[", opened(sums));
-  write_sites(process, tensors, out);
-  fmt::print(out, "]}}");
+  out.open(sums);
+  if (with_sites) write_sites(process, tensors, out.key("sites"));
+  out.close();
 }
 
 }  // namespace cudaclean

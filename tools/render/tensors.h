@@ -1,7 +1,6 @@
 // A process's tensors, for the inspector.
 #pragma once
 
-#include <cstdio>
 #include <string>
 
 #include "diagnose/tensor_lines.h"
@@ -9,10 +8,12 @@
 
 namespace cudaclean {
 
+class JsonStream;
+
 // Empty if no pool is seen into.
 std::string render_tensors(const Process& process, const StackFor& stack_for, Frames frames);
 
 // The value of "tensors". Written as it is made: a job has thousands of deep stacks.
-void write_tensors_json(const Process& process, bool with_sites, std::FILE* out);
+void write_tensors_json(const Process& process, bool with_sites, JsonStream& out);
 
 }  // namespace cudaclean

@@ -43,11 +43,6 @@ std::string cut_to(std::string text, size_t width) {
   return text.substr(0, end) + "...";
 }
 
-size_t terminal_width() {
-  winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : SIZE_MAX;
-}
-
 bool wants_colour() {
   const char* refusal = std::getenv("NO_COLOR");
   const char* terminal = std::getenv("TERM");
@@ -80,14 +75,34 @@ std::string styled(Style style, std::string_view text) {
   return fmt::format("\033[{}m{}\033[0m", kCodes[static_cast<size_t>(style)], printable(text));
 }
 
-std::string as_screen(const std::string& text) {
+size_t terminal_width() {
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return text + "\n";
-  size_t end = 0;
-  for (int line = 0; end < text.size() && (size.ws_row == 0 || line + 3 < size.ws_row); ++line) {
-    end = std::min(text.find('\n', end), text.size() - 1) + 1;
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : SIZE_MAX;
+}
+
+std::string paragraph(Style style, std::string_view label, std::string_view text, size_t indent) {
+  const size_t screen = terminal_width();
+  const std::string safe = printable(text);
+  std::string result = std::string(indent, ' ') + styled(style, label);
+  size_t used = indent + width_of(label);
+  for (std::string_view rest = safe; !rest.empty();) {
+    const bool is_command = rest.starts_with("cudaclean") || rest.starts_with("kill -");
+    const std::string_view word = rest.substr(0, is_command ? rest.find(". ") : rest.find(' '));
+    rest.remove_prefix(word.size());
+    const bool has_stop = rest.starts_with('.');
+    const size_t width = width_of(word) + (has_stop ? 1 : 0);
+    if (used > indent + 2 && used + 1 + width > screen) {
+      used = indent + 2;
+      result += '\n' + std::string(used, ' ');
+    } else if (used > indent) {
+      result += ' ';
+      ++used;
+    }
+    result.append(word).append(has_stop ? "." : "");
+    used += width;
+    rest.remove_prefix(std::min<size_t>(has_stop ? 2 : 1, rest.size()));
   }
-  return "\033[H\033[J" + text.substr(0, end) + (end < text.size() ? "...\n" : "");
+  return result + '\n';
 }
 
 Table::Table(const std::vector<std::string>& headings) : rows_(1) {
@@ -98,7 +113,13 @@ Table::Table(const std::vector<std::string>& headings) : rows_(1) {
 }
 
 std::string Table::render(size_t indent) const {
-  constexpr size_t kNarrowest = 24;
+  std::string text;
+  for (const std::string& line : lines(indent)) text += line;
+  return text;
+}
+
+std::vector<std::string> Table::lines(size_t indent) const {
+  constexpr size_t kNarrowest = 8;
   std::vector<size_t> widths(to_the_right_.size());
   for (const auto& row : rows_) {
     for (size_t column = 0; column < row.size(); ++column) {
@@ -106,9 +127,9 @@ std::string Table::render(size_t indent) const {
     }
   }
   const size_t screen = terminal_width();
-  std::string text;
+  std::vector<std::string> lines;
   for (const auto& row : rows_) {
-    text.append(indent, ' ');
+    std::string& text = lines.emplace_back(indent, ' ');
     size_t used = indent;
     for (size_t column = 0; column < row.size(); ++column) {
       const Cell& cell = row[column];
@@ -117,13 +138,13 @@ std::string Table::render(size_t indent) const {
       if (column + 1 == row.size()) {
         text += styled(cell.style, cut_to(cell.text, std::max(screen, used + kNarrowest) - used)) +
                 '\n';
-      } else {
+      } else if (widths[column] > 0) {
         text += styled(cell.style, cell.text) + (to_the_right_[column] ? "" : padding) + "  ";
         used += widths[column] + 2;
       }
     }
   }
-  return text;
+  return lines;
 }
 
 }  // namespace cudaclean

@@ -19,8 +19,12 @@ enum class Style { kPlain, kBold, kDim, kGood, kWarning, kBad };
 // printable(text), in colour if standard output is a terminal and NO_COLOR is not set.
 std::string styled(Style style, std::string_view text);
 
-// On a terminal, `text` in place of what the screen showed, cut to its height.
-std::string as_screen(const std::string& text);
+// The columns of standard output; SIZE_MAX if that is no terminal.
+size_t terminal_width();
+
+// `label` and printable(text), broken between words on a terminal. A command stays whole.
+std::string paragraph(Style style, std::string_view label, std::string_view text,
+                      size_t indent = 0);
 
 class Table {
  public:
@@ -40,6 +44,7 @@ class Table {
 
   // On a terminal, the last column is cut to fit.
   std::string render(size_t indent = 2) const;
+  std::vector<std::string> lines(size_t indent) const;  // the headings first
 
  private:
   std::vector<bool> to_the_right_;

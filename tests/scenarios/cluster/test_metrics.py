@@ -1,15 +1,16 @@
 """`cudaclean metrics` and its alert rules, also under a real Prometheus."""
 
 import contextlib
-import http.client
 import json
 import re
 import signal
 import socket
 import subprocess
+import time
+import urllib.parse
 
-from lab import CONTEXT, CUDACLEAN, MIB, PATIENCE, wait_until
-from programs.cluster import CLUSTER_FILES, HERE, free_port, servers
+from lab import CONTEXT, CUDACLEAN, GIB, MIB, PATIENCE, UNOWNED, wait_until
+from programs.cluster import CLUSTER_FILES, HERE, free_port, get, servers
 
 ABANDONED = 64 * MIB + CONTEXT
 RULES = CLUSTER_FILES / "prometheus-alerts.yml"
@@ -41,12 +42,6 @@ def serve(lab, address="0", *words, **settings):
     job = lab.start([CUDACLEAN, "metrics", "--listen", address, *words], shim=False, **settings)
     wait_until(lambda: "\n" in job.messages())
     return job, int(re.search(r"http://127\.0\.0\.1:(\d+)/metrics", job.messages())[1])
-
-
-def get(port, path="/metrics"):
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, PATIENCE)) as client:
-        client.request("GET", path)
-        return client.getresponse().read().decode()
 
 
 def promtool(*words, page=None):
@@ -100,18 +95,34 @@ def test_slow_and_junk_clients_stop_no_scrape(lab):
             client.sendall(data)
             return client
 
-        for _ in range(100):
-            send(b"GET /met")
+        idle = [send(b"GET /met") for _ in range(100)]
         send(b"GET /metrics HTTP/1.1\r\n\r\n").close()
-        for status, request in {
-            b"400": b"\0\xff junk\n\n",
-            b"404": b"GET /other HTTP/1.1\r\n\r\n",
-            b"405": b"POST /metrics HTTP/1.1\r\n\r\n",
-            b"431": b"a" * 8192,
+        for request, status in {
+            b"GET /metrics?x=1 HTTP/1.0\r\n\r\n": b"200",
+            b"HEAD /metrics HTTP/1.1\r\n\r\n": b"200",
+            b"\0\xff junk\n\n": b"400",
+            b"GET /metrics HTTP/1.1\r\n".ljust(8192, b"a"): b"400",
+            b"GET /other HTTP/1.1\r\n\r\n": b"404",
+            b"POST /metrics HTTP/1.1\r\nContent-Length: 9\r\n\r\n": b"405",
         }.items():
             assert send(request).recv(4096).split()[1] == status
+        assert idle[0].recv(4096) == b""  # the oldest made room
         assert samples(get(port))['up{source="nvml"}'] == 1
     assert server.end(signal.SIGTERM) == 0
+
+
+def test_a_client_that_trickles_is_dropped(lab):
+    _, port = serve(lab)
+    with socket.create_connection(("127.0.0.1", port), PATIENCE) as client:
+
+        def dropped():
+            try:
+                client.sendall(b"a")
+            except ConnectionError:
+                return True
+            time.sleep(0.5)  # too slow to reach the limit on the size
+
+        wait_until(dropped)
 
 
 def test_a_bad_or_taken_address_is_refused(lab):
@@ -125,7 +136,7 @@ def test_the_rules_pass_promtool():
     assert promtool("test", "rules", HERE / "alerts_test.yml") == 0
 
 
-def test_prometheus_scrapes_an_abandoned_holder_and_the_alert_fires(lab):
+def test_an_abandoned_holder_fires_the_alert_and_shows_on_the_dashboard(lab):
     _, exporter = serve(lab)
     # The waiting times are promtool's to test.
     (lab.folder / "rules.yml").write_text(re.sub(r"for: \d+m", "for: 0s", RULES.read_text()))
@@ -150,5 +161,29 @@ def test_prometheus_scrapes_an_abandoned_holder_and_the_alert_fires(lab):
     (alert,) = wait_until(alerts)
     assert (alert["labels"]["alertname"], alert["state"]) == ("GpuMemoryAbandoned", "firing")
     assert (alert["labels"]["uuid"], float(alert["value"])) == (lab.sim.uuid(0), ABANDONED)
+
+    def values(panel):
+        (target,) = panel["targets"]
+        query = urllib.parse.urlencode({"query": target["expr"].replace("$instance", ".*")})
+        series = json.loads(get(port, f"/api/v1/query?{query}"))["data"]["result"]
+        legend = set(re.findall(r"{{(\w+)}}", target["legendFormat"]))
+        assert all(legend <= one["metric"].keys() for one in series)
+        return sorted(float(one["value"][1]) for one in series)
+
+    dashboard = json.loads((CLUSTER_FILES / "grafana-dashboard.json").read_text())
+    assert {panel["title"]: values(panel) for panel in dashboard["panels"]} == {
+        "Abandoned memory": [ABANDONED],
+        "Stuck holders": [0],
+        "Sources and GPUs that cannot be read": [0],
+        "Memory in use": [ABANDONED + 2 * UNOWNED],
+        "Share of each GPU in use": [UNOWNED / GIB, (ABANDONED + UNOWNED) / GIB],
+        "Abandoned memory by GPU": [0, ABANDONED],
+        "Memory in no ledger": [UNOWNED, ABANDONED + UNOWNED],
+        "Holders by verdict": [0, 0, 0, 1],
+        "Findings": [0, 0, 0, 0, 0, 1],
+    }
+    metric, label = re.findall(r"\w+", dashboard["templating"]["list"][1]["query"])[1:]
+    machines = json.loads(get(port, f"/api/v1/label/{label}/values?match[]={metric}"))["data"]
+    assert machines == [f"127.0.0.1:{exporter}"]
     assert lab.cudaclean("reap", "--yes").returncode == 0
     wait_until(lambda: not alerts())

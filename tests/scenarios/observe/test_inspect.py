@@ -27,10 +27,10 @@ def test_table_has_a_row_for_each_gpu_and_pid(lab):
     code = "import gpu; gpu.start(); gpu.alloc(7 << 20); gpu.say('ready'); input()"
     second = lab.start(lab.script(code), CUDA_VISIBLE_DEVICES=1)
     second.line()
-    parts = [part.splitlines() for part in text(lab).split("\n\n")]
-    sections = {lines[0].split()[-1]: lines[1:] for lines in parts}
-    assert sections[lab.sim.uuid(0)][2].split()[:4] == [str(first.pid), "running", "5.0", "MiB"]
-    assert sections[lab.sim.uuid(1)][2].split()[:4] == [str(second.pid), "running", "7.0", "MiB"]
+    _, gpu0, row0, gpu1, row1, *_ = (line.split() for line in text(lab).splitlines())
+    assert (gpu0[-1], gpu1[-1]) == (lab.sim.uuid(0), lab.sim.uuid(1))
+    assert (row0[0], row0[2:4]) == (str(first.pid), ["21.0", "MiB"])  # with its context
+    assert (row1[0], row1[2:4]) == (str(second.pid), ["23.0", "MiB"])
 
 
 def test_pid_shows_function_file_line_and_thread(lab):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import signal
 import sys
 
@@ -78,19 +79,22 @@ def test_the_timeline_keeps_an_instants_peak_on_each_gpu(lab, browser, show):
     killed.end(signal.SIGKILL)
     show()
     headings = browser.texts(HEADINGS)
+    assert [heading[:5] for heading in headings] == ["GPU 0", "GPU 1"]
     assert ["peak 32.0 MiB of 1.0 GiB" in heading for heading in headings] == [True, True]
     assert browser.box(".layer")["height"] > 0.75 * browser.box("#timelines svg")["height"]
-    states = browser.texts("#processes td:nth-child(-n+2)")
-    assert states == [str(running.pid), "running", str(killed.pid), "killed"]
+    cells = [text.split()[0] for text in browser.texts("#processes td:nth-child(-n+4)")]
+    user = pwd.getpwuid(os.geteuid()).pw_name
+    assert cells == [str(running.pid), user, "0", "running", str(killed.pid), user, "1", "killed"]
     assert browser.texts("#findings") == ["None."]  # neither has had its chance to free
 
     browser.evaluate("d3.select('#process').property('selectedIndex', 1).dispatch('change')")
     (heading,) = browser.texts(HEADINGS)
     assert lab.sim.uuid(0)[:12] in heading
-    browser.drag(".overlay", 0.98, 0.995)
-    assert "peak 12.0 MiB" in browser.texts(HEADINGS)[0]
-    browser.click("#whole-time")
-    assert browser.texts(HEADINGS) == [heading]
+    for _ in range(10):  # each redraw makes the brush and the button's listener anew
+        browser.drag(".overlay", 0.98, 0.995)
+        assert "peak 12.0 MiB" in browser.texts(HEADINGS)[0]
+        browser.click("#whole-time")
+        assert browser.texts(HEADINGS) == [heading]
 
     show("--pid", killed.pid, "--pid", killed.pid)
     assert browser.texts("#processes td:first-child") == [str(killed.pid)]
@@ -181,13 +185,14 @@ def test_incomplete_and_damaged_ledgers_are_named(lab, browser, show):
     show()
     incomplete, damaged = browser.texts(".warning")
     assert ("1 ledger is incomplete" in incomplete, "cut.ledger" in damaged) == (True, True)
-    assert browser.texts("#processes td")[3] == "2.0 MiB"
+    assert browser.texts("#processes td")[5] == "2.0 MiB"
 
 
 def test_no_ledgers(browser, show):
     assert "no ledgers" in show().stderr
     assert browser.texts("h2") == ["No ledgers were found", "Findings"]
-    assert "Copyright" in browser.evaluate("document.scripts[1].text.trim().split('\\n')[0]")
+    library = browser.evaluate("document.scripts[1].text")
+    assert library.count("THIS SOFTWARE IS PROVIDED") >= library.count("// https://d3js.org") > 0
 
 
 def test_json_and_bad_usage(lab):

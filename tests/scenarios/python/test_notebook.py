@@ -109,8 +109,7 @@ def test_interrupt_free_go_on_restart_and_kill(lab, notebook):
 
 def test_magics(lab, notebook):
     pid = notebook.run(SETUP + "print(os.getpid())").strip()
-    notebook.run("%load_ext cudaclean")
-    assert re.search(rf"{pid} +running +8.0 MiB", notebook.run("%gpu"))
+    assert re.search(rf"{pid} +\S+ +24.0 MiB", notebook.run("%gpu"))
     assert "By thread" in notebook.run("%gpu self")
     change = notebook.run("%%gpu_change\nBuffer(50)\nkept = Buffer(3)")
     assert change.startswith("GPU memory +3.0 MiB, peak 58.0 MiB\n  3.0 MiB of device memory at")

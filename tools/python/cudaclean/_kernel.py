@@ -1,4 +1,4 @@
-"""A Jupyter kernel that has the shim."""
+"""A Jupyter kernel that has the shim and the magics."""
 
 from __future__ import annotations
 
@@ -54,5 +54,5 @@ def install(words: list[str]) -> None:
 
 
 def run(words: list[str]) -> None:
-    argv = [sys.executable, "-m", "ipykernel_launcher", *words]
+    argv = [sys.executable, "-m", "ipykernel_launcher", "--ext=cudaclean", *words]
     replace_process(argv, environment_with_shim())

@@ -19,6 +19,15 @@ function formatTime(microseconds) {
   return `${Number((microseconds / size).toFixed(1))} ${name}`;
 }
 
+function sortedBy(items, key) {
+  return [...items].sort((a, b) => d3.ascending(key(a), key(b)));
+}
+
+// Calls listener(event, datum). What D3's own on() passes differs between its versions.
+function listen(selection, type, listener) {
+  selection.property(`on${type}`, (datum) => (event) => listener(event, datum));
+}
+
 function counted(count, one, many) {
   return `${count} ${count === 1 ? one : many}`;
 }

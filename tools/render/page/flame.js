@@ -64,9 +64,9 @@ function zoomFlame(focus) {
     .style("width", ({ x0, x1 }) => `${x(x1) - x(x0)}%`)
     .style("background", ({ data }) => colourOf(data.frame))
     .text(({ data, value }) => `${data.frame.name} · ${formatSize(value)}`)
-    .on("click", (_, node) => zoomFlame(node))
+    .call(listen, "click", (_, node) => zoomFlame(node))
     .on("pointerleave", hideTooltip)
-    .on("pointermove", (event, { data, value }) => showTooltip(event,
+    .call(listen, "pointermove", (event, { data, value }) => showTooltip(event,
       [data.frame.detail, `${formatSize(value)}, ${d3.format(".1%")(value / total)} of all`]));
 }
 

@@ -33,17 +33,19 @@ function drawTable(processes) {
   d3.select("#processes").selectAll("tr").data(processes).join("tr").selectAll("td")
     .data((process) => [
       process.pid,
-      process.state + (process.complete ? "" : ", incomplete"),
+      process.user,
+      sortedBy(process.gpus, ({ index }) => index).map(({ index, uuid }) => index ?? uuid.slice(0, 12)).join(", "),
+      process.ending + (process.complete ? "" : ", incomplete"),
       formatTime(process.lifetime_us),
       formatSize(process.peak_bytes),
       formatSize(Math.max(process.live_bytes, d3.sum(process.sites, (site) => site.end_bytes))),
       process.command,
     ])
-    .join("td").classed("number", (_, column) => column >= 2 && column <= 4).text(String);
+    .join("td").classed("number", (_, column) => column >= 4 && column <= 6).text(String);
 }
 
 function start() {
-  const all = d3.sort(report.processes, (process) => -process.peak_bytes);
+  const all = sortedBy(report.processes, (process) => -process.peak_bytes);
   const chooser = d3.select("#process");
   const chosenOne = () => all[chooser.property("selectedIndex") - 1];
   const chosen = () => (chosenOne() ? [chosenOne()] : all);

@@ -7,13 +7,13 @@ const colourOfProcess = d3.scaleOrdinal(d3.range(report.processes.length), LAYER
 
 // The largest processes get a layer each, and the rest share one.
 function layersOf(uses) {
-  const largest = d3.sort(uses, (use) => -(d3.max(use.gpu.steps, ([, bytes]) => bytes) ?? 0));
+  const largest = sortedBy(uses, (use) => -(d3.max(use.gpu.steps, ([, bytes]) => bytes) ?? 0));
   const unused = [...LAYER_COLOURS];
   const layers = largest.slice(0, LAYER_COLOURS.length).map((use) => {
     // A process keeps its colour from chart to chart, unless a larger one has it here.
     const usual = colourOfProcess(report.processes.indexOf(use.process));
     const [colour] = unused.splice(Math.max(0, unused.indexOf(usual)), 1);
-    return { name: nameOf(use.process), colour, uses: [use] };
+    return { name: `${use.process.user} · ${nameOf(use.process)}`, colour, uses: [use] };
   });
   const rest = largest.slice(LAYER_COLOURS.length);
   if (rest.length > 0) {
@@ -85,7 +85,7 @@ function drawMarks(svg, x, y, uses, origin) {
   const marks = uses.flatMap(({ process }) =>
     process.marks.map(([time, name]) => ({ at: x(process.start_unix_us - origin + time), name })));
   let free = left;
-  for (const { at, name } of d3.sort(marks, (mark) => mark.at)) {
+  for (const { at, name } of sortedBy(marks, (mark) => mark.at)) {
     if (at < free || at > right) continue;
     free = at + 14;
     const mark = svg.append("g").attr("class", "mark").attr("transform", `translate(${at},0)`);
@@ -96,7 +96,7 @@ function drawMarks(svg, x, y, uses, origin) {
 
 function drawTimeline(figure, uses, origin, period, onZoom) {
   const { gpu } = uses[0];
-  const heading = figure.append("h3").text(`${gpu.name} `).attr("title", gpu.uuid);
+  const heading = figure.append("h3").text(`${gpu.index === null ? "" : `GPU ${gpu.index} · `}${gpu.name} `).attr("title", gpu.uuid);
   const svg = figure.append("svg").attr("role", "img").attr("aria-label", `Memory on ${gpu.uuid}`);
   const { width, height } = svg.node().getBoundingClientRect();
   const [left, right, top, bottom] = [62, Math.max(width - 20, 100), 8, height - 24];
@@ -119,16 +119,19 @@ function drawTimeline(figure, uses, origin, period, onZoom) {
 
   const tensors = tensorColumnsOf(uses, origin, period, columns.length);
   if (tensors) {
-    const line = d3.line((_, column) => edge(column), y).curve(d3.curveStepAfter);
+    const line = d3.line().x((_, column) => edge(column)).y(y).curve(d3.curveStepAfter);
     svg.append("path").attr("class", "tensors").attr("d", line([...tensors, tensors.at(-1)]))
       .attr("fill", "none").style("stroke", TENSORS_COLOUR).attr("stroke-width", 1.5);
   }
   drawMarks(svg, x, y, uses, origin);
 
   const brush = d3.brushX().extent([[left, top], [right, bottom]])
-    .on("end", ({ selection }) => selection && onZoom(selection.map(x.invert)));
-  svg.append("g").call(brush).on("pointerleave", hideTooltip).on("pointermove", (event) => {
-    const [at] = d3.pointer(event);
+    .on("end", function () {
+      const selection = d3.brushSelection(this);
+      if (selection) onZoom(selection.map(x.invert));
+    });
+  svg.append("g").call(brush).on("pointerleave", hideTooltip).call(listen, "pointermove", (event) => {
+    const at = event.clientX - svg.node().getBoundingClientRect().left;
     const column = Math.floor(edge.invert(at));
     const levels = columns[column];
     if (!levels) return;
@@ -149,12 +152,13 @@ function drawTimelines(processes, zoomed) {
   const origin = d3.min(processes, (process) => process.start_unix_us);
   const end = d3.max(processes, (process) => process.start_unix_us - origin + process.lifetime_us);
   const uses = processes.flatMap((process) => process.gpus.map((gpu) => ({ process, gpu })));
-  const byGpu = d3.sort(d3.groups(uses, ({ gpu }) => gpu.uuid), ([uuid]) => uuid);
+  const byGpu = [...new Set(sortedBy(uses, ({ gpu }) => gpu.index ?? 1000 + gpu.ordinal).map(({ gpu }) => gpu.uuid))]
+    .map((uuid) => uses.filter(({ gpu }) => gpu.uuid === uuid));
   const box = d3.select("#timelines").text(byGpu.length > 0 ? "" : "No device memory was allocated.");
   hideTooltip();
   d3.select("#whole-time").attr("hidden", zoomed ? null : "").on("click", () => drawTimelines(processes));
   // All the figures exist before any is measured, as their number sets their width.
-  box.selectAll("div").data(byGpu).join("div").each(function ([, usesOfGpu]) {
+  box.selectAll("div").data(byGpu).join("div").each(function (usesOfGpu) {
     drawTimeline(d3.select(this), usesOfGpu, origin, zoomed ?? [0, Math.max(end, 1)],
       (period) => drawTimelines(processes, period));
   });

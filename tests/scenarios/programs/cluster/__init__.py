@@ -1,10 +1,14 @@
 """What the cluster tests share: Debian's servers, and namespaces to run things in."""
 
+import contextlib
 import functools
+import http.client
 import os
 import socket
 import subprocess
 from pathlib import Path
+
+from lab import PATIENCE
 
 HERE = Path(__file__).resolve().parent
 CLUSTER_FILES = HERE.parents[3] / "tools/cluster"
@@ -23,3 +27,9 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def get(port, path="/metrics"):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, PATIENCE)) as client:
+        client.request("GET", path)
+        return client.getresponse().read().decode()

@@ -1,0 +1,229 @@
+#include "diagnose/overview.h"
+
+#include <algorithm>
+#include <set>
+
+#include "files.h"
+
+namespace cudaclean {
+namespace {
+
+const ProcessGpu* use_of(const Process& process, const std::string& uuid) {
+  const auto gpu = std::ranges::find(process.gpus, uuid, &ProcessGpu::uuid);
+  if (gpu == process.gpus.end()) return nullptr;
+  const bool used = gpu->peak_bytes > 0 ||
+                    std::ranges::count(process.contexts, gpu->ordinal, &ledger::Context::gpu) > 0;
+  return used ? &*gpu : nullptr;
+}
+
+// NVML's GPUs, then those that only a ledger names. Without NVML, then the device files too.
+std::vector<GpuRows> known_gpus(const Snapshot& snapshot, const std::vector<Holder>& holders,
+                                const std::vector<const Process*>& processes) {
+  std::vector<GpuRows> gpus;
+  for (const GpuUse& use : gpu_use(snapshot, holders)) gpus.push_back({*use.gpu, use});
+  const auto add = [&](const std::string& uuid, const std::string& name, int minor) {
+    const auto is_it = [&](const GpuRows& known) {
+      return uuid.empty() ? known.gpu.minor == minor : known.gpu.uuid == uuid;
+    };
+    if (std::ranges::none_of(gpus, is_it))
+      gpus.push_back({{{.index = -1, .minor = minor}, uuid, name, {}}, {}});
+  };
+  for (const Process* process : processes) {
+    for (const ProcessGpu& gpu : process->gpus) {
+      if (use_of(*process, gpu.uuid) != nullptr) add(gpu.uuid, gpu.name, -1);
+    }
+  }
+  for (const Holder& holder : holders) {
+    if (!snapshot.nvml.gpus.empty() || holder.memory_ledger() != nullptr ||
+        !has_memory(snapshot, holder))
+      continue;
+    for (const std::string& device : holder.task->context_devices)
+      add("", device, leading_number<int>(device.substr(std::size("nvidia") - 1)));
+  }
+  return gpus;
+}
+
+// Fills one GPU's rows. Each of NVML's entries goes to one row at most.
+class RowMaker {
+ public:
+  RowMaker(const Snapshot& snapshot, GpuRows& shown)
+      : snapshot_(snapshot), gpu_(shown.gpu), rows_(shown.rows), unclaimed_(gpu_.clients) {}
+
+  void add(const Holder& holder) {
+    if (!has_memory_here(holder)) return;
+    const Process* source = holder.memory_ledger();
+    Row row{holder.pid(), holder.task, &holder, holder.ledger};
+    if (holder.inherited) {
+      row.busy = false;
+      row.shares = !origins_.insert({source, source != nullptr ? 0 : holder.task->uid}).second;
+      if (source != nullptr && !row.shares) {
+        if (!source->foreign_pid) claim(source->pid);
+        row.bytes = bytes_held(snapshot_, holder, gpu_);
+      }
+    } else if (holder.task->listed_by_nvml && snapshot_.nvml.fine() && gpu_.index < 0) {
+      row.shares = true;  // a MIG instance, whose memory NVML charges on the whole GPU
+    } else {
+      if (source != nullptr) row.bytes = bytes_held(snapshot_, holder, gpu_);
+      if (holder.task->listed_by_nvml) charge(row, claim(row.pid));
+    }
+    rows_.push_back(row);
+  }
+
+  void add(const Process& process) {
+    const ProcessGpu* used = use_of(process, gpu_.uuid);
+    const auto is_its_row = [&](const Row& row) {
+      // A holder that we may not look into is not known by its ledger.
+      return row.ledger == &process ||
+             (process.lives() && !process.foreign_pid && row.pid == process.pid);
+    };
+    if (used == nullptr) return;
+    if (const auto own = std::ranges::find_if(rows_, is_its_row); own != rows_.end()) {
+      own->ledger = &process;
+      return;
+    }
+    Row row{process.pid, nullptr, nullptr, &process, used->live_bytes};
+    if (process.lives() && !process.foreign_pid) charge(row, claim(row.pid));
+    rows_.push_back(row);
+  }
+
+  void finish() {
+    if (snapshot_.nvml_pids_are_ours) {
+      add_listed_by_nvml_alone();
+    } else if (unclaimed_.size() == 1 && std::ranges::count_if(rows_, has_context) == 1) {
+      charge(*std::ranges::find_if(rows_, has_context), unclaimed_[0]);
+    }
+    add_remainder();
+    std::ranges::stable_sort(rows_, std::greater(), [](const Row& row) {
+      return std::pair(row.pid != 0 && !row.has_ended(), row.bytes.value_or(0));
+    });
+  }
+
+ private:
+  static bool has_context(const Row& row) {
+    return !row.has_ended() && (row.holder == nullptr || !row.holder->inherited);
+  }
+
+  bool has_memory_here(const Holder& holder) const {
+    if (!has_memory(snapshot_, holder)) return false;
+    const Process* source = holder.memory_ledger();
+    if (holder.task->listed_by_nvml &&
+        std::ranges::count(gpu_.clients, holder.pid(), &NvmlClient::pid) > 0)
+      return true;
+    if (source != nullptr) return use_of(*source, gpu_.uuid) != nullptr;
+    // After cuInit alone, a process has every GPU's file and no memory.
+    return holds_gpu(holder, gpu_) &&
+           (!holder.task->context_devices.empty() || !snapshot_.nvml_pids_are_ours);
+  }
+
+  std::optional<NvmlClient> claim(int pid) {
+    const auto found = std::ranges::find(unclaimed_, pid, &NvmlClient::pid);
+    if (!snapshot_.nvml_pids_are_ours || found == unclaimed_.end()) return std::nullopt;
+    const NvmlClient client = *found;
+    unclaimed_.erase(found);
+    return client;
+  }
+
+  // Some GPUs and drivers sample no process, so the lack of a sample proves nothing by itself.
+  void charge(Row& row, const std::optional<NvmlClient>& client) const {
+    if (!client) return;
+    if (client->bytes) row.bytes = client->bytes;
+    if (std::ranges::any_of(gpu_.clients, &NvmlClient::sampled_busy) && !client->mps) {
+      row.busy = client->sampled_busy;
+    } else if (gpu_.busy_percent && (*gpu_.busy_percent == 0 || gpu_.clients.size() == 1)) {
+      row.busy = *gpu_.busy_percent != 0;
+    }
+  }
+
+  // Other users' processes, and ended ones. What is charged to the latter is their heirs'.
+  void add_listed_by_nvml_alone() {
+    const auto lacks_origin = [](const Row& row) {
+      return row.holder != nullptr && row.holder->inherited && !row.shares &&
+             row.holder->inherited_from == nullptr;
+    };
+    for (const NvmlClient& client : unclaimed_) {
+      const Task* task = snapshot_.task(client.pid);
+      if (task != nullptr && !task->hidden) task = nullptr;  // the PID was given out again
+      if (task == nullptr && client.bytes && std::ranges::count_if(rows_, lacks_origin) == 1) {
+        Row& heir = *std::ranges::find_if(rows_, lacks_origin);
+        heir.bytes = heir.bytes.value_or(0) + *client.bytes;
+      } else {
+        charge(rows_.emplace_back(Row{client.pid, task}), client);
+      }
+    }
+  }
+
+  void add_remainder() {
+    uint64_t left = gpu_.used_bytes;
+    for (const Row& row : rows_) {
+      if (row.has_ended() || row.shares) continue;
+      if (!row.bytes) return;
+      left -= std::min(left, *row.bytes);
+    }
+    if (left > gpu_.total_bytes / 20) rows_.push_back({.bytes = left});
+  }
+
+  const Snapshot& snapshot_;
+  const NvmlGpu& gpu_;
+  std::vector<Row>& rows_;
+  std::vector<NvmlClient> unclaimed_;
+  std::set<std::pair<const Process*, uid_t>> origins_;
+};
+
+}  // namespace
+
+std::string Row::user() const {
+  return task != nullptr ? task->user : ledger != nullptr ? ledger->user : "";
+}
+
+std::string Row::command() const {
+  return task != nullptr ? task->command : ledger != nullptr ? ledger->command() : "";
+}
+
+const char* Row::state() const {
+  if (task != nullptr && task->uninterruptible) return "stuck";
+  if (task != nullptr && task->stat.state == 'T') return "stopped";
+  if (ledger != nullptr && ledger->state != State::kRunning) return name_of(ledger->state);
+  if (task == nullptr && ledger == nullptr) return "unseen";
+  return !busy ? "running" : *busy ? "busy" : "idle";
+}
+
+Overview overview_of(const Snapshot& snapshot, const std::vector<Holder>& holders,
+                     const std::vector<const Process*>& processes) {
+  Overview overview{known_gpus(snapshot, holders, processes), {}};
+  std::set<const void*> placed;
+  for (GpuRows& gpu : overview.gpus) {
+    RowMaker maker(snapshot, gpu);
+    for (const Holder& holder : holders) maker.add(holder);
+    for (const Process* process : processes) maker.add(*process);
+    maker.finish();
+    for (const Row& row : gpu.rows) placed.insert({row.holder, row.ledger});
+  }
+  for (const Holder& holder : holders) {
+    if (placed.contains(&holder)) continue;
+    overview.without_memory.push_back({holder.pid(), holder.task, &holder, holder.ledger});
+    placed.insert(holder.ledger);
+  }
+  for (const Process* process : processes) {
+    if (!placed.contains(process))
+      overview.without_memory.push_back({process->pid, nullptr, nullptr, process});
+  }
+  return overview;
+}
+
+std::vector<UserTotal> totals_by_user(const Overview& overview) {
+  std::vector<UserTotal> totals;
+  for (const GpuRows& gpu : overview.gpus) {
+    for (const Row& row : gpu.rows) {
+      if (row.has_ended() || !row.bytes || row.user().empty()) continue;
+      auto total = std::ranges::find(totals, row.user(), &UserTotal::user);
+      if (total == totals.end()) total = totals.insert(total, {row.user()});
+      total->bytes += row.bytes.value_or(0);
+      if (gpu.use && std::ranges::count(total->gpus, gpu.gpu.index) == 0)
+        total->gpus.push_back(gpu.gpu.index);
+    }
+  }
+  std::ranges::stable_sort(totals, std::greater(), &UserTotal::bytes);
+  return totals;
+}
+
+}  // namespace cudaclean

@@ -1,0 +1,52 @@
+// Who has how much of each GPU: one row a process, from NVML, /proc and the ledgers together.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diagnose/gpu_use.h"
+
+namespace cudaclean {
+
+struct Row {
+  int pid = 0;                     // 0 for memory that is charged to no process in sight
+  const Task* task = nullptr;      // null if it has ended, or cannot be seen
+  const Holder* holder = nullptr;  // null if it was not judged
+  const Process* ledger = nullptr;
+  std::optional<uint64_t> bytes{};  // with its context, where NVML tells
+  bool shares = false;              // an earlier row has the memory that both keep
+  std::optional<bool> busy{};
+
+  std::string user() const;  // empty if not known
+  std::string command() const;
+  const char* state() const;
+  // Then `bytes` is what it left unfreed, which has come back.
+  bool has_ended() const { return ledger != nullptr && !ledger->lives(); }
+};
+
+struct GpuRows {
+  NvmlGpu gpu;  // without NVML, only what the ledgers or the device files tell
+  std::optional<GpuUse> use;
+  std::vector<Row> rows{};  // the largest first
+};
+
+struct Overview {
+  std::vector<GpuRows> gpus;
+  std::vector<Row> without_memory;  // they have only device files, or only a ledger
+};
+
+// Of the ledgers, only those in `processes` get a row of their own.
+Overview overview_of(const Snapshot& snapshot, const std::vector<Holder>& holders,
+                     const std::vector<const Process*>& processes);
+
+struct UserTotal {
+  std::string user;
+  uint64_t bytes = 0;
+  std::vector<int> gpus{};  // NVML's indices
+};
+
+// The largest first.
+std::vector<UserTotal> totals_by_user(const Overview& overview);
+
+}  // namespace cudaclean
