@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: scripts/endings.sh [--tool none|tini|timeout|cudaclean]... [--results FILE] [--no-build]
 # Ends PyTorch jobs and real launchers by signals on the simulated driver, and prints when their
-# memory came back (docs/endings.md). Downloads about 4 GB. Exits with 1 if it stayed under cudaclean.
+# memory came back (docs/internals/endings.md). Downloads about 4 GB.
+# Exits with 1 if it stayed under cudaclean.
 #   --tool NAME      only this tool's columns
 #   --results FILE   keep the results there as JSON, and measure only what it lacks
 #   --no-build       use the build as it is

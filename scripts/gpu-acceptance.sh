@@ -2,7 +2,7 @@
 # Usage: scripts/gpu-acceptance.sh [--simulated] [--only CHECK[:CASE]]... [--out DIR] [--json FILE]
 #                                  [--seconds N] [--no-build]
 #        scripts/gpu-acceptance.sh --pack FILE | --compare RECORDING [--no-build]
-# Runs the checks that only hardware can settle, on an idle GPU (docs/gpu-acceptance.md).
+# Runs the checks that only hardware can settle, on an idle GPU (docs/internals/gpu-acceptance.md).
 # Exits with 0 if none failed, 1 if one did, and 77 if there is no GPU.
 #   --simulated      test the checks themselves, on the simulated driver
 #   --only CHECK     run one module of tests/gpu/checks/, or one of its cases

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: scripts/simulate.sh [--gpus 80G,80G] [--dir DIR] [--frameworks] [--no-build] -- CMD...
-# Runs CMD on simulated GPUs, which hold memory and compute nothing (docs/simulator.md).
+# Runs CMD on simulated GPUs, which hold memory and compute nothing (docs/internals/simulator.md).
 # On its PATH are cudaclean's commands, and a python with PyTorch, torchvision, transformers and
 # Lightning (a download of about 4 GB). The shim is not preloaded.
 #   --gpus SIZES   one size for each GPU; two of 80 GiB by default

@@ -1,6 +1,6 @@
 """Ends real PyTorch jobs and launchers on the simulated driver, and times their memory's return.
 
-scripts/endings.sh starts this; docs/endings.md explains the tables.
+scripts/endings.sh starts this; docs/internals/endings.md explains the tables.
 """
 
 from __future__ import annotations

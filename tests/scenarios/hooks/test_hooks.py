@@ -24,7 +24,7 @@ def test_exports_are_the_hook_list_and_those_that_the_architecture_page_lists():
     hooks = {f"{name}@CUDACLEAN" for name in rows}
     assert hooks <= exported()
     others = {name for name in exported() - hooks if not name.lower().startswith("cudaclean")}
-    page = (ROOT / "docs/architecture.md").read_text().partition("| Exported name")[2]
+    page = (ROOT / "docs/internals/architecture.md").read_text().partition("| Exported name")[2]
     first_cells = re.findall(r"^\|(.*?)\|", page.partition("\n\n")[0], re.MULTILINE)
     assert others == set(re.findall(r"`(\w+)`", "".join(first_cells)))
 

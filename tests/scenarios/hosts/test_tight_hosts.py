@@ -45,7 +45,8 @@ def test_a_pool_that_fits_ulimit_u(lab, limit, workers):
     """)
     # Root is exempt from the limit. No other process counts towards this user's.
     user = [f"--reuid={3_000_000 + os.getpid()}", "--inh-caps=+dac_override"]
-    limited = ["prlimit", f"--nproc={limit}", "setpriv", *user, "--ambient-caps=+dac_override"]
+    limits = [f"--nproc={limit}", "--nofile=4096:"]  # a login has too few descriptors for this
+    limited = ["prlimit", *limits, "setpriv", *user, "--ambient-caps=+dac_override"]
     for shim in (False, True):
         result = lab.run([*limited, *argv], shim=shim, PYTHONDONTWRITEBYTECODE=1)
         assert (result.returncode, result.stdout, result.stderr) == (0, "45\n", "")

@@ -4,14 +4,24 @@ import re
 
 from lab import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere_and_every_page_is_listed():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
-    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()] == []
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page}: {name}"
+            assert not anchor or anchor in anchors(target), f"{page}: {name}#{anchor}"
+    for index, folder in ("README.md", "docs"), ("docs/internals/README.md", "docs/internals"):
+        listed = (ROOT / index).read_text()
+        pages = {page.name for page in (ROOT / folder).glob("*.md")} - {"README.md"}
+        assert [name for name in pages if f"{name})" not in listed] == []
 
 
 def test_the_reference_has_every_setting_and_command(lab):
@@ -23,6 +33,11 @@ def test_the_reference_has_every_setting_and_command(lab):
     commands = re.findall(r"^  ([a-z-]+)  +[A-Z]", lab.cudaclean("--help").stdout, re.MULTILINE)
     assert len(commands) > 5
     assert [name for name in commands if f"`cudaclean {name}`" not in reference] == []
+    for command in commands:
+        usage = lab.cudaclean(command, "--help").stdout.partition("Example")[0]
+        options = set(re.findall(r"--[a-z-]+", usage))
+        # The first is a long form, and the second is for the shim alone.
+        assert {name for name in options if name not in reference} <= {"--output", "--in-parts"}
 
 
 def test_every_option_shown_exists(lab):

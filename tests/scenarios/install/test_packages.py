@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from lab import BUILD, MIB, PROGRAMS, ROOT, alive, program
+from lab import BUILD, MIB, PROGRAMS, ROOT, TORCH_PYTHON, alive, program
 
 pytestmark = pytest.mark.packages
 RELEASE = BUILD / "dist"
@@ -94,6 +94,14 @@ def does_its_jobs(lab, prefix, python, own_libunwind):
     result = lab.run([cudaclean, "check", "--strict", "--", program("linked_client")], **clean())
     assert result.returncode == 1 and "linked_client.c:8" in result.stdout + result.stderr
 
+    shutil.copy(ROOT / "docs/examples/leaky.py", lab.folder / "tensors.py")
+    argv = [cudaclean, "check", "--", TORCH_PYTHON, "tensors.py", 40]
+    result = lab.run(argv, LONG, **clean(frameworks=True))
+    assert result.returncode == 1 and "tensors.py:11 keeps 40 tensors" in result.stdout
+
+    notices = {path.parent.name for path in prefix.glob("**/share/doc/cudaclean/licenses/*/*")}
+    embedded = {"cli11", "cpp", "d3", "fmt", "nvidia", "spdlog"}
+    assert embedded < {name.partition("-")[0] for name in notices}
     (prolog,) = prefix.glob("**/share/cudaclean/slurm-task-prolog.sh")
     assert os.access(prolog, os.X_OK)
     assert (prefix / "share/bash-completion/completions/cudaclean").read_text() == must(
@@ -119,7 +127,7 @@ def works_from_python(lab, venv, own_libunwind):
     )
 
 
-@pytest.mark.parametrize("version", ["3.8", "3.14"])
+@pytest.mark.parametrize("version", ["3.8", "3.15"])
 def test_the_wheel(lab, version):
     venv = new_environment(lab, version)
     must(lab, venv / "bin/pip", "install", "--no-index", released("*.whl"))
@@ -131,7 +139,8 @@ def test_the_wheel_is_one_for_all_and_has_the_licences():
     assert wheel.name.endswith(f"-py3-none-manylinux_2_28_{platform.machine()}.whl")
     listing = (ROOT / "scripts/packages/conda-libraries.txt").read_text()
     licensed = re.findall(r"/licenses/([\w.-]+)/", "\n".join(zipfile.ZipFile(wheel).namelist()))
-    assert set(licensed) == set(re.findall(r"^\w+-.*", listing.replace("=", "-"), re.MULTILINE))
+    pinned = re.findall(r"^\w+-.*", listing.replace("=", "-"), re.MULTILINE)
+    assert set(licensed) == {*pinned, "cpp-httplib-0.43.2", "d3-5.15.0", "nvidia"}
 
 
 def unpack_tarball(lab, name):
@@ -230,7 +239,7 @@ def remove(lab, *names):
 def test_pip_installs_from_git(lab):
     venv = new_environment(lab, "3.14")
     (lab.folder / "tmp").mkdir()
-    # Compiled as the tests' own build is, so that ccache has most of it.
+    # Compiled as the tests' own build is, so that ccache has some of it.
     cached = {
         "CXX": "c++",
         "CCACHE_BASEDIR": lab.folder,
