@@ -1,6 +1,5 @@
 #include "metrics/server.h"
 
-#define CPPHTTPLIB_ALLOW_LF_AS_LINE_TERMINATOR  // so that such a request is answered at once
 #define CPPHTTPLIB_LISTEN_BACKLOG SOMAXCONN
 #include <fmt/core.h>
 #include <httplib.h>
@@ -47,14 +46,19 @@ class ClientStream : public httplib::Stream {
  public:
   ClientStream(int socket, SlowClients& slow) : socket_(socket), slow_(slow) {}
 
-  ssize_t read(char* data, size_t size) override {
-    if (received_ == kLongestRequest) return 0;
-    ssize_t count = 0;
-    do {
-      count = recv(socket(), data, std::min(size, kLongestRequest - received_), MSG_DONTWAIT);
-    } while (count < 0 && errno == EAGAIN && wait_readable());
-    received_ += static_cast<size_t>(std::max<ssize_t>(count, 0));
-    return count;
+  // The library asks for a request's head byte by byte, and wants CRLF. A health check that pipes
+  // echo into nc ends its lines with LF alone, so the CR is supplied.
+  ssize_t read(char* data, size_t /*size*/) override {
+    if (std::exchange(line_feed_due_, false)) {
+      *data = '\n';
+    } else if (const ssize_t count = receive(*data); count != 1) {
+      return count;
+    } else if (*data == '\n' && last_given_ != '\r') {
+      *data = '\r';
+      line_feed_due_ = true;
+    }
+    last_given_ = *data;
+    return 1;
   }
 
   ssize_t write(const char* data, size_t size) override {
@@ -76,10 +80,21 @@ class ClientStream : public httplib::Stream {
   time_t duration() const override { return 0; }
 
  private:
+  ssize_t receive(char& byte) {
+    if (received_++ >= kLongestRequest) return 0;
+    ssize_t count = 0;
+    do {
+      count = recv(socket(), &byte, 1, MSG_DONTWAIT);
+    } while (count < 0 && errno == EAGAIN && wait_readable());
+    return count;
+  }
+
   Descriptor socket_;
   SlowClients& slow_;
   Clock::time_point deadline_ = Clock::now() + kClientsTime;
   size_t received_ = 0;
+  char last_given_ = 0;
+  bool line_feed_due_ = false;
   bool replying_ = false;
 };
 

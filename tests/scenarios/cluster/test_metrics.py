@@ -99,6 +99,8 @@ def test_slow_and_junk_clients_stop_no_scrape(lab):
         send(b"GET /metrics HTTP/1.1\r\n\r\n").close()
         for request, status in {
             b"GET /metrics?x=1 HTTP/1.0\r\n\r\n": b"200",
+            b"GET /metrics HTTP/1.0\n\n": b"200",
+            b"GET /metrics HTTP/1.1\nHost: a\r\nAccept: */*\n\r\n": b"200",
             b"HEAD /metrics HTTP/1.1\r\n\r\n": b"200",
             b"\0\xff junk\n\n": b"400",
             b"GET /metrics HTTP/1.1\r\n".ljust(8192, b"a"): b"400",
