@@ -40,28 +40,31 @@ class Inspect : public Command {
   }
 
   int run() override {
+    Symbols symbols(native_ || json_ ? Symbols::Names::kAll : Symbols::Names::kNeeded);
     const std::chrono::nanoseconds interval = interval_.value_or(std::chrono::seconds(1));
     if (watch_ && !json_ && isatty(STDOUT_FILENO) != 0) {
       show_live(interval, [&] {
         std::string text;
-        look([&](const Inspection& inspection) { text = render_text(inspection); },
-             [&](const std::string& note) {
-               text += paragraph(Style::kWarning, "cudaclean:", note);
-             });
+        look(
+            symbols, [&](const Inspection& inspection) { text = render_text(inspection); },
+            [&](const std::string& note) {
+              text += paragraph(Style::kWarning, "cudaclean:", note);
+            });
         return text;
       });
       return kFine;
     }
-    int status = print();
+    int status = print(symbols);
     while (watch_ && std::fflush(stdout) == 0) {
       sleep_for(interval);
-      status = print();
+      status = print(symbols);
     }
     return status;
   }
 
-  int print() {
+  int print(Symbols& symbols) {
     return look(
+        symbols,
         [&](const Inspection& inspection) {
           if (json_) return write_json(inspection, stdout);
           fmt::print("{}{}", render_text(inspection), watch_ ? "\n" : "");
@@ -69,11 +72,8 @@ class Inspect : public Command {
         tell);
   }
 
-  int look(const std::function<void(const Inspection&)>& show,
+  int look(Symbols& symbols, const std::function<void(const Inspection&)>& show,
            const std::function<void(const std::string&)>& note) {
-    if (!symbols_)
-      symbols_.emplace(native_ || json_ ? Symbols::Names::kAll : Symbols::Names::kNeeded);
-    Symbols& symbols = *symbols_;
     const Snapshot snapshot =
         observe({.ask_nvml = !ledgers_only_, .scan_holders = !ledgers_only_, .ask_activity = true});
     const Diagnosis diagnosis =
@@ -121,7 +121,6 @@ class Inspect : public Command {
   Selection selection_;
   std::vector<std::string> users_;
   std::vector<std::string> gpus_;
-  std::optional<Symbols> symbols_;
   bool json_ = false;
   bool ledgers_only_ = false;
   bool native_ = false;
