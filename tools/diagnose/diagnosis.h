@@ -25,7 +25,7 @@ struct Holder {
   int pid() const { return task->stat.pid; }
   // The ledger that has its memory, if any does.
   const Process* memory_ledger() const { return inherited ? inherited_from : ledger; }
-  bool is_stopped() const { return task->stat.state == 'T'; }
+  bool is_stopped() const { return task->is_stopped(); }
 };
 
 struct Finding {

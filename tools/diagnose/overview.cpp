@@ -181,7 +181,7 @@ std::string Row::command() const {
 
 const char* Row::state() const {
   if (task != nullptr && task->uninterruptible) return "stuck";
-  if (task != nullptr && task->stat.state == 'T') return "stopped";
+  if (task != nullptr && task->is_stopped()) return "stopped";
   if (ledger != nullptr && ledger->state != State::kRunning) return name_of(ledger->state);
   if (task == nullptr && ledger == nullptr) return "unseen";
   return !busy ? "running" : *busy ? "busy" : "idle";

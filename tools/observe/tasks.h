@@ -33,6 +33,7 @@ struct Task {
   std::set<std::string> mapped_devices;
   // The GPUs' files of which it maps as much as only a context does. A fork keeps those mappings.
   std::set<std::string> context_devices;
+  bool is_stopped() const { return stat.state == 'T'; }
   bool holds() const { return !open_devices.empty() || !mapped_devices.empty(); }
   bool has_device(const std::string& device) const {
     return open_devices.contains(device) || mapped_devices.contains(device);

@@ -12,6 +12,12 @@ Style style_of(Verdict verdict) {
   return verdict == Verdict::kUnsure ? Style::kWarning : Style::kPlain;
 }
 
+std::string both_pids(const Task& task) {
+  const int own = task.namespace_pid;
+  return own == 0 || own == task.stat.pid ? std::to_string(task.stat.pid)
+                                          : fmt::format("{} ({})", task.stat.pid, own);
+}
+
 std::string whereabouts(const Task& task) {
   std::string where = task.slurm_job.empty() ? "" : "job " + task.slurm_job;
   if (!task.container.empty())
@@ -44,11 +50,8 @@ std::string render_holders(const Snapshot& snapshot, std::vector<Holder> holders
   for (const Holder& holder : holders) {
     const Task& task = *holder.task;
     explained.push_back(&holder);
-    std::string pid = std::to_string(holder.pid());
-    if (task.namespace_pid != 0 && task.namespace_pid != holder.pid())
-      pid += fmt::format(" ({})", task.namespace_pid);
     const std::string where = whereabouts(task);
-    table.add({pid,
+    table.add({both_pids(task),
                task.user,
                format_time(snapshot.age_of(task)),
                {name_of(holder.verdict), style_of(holder.verdict)},

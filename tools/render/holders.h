@@ -11,6 +11,9 @@ namespace cudaclean {
 
 Style style_of(Verdict verdict);
 
+// With the number that it has in its own namespace in brackets, if that is another.
+std::string both_pids(const Task& task);
+
 // Such as: job 77, container 3f4e5d6c7b8a. Empty for neither.
 std::string whereabouts(const Task& task);
 

@@ -31,9 +31,7 @@ bool is_shown(const Row& row, const Inspection& inspection) {
 std::string pid_text(const Row& row) {
   if (row.pid == 0) return "-";
   if (row.ledger != nullptr && row.ledger->foreign_pid) return fmt::format("({})", row.pid);
-  const int own = row.task != nullptr ? row.task->namespace_pid : 0;
-  return own == 0 || own == row.pid || !is_wide() ? std::to_string(row.pid)
-                                                  : fmt::format("{} ({})", row.pid, own);
+  return row.task != nullptr && is_wide() ? both_pids(*row.task) : std::to_string(row.pid);
 }
 
 std::string memory_text(const Row& row) {
