@@ -52,8 +52,9 @@ endforeach()
 # A sanitizer runs these while it starts, or on its own thread, where instrumented code cannot run.
 # python_shutdown.cpp reads another thread's stack, red zones and all.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
-  set_source_files_properties(hooks/dlsym.cpp hooks/libc.cpp hooks/table.cpp ending/signals.cpp
-    ending/ending.cpp ending/exit_handlers.cpp ending/faults.cpp ending/hold.cpp
+  set_source_files_properties(hooks/asan.cpp hooks/dlsym.cpp hooks/libc.cpp hooks/table.cpp
+    ending/signals.cpp
+    ending/ending.cpp ending/exit_handlers.cpp ending/faults.cpp ending/hold.cpp ending/relays.cpp
     ending/python_shutdown.cpp ending/thread_position.cpp support/next_symbol.cpp
     support/own_stack.cpp
     PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")

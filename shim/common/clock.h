@@ -20,6 +20,10 @@ inline uint64_t clock_ns(clockid_t clock) {
 // The clock of the ledger, and of process start times in /proc.
 inline uint64_t now_ns() { return clock_ns(CLOCK_BOOTTIME); }
 
+constexpr uint64_t after(uint64_t time_ns, std::chrono::nanoseconds span) {
+  return time_ns + static_cast<uint64_t>(span.count());
+}
+
 // now_ns(), or a reading up to one tick of the kernel old, for a quarter of the cost. Not for
 // signal handlers.
 inline uint64_t recent_ns() {

@@ -49,11 +49,11 @@ template <size_t kCapacity = 96>
 class ShortText {
  public:
   template <class... Parts>
-  explicit ShortText(const Parts&... parts) {
+  constexpr explicit ShortText(const Parts&... parts) {
     append(parts...);
   }
   template <class... Parts>
-  void append(const Parts&... parts) {
+  constexpr void append(const Parts&... parts) {
     (add(parts), ...);
   }
   const char* c_str() const { return text_; }
@@ -88,6 +88,12 @@ inline std::string_view take_until(std::string_view& text, char separator) {
 inline std::string_view file_name(std::string_view path) {
   path.remove_prefix(path.rfind('/') + 1);
   return path;
+}
+
+// For the target of a link in /proc/PID/fd; 0 if that is no socket.
+inline uint64_t socket_inode(std::string_view link) {
+  constexpr std::string_view kStart = "socket:[";
+  return link.starts_with(kStart) ? leading_number(link.substr(kStart.size())) : 0;
 }
 
 // `words` are parted by spaces.

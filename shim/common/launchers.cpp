@@ -1,5 +1,6 @@
 #include "launchers.h"
 
+#include <algorithm>
 #include <functional>
 
 #include "files.h"
@@ -77,19 +78,40 @@ std::string_view value_in(Words environment, std::string_view name) {
 }
 
 RankVariables::RankVariables(Words environment) {
-  for (size_t at = 0; at < kNames.size(); ++at) {
-    const std::string_view value = value_in(environment, kNames[at]);
-    if (!value.empty()) hashes_[at] = std::hash<std::string_view>()(value) | 1U;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    std::string_view entry = *environment;
+    const std::string_view name = take_until(entry, '=');
+    set(name, entry, false);
   }
-  // Alone, RANK may be a matrix's.
-  if (hashes_[0] != 0 && value_in(environment, "WORLD_SIZE").empty()) hashes_[0] = 0;
 }
 
-bool RankVariables::differ(const RankVariables& starters, size_t from) const {
-  for (size_t at = from; at < hashes_.size(); ++at) {
-    if (hashes_[at] != 0 && hashes_[at] != starters.hashes_[at]) return true;
+void RankVariables::set(std::string_view name, std::string_view value, bool overwrite) {
+  const auto index = static_cast<size_t>(std::ranges::find(kNames, name) - kNames.begin());
+  if (index == kNames.size() || value.empty() || (!overwrite && hashes_[index] != 0)) return;
+  // This one tells the ranks of a nested torchrun, if it is a path that torchrun has made up.
+  if (index == kErrorFile && value.find("/attempt_") == value.npos) return;
+  hashes_[index] = std::hash<std::string_view>()(value) | 1U;
+}
+
+// Alone, RANK may be a matrix's.
+size_t RankVariables::hash_at(size_t index) const {
+  return index == kRank && hashes_[kWorldSize] == 0 ? 0 : hashes_[index];
+}
+
+bool RankVariables::differs(const RankVariables& starters, size_t index) const {
+  return hash_at(index) != 0 && hash_at(index) != starters.hash_at(index);
+}
+
+bool RankVariables::has_other_than(const RankVariables& starters) const {
+  for (size_t index = 0; index <= kLastGeneral; ++index) {
+    if (differs(starters, index)) return true;
   }
-  return false;
+  return is_from_torchrun(starters);
+}
+
+bool RankVariables::is_from_torchrun(const RankVariables& starters) const {
+  return hashes_[kRunId] != 0 && hashes_[kRestartCount] != 0 &&
+         (differs(starters, kRunId) || differs(starters, kErrorFile));
 }
 
 }  // namespace cudaclean

@@ -32,21 +32,29 @@ class RankVariables {
   constexpr RankVariables() = default;
   explicit RankVariables(Words environment);
 
+  // Takes one variable's new value. Other names, and an empty value, change nothing.
+  void set(std::string_view name, std::string_view value, bool overwrite = true);
+
   bool any() const { return has_other_than({}); }
   // Whether some are not the starter's own, and so were given to this process alone.
-  bool has_other_than(const RankVariables& starters) const { return differ(starters, 0); }
-  bool is_from_torchrun(const RankVariables& starters) const { return differ(starters, kGeneral); }
+  bool has_other_than(const RankVariables& starters) const;
+  // torchrun sets all of its variables, where a user sets one, as PyTorch's @record asks.
+  bool is_from_torchrun(const RankVariables& starters) const;
 
  private:
-  static constexpr size_t kGeneral = 5;  // the rest are torchrun's
-  static constexpr std::array<std::string_view, 7> kNames = {"RANK",
-                                                             "LOCAL_RANK",
-                                                             "PMI_RANK",
-                                                             "PMIX_RANK",
-                                                             "OMPI_COMM_WORLD_RANK",
-                                                             "TORCHELASTIC_RUN_ID",
-                                                             "TORCHELASTIC_ERROR_FILE"};
-  bool differ(const RankVariables& starters, size_t from) const;
+  enum Index { kRank, kLastGeneral = 4, kRunId, kErrorFile, kRestartCount, kWorldSize };
+  static constexpr std::array<std::string_view, kWorldSize + 1> kNames = {
+      "RANK",
+      "LOCAL_RANK",
+      "PMI_RANK",
+      "PMIX_RANK",
+      "OMPI_COMM_WORLD_RANK",
+      "TORCHELASTIC_RUN_ID",
+      "TORCHELASTIC_ERROR_FILE",
+      "TORCHELASTIC_RESTART_COUNT",
+      "WORLD_SIZE"};
+  size_t hash_at(size_t index) const;
+  bool differs(const RankVariables& starters, size_t index) const;
 
   std::array<size_t, kNames.size()> hashes_{};  // 0 where it is not set
 };

@@ -1,6 +1,7 @@
 #include "ledger_folder.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -73,23 +74,54 @@ bool is_our_turn(const Descriptor& folder) {
 
 }  // namespace
 
-Descriptor open_folder(const std::string& path, std::string& problem) {
-  const bool made = mkdir(path.c_str(), 0700) == 0;
-  const int make_error = made || errno == EEXIST ? 0 : errno;
+Descriptor open_own_folder(const char* path, bool make) {
+  const bool made = make && mkdir(path, 0700) == 0;
+  const int make_error = !make || made || errno == EEXIST ? 0 : errno;
   // In the world-writable /dev/shm anyone could have planted a link under our name.
-  const int link_rule = path.starts_with(kDefaultFolderPrefix) ? O_NOFOLLOW : 0;
-  Descriptor folder = Descriptor::open(path.c_str(), O_RDONLY | O_DIRECTORY | link_rule);
+  const int link_rule = std::string_view(path).starts_with(kDefaultFolderPrefix) ? O_NOFOLLOW : 0;
+  Descriptor folder = Descriptor::open(path, O_RDONLY | O_DIRECTORY | link_rule);
   struct stat status {};
   if (!folder || fstat(folder.get(), &status) != 0) {
-    problem = std::strerror(make_error != 0 ? make_error : errno);
+    if (make_error != 0) errno = make_error;
     return {};
   }
   if (status.st_uid != geteuid()) {
-    problem = "it belongs to user " + std::to_string(status.st_uid);
+    errno = EPERM;
     return {};
   }
   if (made) fchmod(folder.get(), 0700);  // the job's umask may have taken our right to write
   return folder;
+}
+
+Descriptor open_folder(const std::string& path, std::string& problem) {
+  Descriptor folder = open_own_folder(path.c_str());
+  if (folder) return folder;
+  const int error = errno;
+  struct stat status {};
+  problem = error == EPERM && stat(path.c_str(), &status) == 0
+                ? "it belongs to user " + std::to_string(status.st_uid)
+                : std::strerror(error);
+  return {};
+}
+
+uint64_t room_in(const Descriptor& folder, bool is_new_file) {
+  struct statvfs system {};
+  if (fstatvfs(folder.get(), &system) != 0 || system.f_blocks == 0) return UINT64_MAX;
+  const uint64_t total = system.f_blocks * system.f_frsize;
+  const uint64_t free = system.f_bavail * system.f_frsize;
+  // Files that grow stop earlier, so that later processes get a ledger too. That margin also covers
+  // the processes that ask at the same moment.
+  const uint64_t left_alone = is_new_file ? total / 2 : total / 8 * 5;
+  if (free > total / 4 * 3) return free - left_alone;
+  // Where others have filled it, we may still have a sliver of what is left.
+  uint64_t ours = 0;
+  for_each_entry(Descriptor::open(".", O_RDONLY | O_DIRECTORY, folder.get()),
+                 [&](const char* name) {
+                   if (const std::optional<Entry> entry = entry_for(folder, name))
+                     ours += entry->bytes;
+                 });
+  const uint64_t sliver = free / (is_new_file ? 4 : 8);
+  return std::max(sliver - std::min(sliver, ours), free - std::min(free, left_alone));
 }
 
 bool take_lock(const Descriptor& file) {

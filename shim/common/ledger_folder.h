@@ -11,6 +11,12 @@ namespace cudaclean::ledger {
 
 // Opens the folder, making it if need be. It must belong to us; otherwise `problem` says why not.
 Descriptor open_folder(const std::string& path, std::string& problem);
+// The same without allocating. errno says why not.
+Descriptor open_own_folder(const char* path, bool make = true);
+
+// How many bytes one of our files may take now. Together they leave half of the file system free:
+// Docker gives /dev/shm 64 MiB, and DataLoaders need it.
+uint64_t room_in(const Descriptor& folder, bool is_new_file);
 
 // The lock that marks a file's writer as alive.
 bool take_lock(const Descriptor& file);

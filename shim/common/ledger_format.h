@@ -2,7 +2,8 @@
 // it. docs/internals/ledger.md gives the rules for reading it while it is written.
 //
 // A file is a Header followed by records up to Header::used. Records are appended and never move.
-// Integers are in the machine's byte order. Times are nanoseconds of CLOCK_BOOTTIME.
+// Integers are in the machine's byte order. Times are of CLOCK_BOOTTIME, in nanoseconds or, where
+// a name ends in _s, in seconds rounded up.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +26,11 @@ inline constexpr uint8_t kNoGpu = 0xff;
 inline constexpr uint32_t kHistoryBuckets = 512;
 inline constexpr uint32_t kLatestFailures = 8;
 inline constexpr uint32_t kMostMarks = 256;
+
+constexpr uint32_t to_seconds(uint64_t time_ns) {
+  return static_cast<uint32_t>(time_ns / 1'000'000'000 + 1);
+}
+constexpr uint64_t from_seconds(uint32_t time_s) { return uint64_t{time_s} * 1'000'000'000; }
 
 // A record's offset in the file; 0 for none.
 using Ref = uint32_t;
@@ -109,9 +115,9 @@ struct Ending {
   End how;
   int32_t status;  // the exit status, or the signal
   Release release;
-  uint32_t padding;
-  uint64_t exiting_ns;  // when shutdown began; 0 before
-  uint64_t seen_ns;     // the last sign of life, at most about a second old
+  uint32_t signalled_s;  // when the program last handled INT, HUP, USR1 or USR2; 0 before
+  uint64_t exiting_ns;   // when shutdown began; 0 before
+  uint64_t seen_ns;      // the last sign of life, at most about a second old
 };
 
 // What a process is to the one that started it.
@@ -134,10 +140,13 @@ struct Launcher {
 };
 
 enum Flag : uint32_t {
-  kLockMarksLife = 1U << 0,  // an OFD write lock is on byte 0 for as long as the writer lives
-  kIncomplete = 1U << 1,     // some record could not be written
-  kCudaAfterFork = 1U << 2,  // the process is a forked child that tried to use CUDA
-  kShimHasTerm = 1U << 3,    // the handler that /proc shows for SIGTERM is not the program's
+  kLockMarksLife = 1U << 0,   // an OFD write lock is on byte 0 for as long as the writer lives
+  kIncomplete = 1U << 1,      // some record could not be written
+  kCudaAfterFork = 1U << 2,   // the process is a forked child that tried to use CUDA
+  kShimHasTerm = 1U << 3,     // the handler that /proc shows for SIGTERM is not the program's
+  kOwnTermHandler = 1U << 4,  // the program has set SIGTERM's handler in this very process
+  kHadTerm = 1U << 5,         // a handler of the program's has run for SIGTERM
+  kWaitsForWrite = 1U << 6,   // see Header::next_signal_s
 };
 
 enum class Refusal : uint8_t {
@@ -179,10 +188,11 @@ struct Header {
   uint32_t flags;
   uint32_t gpu_count;
 
-  // The rest is written under the tracker's lock.
+  // The rest is written under the tracker's lock, but for next_signal_s.
   uint64_t sequence;  // odd while a change is under way
   uint32_t used;      // end of the last whole record
-  uint32_t padding;
+  // While the launcher watch is ending this process: when its next signal comes at the latest.
+  uint32_t next_signal_s;
   uint64_t peak_epoch;  // counts the times that device memory reached a new peak
   uint64_t peak_ns;
   Total totals[3];  // by Account

@@ -29,7 +29,9 @@ std::optional<ProcStat> parse_stat(std::string_view text) {
       case 20: stat.threads = leading_number<int>(word); break;
       case 22: stat.start_ticks = leading_number(word); break;
       case 28: stat.stack_start = leading_number(word); break;
+      case 32: stat.blocked = leading_number(word); break;
       case 33: stat.ignored = leading_number(word); break;
+      case 34: stat.caught = leading_number(word); break;
       case 52: stat.exit_code = leading_number<int>(word); break;
       default: break;
     }

@@ -21,12 +21,17 @@ struct ProcStat {
   int threads = 0;
   uint64_t start_ticks = 0;
   uint64_t stack_start = 0;  // 0 unless the reader may trace the process
+  uint64_t blocked = 0;      // by the main thread
   uint64_t ignored = 0;      // signals below 32; 0 under gVisor
-  int exit_code = 0;         // see wait_status()
+  uint64_t caught = 0;
+  int exit_code = 0;  // see wait_status()
 
   // A process whose main thread has left is a zombie too, but lives on in its other threads.
   bool ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
   bool ignores(int signal) const { return (ignored >> (signal - 1) & 1) != 0; }
+  // A program that blocks a signal reads it when it is ready, as by signalfd.
+  bool takes(int signal) const { return ((caught | blocked) >> (signal - 1) & 1) != 0; }
+  bool blocks(int signal) const { return (blocked >> (signal - 1) & 1) != 0; }
   bool forked_without_exec() const { return (flags & 0x40) != 0; }  // PF_FORKNOEXEC
   // Linux marks each zombie PF_EXITING. gVisor gives 0 for the flags and the exit code alike.
   std::optional<int> wait_status() const {

@@ -41,6 +41,8 @@ void try_to_flush() {
   if (start_own_thread(run)) done.wait(1s);
 }
 
+[[gnu::constructor]] void note_who_loaded() { the_ending.signals().note_load(); }
+
 }  // namespace
 
 constinit Ending the_ending;
@@ -157,11 +159,11 @@ void Ending::watch_exit(bool python_shuts_down, bool work_goes_on) {
   } else if (python_shuts_down && since == 0) {
     since = now_ns();
   }
-  if (since == 0 || settings().exit_deadline == 0s) return exit_patience_.reset();
-  if (!exit_patience_)
-    exit_patience_.emplace(syscall(SYS_gettid), Patience::Heed::kAnything,
-                           settings().exit_deadline);
-  if (exit_patience_->is_over()) cut_exit_short();
+  if (since == 0 || settings().exit_deadline == 0s) return exit_countdown_.reset();
+  if (!exit_countdown_)
+    exit_countdown_.emplace(syscall(SYS_gettid), read_own_sockets, settings().exit_deadline);
+  exit_countdown_->look();
+  if (exit_countdown_->is_due(0)) cut_exit_short();
 }
 
 void Ending::cut_exit_short() {

@@ -3,9 +3,9 @@
 
 #include <optional>
 
+#include "countdown.h"
 #include "ending/release.h"
 #include "ending/signals.h"
-#include "patience.h"
 
 namespace cudaclean::ending {
 
@@ -43,7 +43,7 @@ class Ending {
   std::atomic<bool> claimed_{false};  // the first way of ending gets the release
   std::atomic<int> signal_{0};
   std::atomic<int> exit_status_{-1};
-  std::optional<Patience> exit_patience_;
+  std::optional<Countdown> exit_countdown_;
   Event release_asked_;
   Event release_over_;
   Event driver_shut_down_;

@@ -1,6 +1,9 @@
 // Runs in signal handlers, and in forked and vforked children.
 #include "ending/signals.h"
 
+#include <algorithm>
+
+#include "ending/relays.h"
 #include "files.h"
 #include "proc_text.h"
 #include "tracking/tracker.h"
@@ -11,6 +14,8 @@ namespace {
 constexpr int kFatal[] = {SIGINT, SIGTERM, SIGHUP};
 
 bool is_fatal(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
+
+bool is_relayed(int signal) { return std::ranges::count(kRelayed, signal) != 0; }
 
 bool is_being_debugged() {
   char buffer[32];
@@ -56,7 +61,38 @@ void FatalSignals::take_if_default(int signal) {
     set_flag(*tracking::own_header(), ledger::kShimHasTerm, is_ours(action_of(signal)));
 }
 
+bool FatalSignals::is_programs(sighandler_t handler) const {
+  return handler != SIG_DFL && handler != SIG_IGN && handler != SIG_ERR && handler != SIG_HOLD &&
+         reinterpret_cast<void*>(handler) != reinterpret_cast<void*>(handler_);
+}
+
+sighandler_t FatalSignals::to_install(sighandler_t handler) const {
+  return relaying_ && is_programs(handler) ? relay_for(handler) : handler;
+}
+
+void FatalSignals::relay_current_handler(int signal) {
+  struct sigaction relayed = action_of(signal);
+  const sighandler_t theirs = std::exchange(relayed.sa_handler, to_install(relayed.sa_handler));
+  if (relayed.sa_handler == theirs) return;
+  struct sigaction found {};
+  real_sigaction(signal, &relayed, &found);
+  if (found.sa_handler != theirs) real_sigaction(signal, &found);  // we lost a race
+}
+
+void FatalSignals::note_installed(int signal, sighandler_t handler) {
+  if (signal == SIGTERM && is_programs(handler)) {
+    term_setter_ = getpid();
+    if (ledger::Header* header = tracking::own_header()) set_flag(*header, ledger::kOwnTermHandler);
+  }
+  if (is_fatal(signal)) take_if_default(signal);
+}
+
+void FatalSignals::note_load() { term_setter_ = getpid(); }
+
 void FatalSignals::take() {
+  relaying_ = true;
+  for (const int signal : kRelayed) relay_current_handler(signal);
+  if (term_setter_ == getpid()) set_flag(*tracking::own_header(), ledger::kOwnTermHandler);
   if (getpid() == 1) return;        // it would survive these signals, and must keep its contexts
   if (is_being_debugged()) return;  // it would stop a second time, as we send the signal again
   taking_ = true;
@@ -64,6 +100,7 @@ void FatalSignals::take() {
 }
 
 void FatalSignals::give_back() {
+  forget_handled_signals();
   if (!taking_.exchange(false)) return;
   for (const int signal : kFatal) {
     if (is_ours(action_of(signal))) real_sigaction(signal, &shown_[signal]);
@@ -72,25 +109,37 @@ void FatalSignals::give_back() {
 
 int FatalSignals::program_sigaction(int signal, const struct sigaction* action,
                                     struct sigaction* previous) {
-  const bool sets = action != nullptr;
-  const int result = real_sigaction(signal, action, previous);
-  if (result != 0 || !is_fatal(signal)) return result;
-  if (previous != nullptr && is_ours(*previous)) *previous = shown_[signal];
-  if (sets) take_if_default(signal);
+  if (!is_relayed(signal)) return real_sigaction(signal, action, previous);
+  struct sigaction wanted {};
+  if (action != nullptr) wanted = *action;
+  const sighandler_t theirs = std::exchange(wanted.sa_handler, to_install(wanted.sa_handler));
+  const int result = real_sigaction(signal, action != nullptr ? &wanted : nullptr, previous);
+  if (result != 0) return result;
+  if (previous != nullptr && is_fatal(signal) && is_ours(*previous)) *previous = shown_[signal];
+  if (previous != nullptr) previous->sa_handler = handler_behind(previous->sa_handler);
+  if (action != nullptr) note_installed(signal, theirs);
   return result;
 }
 
 sighandler_t FatalSignals::program_signal(sighandler_t (*real)(int, sighandler_t), int signal,
                                           sighandler_t handler) {
+  if (!is_relayed(signal)) return real(signal, handler);
   struct sigaction previous {};
-  previous.sa_handler = real(signal, handler);
-  if (previous.sa_handler == SIG_ERR || !is_fatal(signal)) return previous.sa_handler;
-  take_if_default(signal);
-  return is_ours(previous) ? SIG_DFL : previous.sa_handler;
+  previous.sa_handler = real(signal, to_install(handler));
+  if (previous.sa_handler == SIG_ERR) return SIG_ERR;
+  note_installed(signal, handler);
+  return is_ours(previous) ? SIG_DFL : handler_behind(previous.sa_handler);
 }
 
-bool FatalSignals::program_handles(int signal) const {
-  return action_of(signal).sa_handler != SIG_DFL && !is_ours(action_of(signal));
+void FatalSignals::describe(Condition& process) const {
+  const auto stat = read_stat("/proc/self/stat");
+  if (is_programs(action_of(SIGTERM).sa_handler)) {
+    process.handler = term_setter_ == getpid() ? TermHandler::kOwn : TermHandler::kInherited;
+  } else if (stat && stat->blocks(SIGTERM)) {
+    process.handler = stat->forked_without_exec() ? TermHandler::kInherited : TermHandler::kOwn;
+  }
+  process.had_term = has_handled_term();
+  process.since_other_signal = since_other_signal();
 }
 
 void FatalSignals::after_kill(pid_t target, int signal) const {

@@ -20,35 +20,56 @@ namespace {
 
 std::atomic<const DevicePaths*> devices{nullptr};
 
-constexpr int kMostDescriptors = 1 << 20;
-std::atomic<uint64_t> left_to_children[kMostDescriptors / 64];
+class DescriptorSet {
+ public:
+  bool has(int descriptor) const {
+    return fits(descriptor) && (words_[descriptor / 64] >> (descriptor % 64) & 1) != 0;
+  }
+  void set(int descriptor, bool is_in) {
+    if (fits(descriptor) && has(descriptor) != is_in)
+      words_[descriptor / 64] ^= uint64_t{1} << (descriptor % 64);
+  }
+
+ private:
+  static constexpr int kMost = 1 << 20;
+  static bool fits(int descriptor) { return descriptor >= 0 && descriptor < kMost; }
+  std::atomic<uint64_t> words_[kMost / 64] = {};
+};
+
+// Both are left to forked children.
+constinit DescriptorSet of_nvml;
+constinit DescriptorSet exported;
 
 // The latest mappings that NVML made of its own descriptors.
 std::atomic<uintptr_t> nvml_mappings[256];
 std::atomic<unsigned> nvml_mapping_count{0};
 
-bool is_left_to_children(int descriptor) {
-  return descriptor >= 0 && descriptor < kMostDescriptors &&
-         (left_to_children[descriptor / 64] >> (descriptor % 64) & 1) != 0;
-}
-
 void* mmap_for_nvml(void* hint, size_t bytes, int access, int flags, int descriptor, off_t offset) {
   void* address = mmap(hint, bytes, access, flags, descriptor, offset);
-  if (address != MAP_FAILED && is_left_to_children(descriptor)) {
+  if (address != MAP_FAILED && of_nvml.has(descriptor)) {
     nvml_mappings[nvml_mapping_count++ % std::size(nvml_mappings)] =
         reinterpret_cast<uintptr_t>(address);
   }
   return address;
 }
 
-template <class Visit>
-bool for_each_device_descriptor(Visit visit) {
+bool can_keep_gpu_memory(std::string_view path) {
+  return path.find("/infiniband/uverbs") != path.npos || path.starts_with("/dmabuf:") ||
+         path == "anon_inode:dmabuf";
+}
+
+// Visits those of CUDA's own. `visit_other` is called for each that may keep memory otherwise.
+bool for_each_device_descriptor(auto visit, auto visit_other) {
   const Descriptor folder = Descriptor::open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY);
   return for_each_entry(folder, [&](const char* name) {
-    char path[PATH_MAX];
+    char buffer[PATH_MAX];
     const int descriptor = leading_number<int>(name);
-    if (!devices.load()->name_of(read_link(name, path, folder.get())).empty() &&
-        !is_left_to_children(descriptor)) {
+    const std::string_view path = read_link(name, buffer, folder.get());
+    if (devices.load()->name_of(path).empty()) {
+      if (can_keep_gpu_memory(path)) visit_other();
+    } else if (exported.has(descriptor)) {
+      visit_other();
+    } else if (!of_nvml.has(descriptor)) {
       visit(descriptor);
     }
   });
@@ -71,13 +92,7 @@ void learn_device_files() {
   }
 }
 
-void leave_to_children(int descriptor, bool leave) {
-  if (descriptor < 0 || descriptor >= kMostDescriptors ||
-      is_left_to_children(descriptor) == leave) {
-    return;
-  }
-  left_to_children[descriptor / 64] ^= uint64_t{1} << (descriptor % 64);
-}
+void note_exported_handle(int descriptor) { exported.set(descriptor, true); }
 
 void note_open(int descriptor, const char* path, const void* caller) {
   const char* slash = std::strrchr(path, '/');
@@ -85,7 +100,8 @@ void note_open(int descriptor, const char* path, const void* caller) {
   const KeepErrno keep_errno;
   const auto opener = LoadedObject::containing(caller);
   const bool by_nvml = opener && opener->file_name().starts_with("libnvidia-ml.so");
-  leave_to_children(descriptor, by_nvml);
+  of_nvml.set(descriptor, by_nvml);
+  exported.set(descriptor, false);
   static std::atomic<bool> redirecting{false};
   if (by_nvml && !redirecting.exchange(true)) {
     opener->redirect_import("mmap", reinterpret_cast<void*>(&mmap_for_nvml));
@@ -96,15 +112,17 @@ void note_open(int descriptor, const char* path, const void* caller) {
 
 void close_device_files_on_exec() {
   if (devices == nullptr || !settings().drop_on_fork) return;
-  for_each_device_descriptor([](int descriptor) { fcntl(descriptor, F_SETFD, FD_CLOEXEC); });
+  for_each_device_descriptor([](int descriptor) { fcntl(descriptor, F_SETFD, FD_CLOEXEC); }, [] {});
 }
 
 // The number stays taken: the driver's code in the child may still close it.
-bool drop_device_descriptors() {
+DroppedDescriptors drop_device_descriptors() {
   const Descriptor null = Descriptor::open("/dev/null", O_RDWR);
   bool all = devices.load()->any();
   const auto drop = [&](int descriptor) { all &= dup3(null.get(), descriptor, O_CLOEXEC) >= 0; };
-  return null && for_each_device_descriptor(drop) && all;
+  bool others = false;
+  const bool listed = null && for_each_device_descriptor(drop, [&] { others = true; });
+  return {listed && all, others};
 }
 
 bool drop_device_mappings(std::span<const AddressRange> host_memory) {

@@ -24,6 +24,7 @@ using HostMemory = std::vector<AddressRange>;
 // What the child must still be able to read. Null if unknown; then all mappings stay.
 thread_local const HostMemory* host_memory = nullptr;
 bool dropped = false;
+bool let_go = false;
 
 // A page that every child shares with us, however it was made, until it lets go, calls exec or
 // ends. The kernel tells whether we are the last to map it.
@@ -75,9 +76,10 @@ void in_child() {
   const KeepErrno keep_errno;
   if (!settings().drop_on_fork || std::exchange(dropped, true)) return;
   on_own_stack([] {
-    const bool descriptors = drop_device_descriptors();
-    if (host_memory != nullptr && drop_device_mappings(*host_memory) && descriptors)
-      munmap(std::exchange(canary, nullptr), 1);
+    const DroppedDescriptors descriptors = drop_device_descriptors();
+    if (host_memory == nullptr || !drop_device_mappings(*host_memory) || !descriptors.all) return;
+    munmap(std::exchange(canary, nullptr), 1);
+    let_go = !descriptors.others_may_hold;
   });
 }
 
@@ -91,7 +93,7 @@ void guard_forks() {
   on_every_fork(before_fork, in_parent, in_child);
 }
 
-bool has_let_go() { return canary == nullptr; }
+bool has_let_go() { return let_go; }
 
 bool a_child_may_hold() {
   constexpr uint64_t kMappedOnce = uint64_t{1} << 56;

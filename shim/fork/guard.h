@@ -5,7 +5,7 @@ namespace cudaclean::forks {
 
 void guard_forks();
 
-// In a forked child: whether it has let go of all.
+// In a forked child: whether nothing that it has can keep its parent's GPU memory.
 bool has_let_go();
 
 // False only if no other process can have our device files. Safe in signal handlers.

@@ -223,7 +223,7 @@ inline constexpr auto export_descriptor = [](auto real, void* out, auto source,
                                              CUmemAllocationHandleType type, auto flags) {
   return if_success(real(out, source, type, flags), [&] {
     if (type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
-      forks::leave_to_children(*static_cast<int*>(out), true);
+      forks::note_exported_handle(*static_cast<int*>(out));
     }
   });
 };

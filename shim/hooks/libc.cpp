@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <cstdarg>
+#include <cstdlib>
 
 #include "ending/ending.h"
 #include "ending/exit_handlers.h"
@@ -16,6 +17,7 @@
 #include "support/next_symbol.h"
 
 using cudaclean::ending::the_ending;
+using cudaclean::orphans::the_lineage;
 
 namespace {
 
@@ -49,15 +51,18 @@ CUDACLEAN_PUBLIC int open64(const char* path, int flags, ...) {
 
 CUDACLEAN_PUBLIC int sigaction(int signal, const struct sigaction* action,
                                struct sigaction* previous) noexcept {
+  if (action != nullptr) the_lineage.note_disposition(signal, action->sa_handler);
   return the_ending.signals().program_sigaction(signal, action, previous);
 }
 
 CUDACLEAN_PUBLIC sighandler_t signal(int signal, sighandler_t handler) noexcept {
+  the_lineage.note_disposition(signal, handler);
   return the_ending.signals().program_signal(CUDACLEAN_NEXT(signal), signal, handler);
 }
 
 // What signal() is in strict ISO C programs.
 CUDACLEAN_PUBLIC sighandler_t __sysv_signal(int signal, sighandler_t handler) noexcept {  // NOLINT
+  the_lineage.note_disposition(signal, handler);
   return the_ending.signals().program_signal(CUDACLEAN_NEXT(__sysv_signal), signal, handler);
 }
 
@@ -73,9 +78,23 @@ CUDACLEAN_PUBLIC int killpg(pid_t group, int signal) noexcept {
   return result;
 }
 
+CUDACLEAN_PUBLIC int setenv(const char* name, const char* value, int overwrite) noexcept {
+  const int result = CUDACLEAN_NEXT(setenv)(name, value, overwrite);
+  if (result == 0) the_lineage.note_variable(name, value, overwrite != 0);
+  return result;
+}
+
+CUDACLEAN_PUBLIC int putenv(char* entry) noexcept {
+  const int result = CUDACLEAN_NEXT(putenv)(entry);
+  std::string_view value = entry;
+  const std::string_view name = cudaclean::take_until(value, '=');
+  if (result == 0) the_lineage.note_variable(name, value, true);
+  return result;
+}
+
 CUDACLEAN_PUBLIC void _exit(int status) {
   the_ending.note_end(cudaclean::ledger::End::kImmediate, status);
-  cudaclean::orphans::the_lineage.testify_exit(status);
+  the_lineage.testify_exit(status);
   CUDACLEAN_NEXT(_exit)(status);
   __builtin_unreachable();
 }
@@ -91,9 +110,4 @@ CUDACLEAN_PUBLIC int dlclose(void* handle) noexcept {
 CUDACLEAN_PUBLIC int __cxa_atexit(void (*handler)(void*), void* argument, void* owner) {  // NOLINT
   cudaclean::ending::note_exit_handler(owner);
   return CUDACLEAN_NEXT(__cxa_atexit)(handler, argument, owner);
-}
-
-// AddressSanitizer refuses to start behind any preloaded library, in case that one replaces malloc.
-CUDACLEAN_PUBLIC const char* __asan_default_options() {  // NOLINT
-  return "verify_asan_link_order=0";
 }

@@ -17,6 +17,14 @@ namespace {
 constexpr uint32_t kStep = 32U << 10;
 constexpr int kAccess = PROT_READ | PROT_WRITE;
 
+// Stands among errno values for room that there is, and that we do not take.
+constexpr int kLeftToTheJob = -1;
+
+const char* why_no_room(int error) {
+  return error == kLeftToTheJob ? "cudaclean leaves half of that file system to the job"
+                                : std::strerror(error);
+}
+
 // Returns an errno value. Without the reservation, a store on a full tmpfs would be SIGBUS.
 int reserve(const Descriptor& file, uint32_t from, uint32_t to) {
   rlimit limit{};  // going past it would raise SIGXFSZ
@@ -71,7 +79,7 @@ bool File::create(std::string& problem) {
   const uint32_t capacity = std::max(capacity_, kStep);
   mutex_.unlock();
   const bool locked = file && take_lock(file);
-  if (file) errno = reserve(file, 0, capacity);
+  if (file) errno = room_in(folder, true) < capacity ? kLeftToTheJob : reserve(file, 0, capacity);
   if (file && errno == 0 && fchmod(file.get(), 0600) == 0 && move_into(file, capacity)) {
     // Some sandboxes drop the lock with the descriptor, so see for ourselves.
     file = Descriptor();
@@ -81,7 +89,7 @@ bool File::create(std::string& problem) {
   }
   const int error = errno;
   unlinkat(folder.get(), draft.c_str(), 0);
-  problem = std::strerror(error);
+  problem = why_no_room(error);
   return false;
 }
 
@@ -121,7 +129,7 @@ void File::make_room(size_t room) noexcept {
     mutex_.unlock();
     const int error = grow(room);
     if (error != 0 && error != EAGAIN) {
-      warn_once("cannot grow the ledger in", std::strerror(error),
+      warn_once("cannot grow the ledger in", why_no_room(error),
                 "The job runs on. Once the ledger is full it is marked incomplete; make room or "
                 "set CUDACLEAN_DIR.");
     }
@@ -145,7 +153,10 @@ int File::grow(size_t room) {
   if (needed <= from) return 0;
   if (status.st_ino != inode_) return ESTALE;
   lock.unlock();
-  const uint64_t wanted = std::max<uint64_t>(needed, from + from / 4);
+  const uint64_t room_left = room_in(Descriptor::open(folder_.c_str(), O_PATH), false);
+  if (needed - from > room_left) return kLeftToTheJob;
+  const uint64_t step = std::min(uint64_t{from} / 4, room_left / 16);
+  const uint64_t wanted = std::max(needed, from + step);
   const auto to = static_cast<uint32_t>(
       std::min<uint64_t>((wanted + kStep - 1) / kStep * kStep, kMaxFileBytes));
   if (const int error = needed > to ? EFBIG : reserve(file, from, to)) return error;

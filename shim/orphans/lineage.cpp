@@ -3,6 +3,7 @@
 #include "orphans/lineage.h"
 
 #include <linux/kcmp.h>
+#include <sys/auxv.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -19,12 +20,9 @@ namespace cudaclean::orphans {
 namespace {
 
 using ledger::Role;
+using Reach = Roster::Reach;
 
-struct Birth {
-  Tie tie;
-  RankVariables ranks;
-};
-constinit thread_local Birth forking;
+constinit thread_local Tie tie_of_new_fork;
 
 // Not by sigaction(), which is ours.
 bool ignores(int signal) {
@@ -68,6 +66,9 @@ void Lineage::note_at_load(Words arguments, Words environment) {
   pid_ = getpid();
   all_ = setting == Orphans::kAll;
   program_ = program_of(arguments);
+  ranks_ = RankVariables(environ);  // an earlier constructor may have changed it
+  // A set-user-id program takes no path from its caller.
+  roster_.find_notes_in(getauxval(AT_SECURE) == 0 ? value_in(environment, "CUDACLEAN_DIR") : "");
   if (!take_note(environment)) tie_ = tie_to_stranger(program_, environment, roster_);
   if (tie_.role != Role::kNone) {
     born_ns_ = now_ns();
@@ -75,7 +76,8 @@ void Lineage::note_at_load(Words arguments, Words environment) {
   }
   // system() and popen() spawn where we cannot see it, so their shell finds its note waiting.
   if (!all_ || program_ == Program::kShell || !may_have_workers()) return;
-  Note note{.tie = tie_of_child(), .gone_starter = {}};
+  Note note{.tie = tie_of_child(Reach::kPrograms), .gone_starter = {}};
+  roster_.pass_through_exec(note.tie.starter);
   note.tie.role = Role::kChild;
   note.roster = roster_.id();
   setenv(Note::kName, note.text().c_str() + sizeof Note::kName, 1);
@@ -88,7 +90,7 @@ bool Lineage::take_note(Words environment) {
   Tie tie = note->tie;
   if (!roster_.join(note->roster, tie.starter)) {
     const bool is_gone = note->pid != 0 && note->gone_starter.pid > 1;
-    tie.starter = is_gone ? roster_.add(note->gone_starter) : 0;
+    tie.starter = is_gone ? roster_.add(note->gone_starter, Reach::kForks) : 0;
   }
   const auto starter = roster_.member(tie.starter);
   if (!starter || (note->pid == 0 && starter->pid != getppid())) {
@@ -111,25 +113,53 @@ void Lineage::note_cuts(bool is_fresh) {
   if (in_background || cut() != Cut::kNone) tie_.flags |= Tie::kCut;
 }
 
+// Under nohup, or in a script's background, all processes ignore these signals already. Then only
+// the call shows that this one is meant to outlive its starter.
+void Lineage::note_disposition(int signal, sighandler_t handler) {
+  if (tie_.role == Role::kNone || getpid() != pid_) return;
+  if (program_ != Program::kShell) {
+    if (signal != SIGHUP || handler != SIG_IGN) return;
+    tie_.flags &= ~Tie::kStarterIgnoresHangup;
+    update_seats();
+  } else if (forked_with_) {
+    // For "&", a shell's fork ignores INT and then QUIT. So does each fork of bash as it restores
+    // what the shell started with, but that goes straight on to CHLD.
+    const auto before = std::exchange(flags_before_quit_, std::nullopt);
+    if (before && signal == SIGCHLD && handler == SIG_DFL) tie_.flags = *before;
+    if (signal != SIGQUIT || handler != SIG_IGN) return;
+    flags_before_quit_ = std::exchange(tie_.flags, tie_.flags & ~Tie::kStarterIgnoresInterrupt);
+  }
+}
+
 bool Lineage::may_have_workers() const {
   return pid_ > 1 && (program_ != Program::kShell || tie_.role != Role::kNone);
 }
 
-Ticket Lineage::take_seat() {
-  if (seat_ != 0) return seat_;
+Ticket Lineage::take_seat(Reach reach) {
+  std::atomic<Ticket>& seat = seats_[static_cast<size_t>(reach)];
+  if (seat != 0) return seat;
   const auto start = start_of(pid_);
-  const Ticket taken = start ? roster_.add({pid_, word_, *start, tie_}) : 0;
+  const Ticket taken = start ? roster_.add({pid_, word_, *start, tie_}, reach) : 0;
   Ticket first = 0;
-  return seat_.compare_exchange_strong(first, taken) ? taken : first;
+  return seat.compare_exchange_strong(first, taken) ? taken : first;
+}
+
+// Again if another thread has left a word meanwhile, which we may have written over.
+void Lineage::update_seats() {
+  for (Word told = Word::kNone; told != word_;) {
+    told = word_;
+    for (const auto& seat : seats_) roster_.update(seat, told, tie_.flags);
+  }
 }
 
 // Its role is left to the caller. The starter is 0 if the child can be no worker of ours.
-Tie Lineage::tie_of_child() {
+Tie Lineage::tie_of_child(Reach reach) {
   const bool is_shell = program_ == Program::kShell;
   if (tie_.role != Role::kNone && getpid() == pid_) note_cuts(is_shell && forked_with_);
   if (!may_have_workers() || (is_shell && tie_.has(Tie::kCut))) return {};
-  Tie tie{.starter = take_seat(), .session = getsid(pid_), .group = is_shell ? getpgid(pid_) : 0};
-  if (Seat* seat = roster_.seat(tie.starter)) std::atomic_ref(seat->member.tie.flags) = tie_.flags;
+  Tie tie{
+      .starter = take_seat(reach), .session = getsid(pid_), .group = is_shell ? getpgid(pid_) : 0};
+  update_seats();
   if (ignores(SIGHUP)) tie.flags |= Tie::kStarterIgnoresHangup;
   if (ignores(SIGINT)) tie.flags |= Tie::kStarterIgnoresInterrupt;
   return tie;
@@ -141,7 +171,8 @@ Tie Lineage::tie_of_fork() {
     tie.flags |= Tie::kByForkServer;
     return tie;
   }
-  Tie tie = tie_of_child();
+  // A fork shares a segment that is there already, with no call.
+  Tie tie = tie_of_child(roster_.id() >= 0 ? Reach::kPrograms : Reach::kForks);
   if (tie.starter != 0) tie.role = Role::kForkedWorker;
   return tie;
 }
@@ -149,20 +180,19 @@ Tie Lineage::tie_of_fork() {
 void Lineage::before_fork() {
   const KeepErrno keep_errno;
   // After a raw clone, our state is that of the process that cloned.
-  forking.tie = getpid() == pid_ ? tie_of_fork() : Tie{};
-  if (forking.tie.starter == 0) return;
-  forking.ranks = RankVariables(environ);
+  tie_of_new_fork = getpid() == pid_ ? tie_of_fork() : Tie{};
 }
 
 void Lineage::in_child() {
   if (pid_ == 0) return;
   pid_ = getpid();
   if (program_ == Program::kForkServer) program_ = Program::kPoolWorker;
-  seat_ = 0;
+  for (auto& seat : seats_) seat = 0;
   word_ = Word::kRunning;
   born_ns_ = now_ns();
-  forked_with_ = forking.ranks;
-  tie_ = forking.tie;
+  forked_with_ = ranks_;
+  flags_before_quit_.reset();
+  tie_ = tie_of_new_fork;
   if (getppid() != 0) return;
   tie_ = {};  // the roster's PIDs are of another namespace
   roster_.leave();
@@ -177,6 +207,7 @@ Role Lineage::role_of(Words arguments, Words environment, const RankVariables& s
 }
 
 Note Lineage::note_of(const Tie& tie, Words environment, const RankVariables& starters) const {
+  if (tie.role != Role::kNone) roster_.pass_through_exec(tie.starter);
   Note note{.roster = roster_.id(), .tie = tie, .gone_starter = {}};
   // It gives each rank a session of its own, which the rank fills in.
   if (tie.role == Role::kRank && RankVariables(environment).is_from_torchrun(starters))
@@ -186,18 +217,16 @@ Note Lineage::note_of(const Tie& tie, Words environment, const RankVariables& st
 
 std::optional<Note> Lineage::note_for_spawn(Words arguments, Words environment) {
   if (!may_have_workers() || !is_preloaded(environment)) return std::nullopt;
-  // The program lets its other threads change its environment meanwhile, so we seldom read it.
-  const auto ours = RankVariables(environment).any() ? RankVariables(environ) : RankVariables();
-  const Role role = role_of(arguments, environment, ours);
+  const Role role = role_of(arguments, environment, ranks_);
   // A raw clone has a copy of our memory, and a seat taken there would never get our word.
   if (role == Role::kNone ||
       (getpid() != pid_ &&
        (getppid() != pid_ || syscall(SYS_kcmp, getpid(), pid_, KCMP_VM, 0, 0) > 0))) {
     return std::nullopt;
   }
-  Tie tie = tie_of_child();
+  Tie tie = tie_of_child(Reach::kPrograms);
   tie.role = role;
-  return tie.starter != 0 ? std::optional(note_of(tie, environment, ours)) : std::nullopt;
+  return tie.starter != 0 ? std::optional(note_of(tie, environment, ranks_)) : std::nullopt;
 }
 
 std::optional<Note> Lineage::note_for_exec(Words arguments, Words environment) {
@@ -225,7 +254,7 @@ Word Lineage::testify(Word word, std::optional<Word> only_after) {
   while (before != Word::kCutShort && before == only_after.value_or(before) &&
          !word_.compare_exchange_weak(before, word)) {
   }
-  if (Seat* seat = roster_.seat(seat_)) seat->word() = word_;
+  update_seats();
   return before;
 }
 

@@ -4,6 +4,8 @@
 // Everything here is safe in signal handlers and in forked and vforked children.
 #pragma once
 
+#include <csignal>
+
 #include "orphans/note.h"
 
 namespace cudaclean::orphans {
@@ -13,6 +15,12 @@ class Lineage {
   void note_at_load(Words arguments, Words environment);
   void before_fork();
   void in_child();
+
+  // The program sets a variable, or a signal's disposition.
+  void note_variable(std::string_view name, std::string_view value, bool overwrite) {
+    ranks_.set(name, value, overwrite);
+  }
+  void note_disposition(int signal, sighandler_t handler);
 
   // For the program that this process is about to become, or to spawn. Nothing if that is no
   // worker.
@@ -34,8 +42,9 @@ class Lineage {
   bool take_note(Words environment);
   void note_cuts(bool is_fresh);
   bool may_have_workers() const;
-  Ticket take_seat();
-  Tie tie_of_child();
+  Ticket take_seat(Roster::Reach reach);
+  void update_seats();
+  Tie tie_of_child(Roster::Reach reach);
   Tie tie_of_fork();
   Note note_of(const Tie& tie, Words environment, const RankVariables& starters) const;
   ledger::Role role_of(Words arguments, Words environment, const RankVariables& starters) const;
@@ -45,9 +54,12 @@ class Lineage {
   Program program_ = Program::kOther;
   uint64_t born_ns_ = 0;
   Tie tie_;
-  std::optional<RankVariables> forked_with_;  // in a fork, its parent's
+  // Kept in step with the environment, which another thread may be changing whenever we need them.
+  RankVariables ranks_;
+  std::optional<RankVariables> forked_with_;   // in a fork, its parent's
+  std::optional<uint32_t> flags_before_quit_;  // see note_disposition()
   Roster roster_;
-  std::atomic<Ticket> seat_{0};
+  std::atomic<Ticket> seats_[2] = {};  // by Reach
   std::atomic<Word> word_{Word::kRunning};
 };
 

@@ -8,8 +8,30 @@
 
 #include "clock.h"
 #include "files.h"
+#include "support/host_state.h"
+#include "support/own_stack.h"
 
 namespace cudaclean::orphans {
+namespace {
+
+// Marks a ticket of the anonymous table. That has the PID in its upper half, to name its note.
+constexpr Ticket kAnonymous = Ticket{1} << 62;
+
+bool is_anonymous(Ticket ticket) { return (ticket & kAnonymous) != 0; }
+
+// Sets `id`. A signal between the first call and the last would leave the segment behind.
+void* make_segment(size_t bytes, int& id) {
+  const uint64_t all = ~uint64_t{0};
+  uint64_t before = 0;
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
+  id = shmget(IPC_PRIVATE, bytes, 0600);
+  void* memory = id >= 0 ? shmat(id, nullptr, 0) : MAP_FAILED;
+  if (id >= 0) shmctl(id, IPC_RMID, nullptr);
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, nullptr, sizeof before);
+  return memory;
+}
+
+}  // namespace
 
 struct Roster::Table {
   int id;
@@ -17,12 +39,22 @@ struct Roster::Table {
   Seat seats[kSeats];
 };
 
+void Roster::find_notes_in(std::string_view chosen) {
+  // A relative path would mean another folder to each process that changes its directory.
+  if (chosen.starts_with('/')) {
+    note_folder_.append(chosen);
+  } else {
+    note_folder_.append(ledger::kDefaultFolderPrefix, geteuid());
+  }
+}
+
 int Roster::id() const {
-  const Table* table = table_;
+  const Table* table = of_programs_;
   return table != nullptr ? table->id : -1;
 }
 
 bool Roster::join(int id, Ticket ticket) {
+  if (is_anonymous(ticket)) return member(ticket).has_value();
   shmid_ds status{};
   if (shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(Table) ||
       status.shm_perm.cuid != geteuid()) {
@@ -30,42 +62,49 @@ bool Roster::join(int id, Ticket ticket) {
   }
   void* memory = shmat(id, nullptr, 0);
   if (memory == MAP_FAILED) return false;
-  table_ = static_cast<Table*>(memory);
+  of_programs_ = static_cast<Table*>(memory);
   if (seat(ticket) == nullptr) leave();
-  return table_ != nullptr;
+  return of_programs_ != nullptr;
 }
 
 void Roster::leave() {
-  if (Table* table = table_.exchange(nullptr)) munmap(table, sizeof(Table));
+  for (auto* each : {&of_forks_, &of_programs_}) {
+    if (Table* table = each->exchange(nullptr)) munmap(table, sizeof(Table));
+  }
 }
 
-Roster::Table* Roster::make_table() {
-  const int id = shmget(IPC_PRIVATE, sizeof(Table), 0600);
-  void* memory = id >= 0 ? shmat(id, nullptr, 0)
-                         : mmap(nullptr, sizeof(Table), PROT_READ | PROT_WRITE,
-                                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (id >= 0) shmctl(id, IPC_RMID, nullptr);
+Roster::Table* Roster::table_for(Reach reach) {
+  std::atomic<Table*>& ours = reach == Reach::kForks ? of_forks_ : of_programs_;
+  if (ours != nullptr) return ours;
+  int id = -1;
+  void* memory = reach == Reach::kPrograms ? make_segment(sizeof(Table), id)
+                                           : mmap(nullptr, sizeof(Table), PROT_READ | PROT_WRITE,
+                                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   auto* made = static_cast<Table*>(memory);
   made->id = id;
   // So no ticket is valid in a later roster that gets the same id.
   made->next = now_ns() / kSeats * kSeats;
   Table* first = nullptr;
-  if (table_.compare_exchange_strong(first, made)) return made;
+  if (ours.compare_exchange_strong(first, made)) return made;
   munmap(made, sizeof(Table));
   return first;
 }
 
-Ticket Roster::add(const Member& member) {
-  Table* table = table_;
-  if (table == nullptr) table = make_table();
+Ticket Roster::add(const Member& member, Reach reach) {
+  Table* table = table_for(reach);
+  // Without System V shared memory, notes reach a new program too.
+  if (table == nullptr) table = table_for(Reach::kForks);
   for (uint32_t tries = 0; table != nullptr && tries < kSeats; ++tries) {
-    const Ticket ticket = table->next++;
+    Ticket ticket = table->next++;
+    if (table == of_forks_)
+      ticket = kAnonymous | static_cast<Ticket>(member.pid) << 32 | (ticket & 0xffffffff);
     Seat& seat = table->seats[ticket % kSeats];
     if (seat.ticket != 0 && (syscall(SYS_kill, seat.member.pid, 0) == 0 || errno != ESRCH))
       continue;
     seat.ticket = 0;
     seat.lost_worker_ns = 0;
+    seat.has_note = false;
     seat.member = member;
     seat.ticket = ticket;
     return ticket;
@@ -73,19 +112,70 @@ Ticket Roster::add(const Member& member) {
   return 0;
 }
 
+void Roster::update(Ticket ticket, Word word, uint32_t flags) const {
+  Seat* own = seat(ticket);
+  if (own == nullptr) return;
+  const bool has_other_flags = std::atomic_ref(own->member.tie.flags).exchange(flags) != flags;
+  const bool has_other_word = own->word().exchange(word) != word;
+  if (own->has_note && (has_other_flags || has_other_word)) write_note(ticket);
+}
+
+void Roster::pass_through_exec(Ticket ticket) const {
+  if (of_forks_ == nullptr) return;
+  Seat* found = nullptr;
+  for (uint32_t links = 0; links < 2 * kSeats && (found = seat(ticket)) != nullptr; ++links) {
+    // Several forks may get here at once, and each must find the note after its exec.
+    if (is_anonymous(ticket)) {
+      found->has_note = true;
+      write_note(ticket);
+    }
+    ticket = found->member.tie.starter;
+  }
+}
+
+ProcessNote Roster::note_for(Ticket ticket) const {
+  return {note_folder_.c_str(), static_cast<int>((ticket & ~kAnonymous) >> 32), ticket & 0xffffffff,
+          "starter"};
+}
+
+// The seat's process and its forks may do this at once, so each goes on until the note is current.
+void Roster::write_note(Ticket ticket) const {
+  const KeepErrno keep_errno;
+  on_own_stack([&] {
+    const ProcessNote note = note_for(ticket);
+    Word written = Word::kNone;
+    for (auto now = member(ticket); now && now->word != written; now = member(ticket)) {
+      written = now->word;
+      const Tie& tie = now->tie;
+      if (written == Word::kSucceeded || written == Word::kReplaced ||
+          !note.write(text_of_fields(now->pid, written, now->start_ticks, tie.starter, tie.role,
+                                     tie.flags, tie.session, tie.group))) {
+        note.remove();
+      }
+    }
+  });
+}
+
 Seat* Roster::seat(Ticket ticket) const {
-  Table* table = table_;
+  Table* table = is_anonymous(ticket) ? of_forks_ : of_programs_;
   if (table == nullptr || ticket == 0) return nullptr;
   Seat& seat = table->seats[ticket % kSeats];
   return seat.ticket == ticket ? &seat : nullptr;
 }
 
 std::optional<Member> Roster::member(Ticket ticket) const {
-  Seat* found = seat(ticket);
-  if (found == nullptr) return std::nullopt;
-  const Member& shared = found->member;
-  const Member copy{shared.pid, found->word(), shared.start_ticks, shared.tie};
-  return found->ticket == ticket && copy.pid > 1 ? std::optional(copy) : std::nullopt;
+  Member copy;
+  if (Seat* found = seat(ticket)) {
+    const Member& shared = found->member;
+    copy = {shared.pid, found->word(), shared.start_ticks, shared.tie};
+    if (found->ticket != ticket) return std::nullopt;
+  } else if (Tie& tie = copy.tie;
+             !is_anonymous(ticket) ||
+             !parse_fields(note_for(ticket).read().c_str(), copy.pid, copy.word, copy.start_ticks,
+                           tie.starter, tie.role, tie.flags, tie.session, tie.group)) {
+    return std::nullopt;
+  }
+  return copy.pid > 1 ? std::optional(copy) : std::nullopt;
 }
 
 }  // namespace cudaclean::orphans

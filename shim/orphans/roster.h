@@ -1,7 +1,12 @@
 // Memory that the processes of one job share. Each that starts a worker takes a seat there, which
 // says whose worker it is itself and, in the end, how it went: older kernels tell that only to its
-// parent. It is a System V segment that is marked as removed at once, because that can be found
-// again after exec, needs no file or descriptor, and goes with the job's last process.
+// parent.
+//
+// A program that only forks must not notice us, so its table is an anonymous mapping. One that
+// spawns a worker gets a System V segment that is marked as removed at once, because that can be
+// found again after exec, and goes with the job's last process. Where a fork becomes a worker by
+// exec, the anonymous seats above it are out of its reach. They are then kept in notes as well,
+// each until its process leaves of its own accord. So a note that is lost ends no one.
 //
 // Everything here is safe in signal handlers and in forked and vforked children.
 #pragma once
@@ -10,6 +15,7 @@
 #include <optional>
 
 #include "orphans/tie.h"
+#include "process_notes.h"
 
 namespace cudaclean::orphans {
 
@@ -34,6 +40,7 @@ struct Member {
 struct Seat {
   std::atomic<Ticket> ticket;
   std::atomic<uint64_t> lost_worker_ns;  // when a worker below it was first ended; 0 before
+  std::atomic<bool> has_note;
   Member member;
 
   std::atomic_ref<Word> word() { return std::atomic_ref(member.word); }
@@ -42,25 +49,38 @@ struct Seat {
 class Roster {
  public:
   static constexpr uint32_t kSeats = 2048;
+  enum class Reach { kForks, kPrograms };
 
-  // False unless segment `id` is a roster of our user's in which the ticket is valid.
+  // `chosen` is CUDACLEAN_DIR.
+  void find_notes_in(std::string_view chosen);
+
+  // False unless the ticket is valid: in segment `id`, which is a roster of our user's, or as a
+  // note.
   bool join(int id, Ticket ticket);
   void leave();
-  // Negative if there is none, or only forks can share it.
+  // Of the System V segment; negative if there is none.
   int id() const;
 
-  // Makes the roster if need be. 0 if that fails, or all seats are of living processes.
-  Ticket add(const Member& member);
+  // Makes the table if need be. 0 if that fails, or all seats are of living processes.
+  Ticket add(const Member& member, Reach reach);
+  // For the seat's own process.
+  void update(Ticket ticket, Word word, uint32_t flags) const;
+  // Lets a new program find this member, and all above it.
+  void pass_through_exec(Ticket ticket) const;
 
-  // Both give nothing once the seat has gone to another process.
+  // Both give nothing once the seat has gone to another process. A note has no seat.
   Seat* seat(Ticket ticket) const;
   std::optional<Member> member(Ticket ticket) const;
 
  private:
   struct Table;
-  Table* make_table();
+  Table* table_for(Reach reach);
+  ProcessNote note_for(Ticket ticket) const;
+  void write_note(Ticket ticket) const;
 
-  std::atomic<Table*> table_{nullptr};
+  std::atomic<Table*> of_forks_{nullptr};
+  std::atomic<Table*> of_programs_{nullptr};
+  ShortText<512> note_folder_{};
 };
 
 }  // namespace cudaclean::orphans

@@ -70,7 +70,7 @@ Tie tie_of(const ProcStat& child, std::string_view variable, Roster& roster, int
   }
   if (parent->ignores(SIGHUP)) tie.flags |= Tie::kStarterIgnoresHangup;
   if (parent->ignores(SIGINT)) tie.flags |= Tie::kStarterIgnoresInterrupt;
-  tie.starter = roster.add(member);
+  tie.starter = roster.add(member, Roster::Reach::kPrograms);
   return tie.starter != 0 ? tie : Tie{};
 }
 

@@ -1,8 +1,11 @@
 #include "orphans/watch.h"
 
+#include <algorithm>
 #include <csignal>
 
+#include "clock.h"
 #include "orphans/lineage.h"
+#include "proc_text.h"
 #include "support/log.h"
 #include "support/settings.h"
 #include "tracking/tracker.h"
@@ -11,7 +14,6 @@ namespace cudaclean::orphans {
 namespace {
 
 using News = Chain::News;
-using Heed = Patience::Heed;
 
 void note_in_ledger(const Member& launcher, uint64_t lost_ns) {
   if (ledger::Header* header = tracking::own_header()) {
@@ -20,39 +22,82 @@ void note_in_ledger(const Member& launcher, uint64_t lost_ns) {
   }
 }
 
-void announce(const Chain::Loss& loss, bool will_end) {
-  note_in_ledger(loss.launcher, now_ns());
+void note_in_ledger(const Wait& wait) {
+  if (ledger::Header* header = tracking::own_header()) {
+    set_flag(*header, ledger::kWaitsForWrite, wait.for_write);
+    ledger::publish(header->next_signal_s, ledger::to_seconds(wait.until_ns));
+  }
+}
+
+void announce(const Chain::Loss& loss, const char* outcome) {
   const char* fate = loss.fate == Fate::kKilled   ? "was killed"
                      : loss.fate == Fate::kFailed ? "has failed"
                                                   : "is gone";
-  const char* outcome =
-      will_end ? "Ending this worker; to keep such workers, set CUDACLEAN_ORPHANS=report."
-      : settings().under_mps
-          ? "This worker runs on, as a signal could corrupt the other MPS clients. For the safe "
-            "way to end it: cudaclean inspect"
-          : "This worker runs on; if it holds GPU memory, to end it: cudaclean reap --yes";
   log::warn("the launcher of pid %d, pid %d, %s. %s", getpid(), loss.launcher.pid, fate, outcome);
 }
 
-// A pool or a server that lost its own launcher would replace each worker that we end, for ever.
+const char* why_it_runs_on() {
+  return settings().under_mps
+             ? "This worker runs on, as a signal could corrupt the other MPS clients. For the safe "
+               "way to end it: cudaclean inspect"
+             : "This worker runs on; if it holds GPU memory, to end it: cudaclean reap --yes";
+}
+
+ShortText<320> plan_for(const Condition& self) {
+  const Treatment treatment = treatment_of(self, settings().grace);
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(treatment.wait).count();
+  ShortText<320> text;
+  if (is_handling_a_signal(self)) {
+    text.append("This worker is handling a signal, so it gets no other for ", seconds, " s");
+  } else if (treatment.sends_term) {
+    text.append("Ending this worker with SIGTERM, and SIGKILL ", seconds, " s later");
+  } else {
+    text.append(
+        "Ending this forked worker with SIGKILL, so that it runs no handler of its parent's");
+  }
+  text.append(". A write gets to finish. To end it at once: kill -9 ", getpid(),
+              ". To keep such workers, set CUDACLEAN_ORPHANS=report.");
+  return text;
+}
+
+// A pool or a server that lost its own launcher would replace each worker that we end, for ever. It
+// gets its treatment's first signal, once.
 void stop_replacements(Ticket top) {
   Seat* seat = the_lineage.roster().seat(top);
   uint64_t first = 0;
   if (seat == nullptr || seat->lost_worker_ns.compare_exchange_strong(first, now_ns()) ||
-      the_lineage.born_ns() < first) {
+      the_lineage.born_ns() < first ||
+      !seat->lost_worker_ns.compare_exchange_strong(first, UINT64_MAX)) {
     return;
   }
   const int pid = seat->member.pid;
-  log::warn("pid %d was abandoned too, and starts new workers. Sending it SIGTERM.", pid);
-  syscall(SYS_kill, pid, SIGTERM);
+  const auto stat = read_stat(pid);
+  const bool may_be_inherited = stat && stat->forked_without_exec() && stat->takes(SIGTERM);
+  const Condition server{.handler = may_be_inherited ? TermHandler::kInherited : TermHandler::kOwn};
+  const bool sends_term = treatment_of(server, settings().grace).sends_term;
+  log::warn("pid %d was abandoned too, and starts new workers. Sending it %s.", pid,
+            sends_term ? "SIGTERM" : "SIGKILL");
+  syscall(SYS_kill, pid, sends_term ? SIGTERM : SIGKILL);
+}
+
+// Tells the launcher's other workers until when this one writes. Returns the latest of all.
+uint64_t share_writing(const Member& launcher, uint64_t own_until_ns) {
+  const ProcessNote note(settings().ledger_folder.c_str(), launcher.pid, launcher.start_ticks,
+                         "writes");
+  uint64_t until_ns = 0;
+  parse_fields(note.read().c_str(), until_ns);
+  // For a short while only, as we may have ended by our next look.
+  own_until_ns = std::min(own_until_ns, after(now_ns(), std::chrono::seconds(3)));
+  if (own_until_ns > std::max(until_ns, now_ns())) note.write(text_of_fields(own_until_ns));
+  return until_ns;
 }
 
 }  // namespace
 
 void Watch::forget() {
   chain_.forget();
-  patience_.reset();
-  has_looked_ = sent_term_ = false;
+  countdown_.reset();
+  goes_first_ = has_announced_ = false;
 }
 
 bool Watch::begin(bool owns_cuda) {
@@ -65,24 +110,42 @@ bool Watch::begin(bool owns_cuda) {
   return true;
 }
 
-bool Watch::look(bool handles_term) {
-  if (may_end_ && !std::exchange(has_looked_, true))
-    the_lineage.testify(Word::kWatching, Word::kRunning);
+bool Watch::look(Describe describe) {
   const News news = chain_.look(settings().orphans == Orphans::kAll);
   if (news != News::kAbandoned) return news == News::kNone;
-  announce(chain_.loss(), may_end_);
-  if (!may_end_) return false;
+  if (!may_end_) {
+    note_in_ledger(chain_.loss().launcher, now_ns());
+    announce(chain_.loss(), why_it_runs_on());
+    return false;
+  }
+  countdown_.emplace(syscall(SYS_gettid), read_own_sockets, describe(), settings().grace);
+  // In this order, no tool takes it for a worker that no one is ending.
+  note_in_ledger(countdown_->wait(0));
+  note_in_ledger(chain_.loss().launcher, now_ns());
   the_lineage.testify(Word::kCutShort);
   stop_replacements(chain_.loss().top);
-  patience_.emplace(syscall(SYS_gettid), handles_term ? Heed::kBulk : Heed::kMoves);
   return true;
 }
 
-bool Watch::step(bool handles_term) {
-  if (!patience_ && !look(handles_term)) return false;
-  if (!patience_ || !patience_->is_over()) return true;
-  patience_.emplace(syscall(SYS_gettid), Heed::kAnything, settings().grace);
-  syscall(SYS_kill, getpid(), std::exchange(sent_term_, true) ? SIGKILL : SIGTERM);
+bool Watch::step(bool keeps_memory, Describe describe) {
+  if (!countdown_) {
+    // Without memory, as when it has only looked for a GPU, it is not ours to end. Its own workers
+    // must then not wait for it.
+    if (may_end_ && std::exchange(goes_first_, keeps_memory) != keeps_memory) {
+      the_lineage.testify(keeps_memory ? Word::kWatching : Word::kRunning,
+                          keeps_memory ? Word::kRunning : Word::kWatching);
+    }
+    return !keeps_memory || look(describe);
+  }
+  const uint64_t job_writes = share_writing(chain_.loss().launcher, countdown_->look());
+  const bool is_due = countdown_->is_due(job_writes);
+  // Not before: the signal that ended the launcher may have been on its way to us.
+  if ((is_due || countdown_->was_told() || countdown_->wait(job_writes).for_write) &&
+      !std::exchange(has_announced_, true))
+    announce(chain_.loss(), plan_for(describe()).c_str());
+  const int signal = is_due ? countdown_->next_signal(describe()) : 0;
+  note_in_ledger(countdown_->wait(job_writes));
+  if (signal != 0) syscall(SYS_kill, getpid(), signal);
   return true;
 }
 

@@ -3,30 +3,33 @@
 
 #include <optional>
 
+#include "countdown.h"
 #include "orphans/chain.h"
-#include "patience.h"
 
 namespace cudaclean::orphans {
 
 class Watch {
  public:
-  // When CUDA has come up, and again in each forked child. False if there is no one to watch.
+  // Asked only once the worker is abandoned.
+  using Describe = Condition (*)();
+
+  // When CUDA has come up, and again in each forked holder. False if there is no one to watch.
   bool begin(bool owns_cuda);
 
   // Ten times a second; it never waits. False once there is nothing more to do.
-  bool step(bool handles_term);
+  bool step(bool keeps_memory, Describe describe);
 
   // Lets go of all that a parent's watch has open.
   void forget();
 
  private:
-  bool look(bool handles_term);
+  bool look(Describe describe);
 
   Chain chain_;
   bool may_end_ = false;
-  bool has_looked_ = false;
-  std::optional<Patience> patience_;  // set once the worker is being ended
-  bool sent_term_ = false;
+  bool goes_first_ = false;
+  bool has_announced_ = false;
+  std::optional<Countdown> countdown_;  // set once the worker is being ended
 };
 
 }  // namespace cudaclean::orphans

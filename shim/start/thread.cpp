@@ -34,8 +34,15 @@ bool only_this_thread_remains() {
          stat("/proc/self/task", &threads) == 0 && threads.st_nlink <= 2 + 2;
 }
 
-bool keep_watching() {
-  return watching = watching && watch.step(the_ending.signals().program_handles(SIGTERM));
+Condition describe_this_process() {
+  Condition self{.only_forked =
+                     tracking::own_header() == nullptr || tracking::own_header()->gpu_count == 0};
+  the_ending.signals().describe(self);
+  return self;
+}
+
+bool keep_watching(bool keeps_memory) {
+  return watching = watching && watch.step(keeps_memory, describe_this_process);
 }
 
 void* run_in_owner(void* /*unused*/) {
@@ -44,7 +51,7 @@ void* run_in_owner(void* /*unused*/) {
   while (!only_this_thread_remains()) {
     const bool often = watching || settings().exit_deadline > 0s;
     the_ending.serve(often ? 100ms : ending::is_python() ? 200ms : 1000ms);
-    keep_watching();
+    keep_watching(tracking::may_have_memory());
     the_ending.watch_exit(ending::python_shuts_down(), ending::python_threads_work());
     tracking::own_header()->ending.seen_ns = now_ns();
     tracking::own_tracker()->writer.file().restore_if_removed();
@@ -57,23 +64,23 @@ void* run_in_owner(void* /*unused*/) {
 void* run_in_child(void* /*unused*/) {
   prctl(PR_SET_NAME, "cudaclean-watch");
   do sleep_for(100ms);
-  while (!only_this_thread_remains() && keep_watching());
+  while (!only_this_thread_remains() && keep_watching(true));
   return nullptr;
 }
 
 // What fits a task limit without us should fit with us. So under a low one a process gets a thread
-// only if a setting asks for one. A child that holds nothing needs it least, and comes in hundreds.
+// only if a setting asks for one.
 bool has_room(bool owns_cuda) {
-  const uint64_t limit = task_limit();
-  return limit > (forks::has_let_go() ? 8192 : 512) ||
+  return task_limit() > 512 ||
          (owns_cuda && (settings().always_release || settings().exit_deadline > 0s));
 }
 
 }  // namespace
 
 void start_thread(bool owns_cuda) {
-  const bool room = has_room(owns_cuda);
   watch.forget();
+  if (forks::has_let_go()) return;
+  const bool room = has_room(owns_cuda);
   watching = (room || owns_cuda) && watch.begin(owns_cuda);
   if (!room && watching && orphans::the_lineage.tie().role == ledger::Role::kRank) {
     log::warn(

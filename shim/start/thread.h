@@ -4,7 +4,8 @@
 
 namespace cudaclean::start {
 
-// When CUDA has come up, and again in each forked child, which gets one only to watch its parent.
+// When CUDA has come up, and again in each forked child. That gets one only if it still holds GPU
+// memory, to watch its parent.
 void start_thread(bool owns_cuda);
 
 }  // namespace cudaclean::start

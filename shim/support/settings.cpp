@@ -49,17 +49,16 @@ class Reader {
     return used;
   }
 
-  // Zero for "off". A bad value gives `harmless`, if there is one, and else `usual`.
+  // Zero for "off". A bad value gives `usual`.
   template <class Value>
-  Value amount(const char* name, std::optional<Value> (*parse)(std::string_view), const char* usual,
-               const char* harmless = nullptr) {
+  Value amount(const char* name, std::optional<Value> (*parse)(std::string_view),
+               const char* usual) {
     const auto read = [&](const std::string& text) { return is_off(text) ? Value{} : parse(text); };
     const std::string given = normalized(text(name));
     if (const auto value = read(given.empty() ? usual : given)) return *value;
-    const char* used = harmless != nullptr ? harmless : usual;
     complain(name, std::is_integral_v<Value> ? "a size such as 4GiB" : "a time such as 1h30m",
-             used);
-    return read(used).value_or(Value{});
+             usual);
+    return read(usual).value_or(Value{});
   }
 
   // One line, however many values are bad.
@@ -81,14 +80,6 @@ class Reader {
 
 }  // namespace
 
-Orphans orphans_setting(std::string_view value) {
-  const std::string word = normalized(value.substr(0, 15));  // so short that nothing is allocated
-  return is_off(word)       ? Orphans::kOff
-         : word == "all"    ? Orphans::kAll
-         : word == "report" ? Orphans::kReport
-                            : Orphans::kEnd;
-}
-
 void load_settings() {
   if (loaded != nullptr) return;
   Reader read;
@@ -109,7 +100,8 @@ void load_settings() {
   all.orphans = orphans_setting(read.choice("CUDACLEAN_ORPHANS", "end all report off", "report"));
   all.under_mps = !Reader::text("CUDA_MPS_PIPE_DIRECTORY").empty() ||
                   access("/tmp/nvidia-mps/control", F_OK) == 0;
-  all.grace = read.amount("CUDACLEAN_GRACE", parse_time, "10s", "3650 days");
+  if (!trimmed(Reader::text("CUDACLEAN_GRACE")).empty())
+    all.grace = read.amount("CUDACLEAN_GRACE", parse_time, "3650 days");
   all.exit_deadline = read.amount("CUDACLEAN_EXIT_DEADLINE", parse_time, "off");
   const std::string stacks = read.choice("CUDACLEAN_STACKS", "all python native off");
   all.native_stacks = is_among(stacks, "all native");

@@ -3,14 +3,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 
+#include "orphans_setting.h"
+
 namespace cudaclean {
-
-enum class Orphans { kEnd, kAll, kReport, kOff };
-
-// CUDACLEAN_ORPHANS is needed at load already. Only load_settings() tells a bad value from "end".
-Orphans orphans_setting(std::string_view value);
 
 struct Settings {
   std::string ledger_folder;
@@ -22,7 +20,7 @@ struct Settings {
   std::chrono::nanoseconds release_deadline;
   Orphans orphans;
   bool under_mps;
-  std::chrono::nanoseconds grace;
+  std::optional<std::chrono::nanoseconds> grace;
   std::chrono::nanoseconds exit_deadline;  // 0 for none
   bool native_stacks;
   bool python_stacks;

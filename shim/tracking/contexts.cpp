@@ -1,5 +1,7 @@
 #include "tracking/contexts.h"
 
+#include <algorithm>
+
 namespace cudaclean::tracking {
 
 using ledger::ContextState;
@@ -77,6 +79,9 @@ void Contexts::ended(uint64_t handle, uint64_t last_serial, uint64_t now_ns) {
 void Contexts::released(const Context& context) { write(context, ContextState::kReleased); }
 
 void Contexts::write(const Context& context, ContextState state) {
+  any_is_active_ = context.active || std::ranges::any_of(contexts_, [](const auto& entry) {
+                     return entry.second.active;
+                   });
   if (context.record == 0) return;
   auto& record = writer_.at<ledger::Context>(context.record);
   record.handle = context.handle;

@@ -1,6 +1,7 @@
 // Contexts and their reference counts.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <vector>
 
@@ -29,6 +30,9 @@ class Contexts {
   Context* primary_of(uint8_t gpu);
   const std::map<uint64_t, Context>& all() const { return contexts_; }
 
+  // This alone may be called without the tracker's lock.
+  bool any_is_active() const { return any_is_active_; }
+
   void created(Context context);
   void primary_retained(uint64_t handle, uint8_t gpu, const Origin& origin);
   // A primary context that was reset is in use again.
@@ -49,6 +53,7 @@ class Contexts {
   Allocations& allocations_;
   std::map<uint64_t, Context> contexts_;
   std::vector<Ref> free_slots_;
+  std::atomic<bool> any_is_active_{false};
 };
 
 }  // namespace cudaclean::tracking

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
+
 #include "clock.h"
 #include "stacks/fork_gate.h"
 #include "stacks/native.h"
@@ -98,6 +100,13 @@ ledger::Header* own_header() {
 [[gnu::hot]] tensors::Books* own_tensor_books() {
   const Tracker* tracker = own_tracker();
   return tracker != nullptr ? tracker->tensors.load(std::memory_order_acquire) : nullptr;
+}
+
+bool may_have_memory() {
+  return own_tracker()->contexts.any_is_active() || !exact ||
+         std::ranges::any_of(own_header()->totals, [](ledger::Total& total) {
+           return std::atomic_ref(total.live_count).load(std::memory_order_relaxed) > 0;
+         });
 }
 
 void give_up_on_exactness() noexcept {

@@ -80,6 +80,9 @@ class Locked : Pinned {
   ledger::Writer::Change change_;
 };
 
+// Whether this process has a context or an allocation, or may have. It takes no lock.
+bool may_have_memory();
+
 void give_up_on_exactness() noexcept;
 // False once a call may have gone unrecorded: the program may have memory that we do not know of.
 bool is_exact();

@@ -54,7 +54,8 @@ struct Machine : Snapshot {
     if (of_torchrun) task.stat.session = task.stat.group = pid;
     const std::string number = "LOCAL_RANK=" + std::to_string(pid);
     const char* const variables[] = {number.c_str(),
-                                     of_torchrun ? "TORCHELASTIC_RUN_ID=none" : nullptr, nullptr};
+                                     of_torchrun ? "TORCHELASTIC_RUN_ID=none" : nullptr,
+                                     "TORCHELASTIC_RESTART_COUNT=0", nullptr};
     task.ranks = RankVariables(variables);
     task.environment = {{launchers_mark, "0"}, {"MASTER_PORT", "29500"}};
     return task;

@@ -1,29 +1,37 @@
-// TERM, the grace period, then KILL.
+// Ends processes by the ending rule, side by side.
 #pragma once
 
 #include <chrono>
-#include <string>
+#include <functional>
 #include <vector>
 
-#include "act/process_handle.h"
+#include "countdown.h"
 #include "diagnose/outcome.h"
+#include "event.h"
 #include "observe/snapshot.h"
 
 namespace cudaclean {
 
-inline constexpr std::chrono::seconds kDefaultGrace(10);
+inline constexpr std::chrono::milliseconds kBetweenSteps(10);
 
 struct Victim {
-  ProcessHandle process;
-  bool handles_term = false;  // so TERM asks it to stop, and cuts nothing short
-
-  // Nothing if it has ended. The task must have its details.
-  static std::optional<Victim> of(const Snapshot& snapshot, const Task& task);
+  const Task* task;  // with its details
+  int job = 0;       // while one of a job is writing, none of it gets a signal
 };
 
-// One outcome for each process, in order. One that is writing a checkpoint gets to finish before
-// each signal; see Patience.
-std::vector<Outcome> end_processes(const std::vector<Victim>& victims,
-                                   std::chrono::nanoseconds grace);
+struct EndingOptions {
+  std::optional<std::chrono::nanoseconds> grace{};
+  // Otherwise one that its shim or another command is ending already is left to that.
+  bool grace_overrules = false;
+  // Adds what the caller knows, such as signals that it has passed on.
+  std::function<void(const Task&, Condition&)> amend = [](const Task&, Condition&) {};
+  // Sleeps for a moment. True if the user wants no more waiting: all then get SIGKILL.
+  std::function<bool()> pause = [] { return sleep_for(kBetweenSteps), false; };
+  std::function<void(const Task&, int signal)> on_signal = [](const Task&, int) {};
+};
+
+// One outcome for each, in order. A wait that is not short is told on standard error.
+std::vector<Outcome> end_processes(const Snapshot& snapshot, const std::vector<Victim>& victims,
+                                   const EndingOptions& options);
 
 }  // namespace cudaclean

@@ -29,20 +29,14 @@ std::optional<uint64_t> freed_by_ledgers(const ReapPlan& plan) {
 
 }  // namespace
 
-ReapResult reap(const Snapshot& before, const ReapPlan& plan, std::chrono::nanoseconds grace) {
+ReapResult reap(const Snapshot& before, const ReapPlan& plan, const EndingOptions& options) {
   std::vector<Victim> victims;
-  std::vector<size_t> places;
-  for (size_t index = 0; index < plan.targets.size(); ++index) {
-    if (auto victim = Victim::of(before, *plan.targets[index].task)) {
-      victims.push_back(std::move(*victim));
-      places.push_back(index);
-    }
-  }
+  victims.reserve(plan.targets.size());
+  // Those in no tree were asked for together, as a Slurm job's or as one process's workers.
+  for (const Holder& target : plan.targets)
+    victims.push_back({target.task, target.tree.empty() ? 0 : target.tree.front()});
   ReapResult result;
-  result.outcomes.assign(plan.targets.size(), Outcome::kWasGone);
-  const std::vector<Outcome> outcomes = end_processes(victims, grace);
-  for (size_t index = 0; index < places.size(); ++index)
-    result.outcomes[places[index]] = outcomes[index];
+  result.outcomes = end_processes(before, victims, options);
 
   const Snapshot after = observe({.ask_nvml = before.nvml.fine()});
   for (const Holder& holder : judge_holders(after)) {

@@ -6,6 +6,6 @@
 
 namespace cudaclean {
 
-ReapResult reap(const Snapshot& before, const ReapPlan& plan, std::chrono::nanoseconds grace);
+ReapResult reap(const Snapshot& before, const ReapPlan& plan, const EndingOptions& options);
 
 }  // namespace cudaclean

@@ -9,7 +9,7 @@ prefix=${script%/*/*/*}
 export CUDACLEAN_NVML_TIMEOUT="${CUDACLEAN_NVML_TIMEOUT:-30s}"
 report=$("$prefix/bin/cudaclean" reap --yes \
   --slurm-job "${SLURM_JOB_ID-}${SLURM_JOB_SLUID:+,$SLURM_JOB_SLUID}" \
-  --user "${SLURM_JOB_UID:-unset SLURM_JOB_UID}" --grace "${CUDACLEAN_GRACE:-10s}" 2>&1)
+  --user "${SLURM_JOB_UID:-unset SLURM_JOB_UID}" ${CUDACLEAN_GRACE:+"--grace=$CUDACLEAN_GRACE"} 2>&1)
 status=$?
 
 case $report in

@@ -35,7 +35,7 @@ class Check : public Command {
     options.flag("--json", json_, "Write JSON, and send the command's output to standard error");
     options.flag("--native", native_, "Show every frame, C++ and frameworks' too");
     options.time("--timeout", request_.timeout, "End the command after this long (0: no limit)");
-    options.time("--grace", request_.grace, "Time between SIGTERM and SIGKILL (default 10s)");
+    options.time("--grace", request_.grace, kGraceHelp);
     options.command(request_.command);
   }
 

@@ -20,6 +20,8 @@ inline constexpr int kFine = 0;
 inline constexpr int kFindings = 1;
 inline constexpr int kCouldNotTell = 2;
 
+inline constexpr char kGraceHelp[] = "Time before SIGKILL (default 2m with a handler, else 10s)";
+
 class Options {
  public:
   explicit Options(CLI::App& app) : app_(app) {}

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "act/probe.h"
+#include "act/survey.h"
 #include "commands/command.h"
 #include "observe/child_process.h"
 #include "render/inspect.h"
@@ -28,7 +29,7 @@ class Doctor : public Command {
         or_no_limit(timeout_.value_or(kDefaultTimeout)));
 
     // The snapshot comes first, so that our own probes are not among the holders.
-    Snapshot snapshot = observe({.nvml_timeout = timeout});
+    Snapshot snapshot = survey({.nvml_timeout = timeout});
     const Checkup checkup = examine(snapshot, judge_holders(snapshot), try_gpus(timeout));
     advise_no_second_visit(snapshot);
     tell_problems(snapshot.problems);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "act/live_screen.h"
+#include "act/survey.h"
 #include "commands/command.h"
 #include "diagnose/memory_findings.h"
 #include "event.h"
@@ -74,8 +75,7 @@ class Inspect : public Command {
 
   int look(Symbols& symbols, const std::function<void(const Inspection&)>& show,
            const std::function<void(const std::string&)>& note) {
-    const Snapshot snapshot =
-        observe({.ask_nvml = !ledgers_only_, .scan_holders = !ledgers_only_, .ask_activity = true});
+    const Snapshot snapshot = survey({.ask_nvml = !ledgers_only_, .scan_holders = !ledgers_only_});
     const Diagnosis diagnosis =
         diagnose(snapshot, {stuck_after_.value_or(Thresholds().stuck_after)});
     Inspection inspection{snapshot,

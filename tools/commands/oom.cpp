@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "act/survey.h"
 #include "commands/command.h"
-#include "identity.h"
 #include "observe/symbols.h"
 #include "render/out_of_memory.h"
 
@@ -55,10 +55,7 @@ class Oom : public Command {
     std::fflush(stdout);
     if (!in_parts_ && !first_) fmt::print("{}", render_holders_then(process));
 
-    Snapshot snapshot = observe();
-    std::erase_if(snapshot.tasks, [](const auto& entry) {
-      return entry.second.name == kGoBetweenName && !entry.second.listed_by_nvml;
-    });
+    const Snapshot snapshot = survey();
     fmt::print("{}",
                render_other_holders(snapshot, judge_holders(snapshot), pid, process.gpu_uuid(gpu)));
     return kFine;

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "act/output_file.h"
+#include "act/survey.h"
 #include "commands/command.h"
 #include "diagnose/check.h"
 #include "diagnose/memory_findings.h"
@@ -43,7 +44,7 @@ class ReportCommand : public Command {
     }
     if (!output_.empty()) expect_writable(output_);
 
-    Snapshot snapshot = observe();
+    Snapshot snapshot = survey();
     const Diagnosis diagnosis = diagnose(snapshot);
     tell_problems(snapshot.problems);
     const std::vector<const Process*> chosen = choose(snapshot, diagnosis);

@@ -11,8 +11,8 @@ namespace {
 class Run : public Command {
   void declare(Options& options) override {
     options.time("--grace", request_.grace,
-                 "Time that the job gets after a signal, and between SIGTERM and SIGKILL "
-                 "(default 10s)");
+                 "Time that the job gets after a signal (default: no limit), and before SIGKILL "
+                 "(default 2m with a handler, else 10s)");
     options.time("--timeout", request_.timeout,
                  "End the job after this long, and exit with 124 (0: no limit)");
     options.size("--wait-for", request_.wait_for, "Start only when a GPU has this much free");

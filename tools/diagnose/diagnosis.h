@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "countdown.h"
 #include "observe/snapshot.h"
 
 namespace cudaclean {
@@ -21,6 +22,8 @@ struct Holder {
   std::vector<std::string> evidence;
   // If its job is orphaned or stopped: all of that job's holders that may be ended, in order.
   std::vector<int> tree;
+  bool lacks_word = false;   // it has lost its launcher, and nothing tells how that ended
+  std::optional<Wait> wait;  // if it is being ended
 
   int pid() const { return task->stat.pid; }
   // The ledger that has its memory, if any does.
@@ -67,6 +70,9 @@ std::string describe_ending(const Snapshot& snapshot, const Process& process);
 
 // Such as: "python train.py" (pid 4211, killed 3 min ago)
 std::string describe(const Snapshot& snapshot, const Process& process);
+
+// Such as: it has 110 s left to save and exit, and then gets SIGKILL
+std::string describe(const Wait& wait, uint64_t now_ns);
 
 std::string format_time(std::chrono::nanoseconds time);
 std::string capitalized(std::string text);

@@ -158,18 +158,46 @@ bool Families::has_lost_its_store(const Task& task) const {
   });
 }
 
-bool are_of_one_job(const Task& one, const Task& other) {
-  constexpr uint64_t kTogetherNs = 2'000'000'000;
-  if (one.uid != other.uid) return false;
-  if (one.stat.group == other.stat.group) return true;
-  // torchrun and mpirun give each rank a group of its own.
-  const auto script = [](const Task& task) {
-    return task.command.substr(0, task.command.find(" --local"));
+bool Families::are_ranks_together(const Task& one, const Task& other) const {
+  if (!one.ranks.has_other_than(other.ranks)) return false;
+  const int port = leading_number<int>(one.variable("MASTER_PORT"));
+  for (const Connection* ours : connections_of(snapshot_, one)) {
+    const auto links_them = [&](const Connection* theirs) {
+      const bool to_each_other =
+          ours->ends[0] == theirs->ends[1] && ours->ends[1] == theirs->ends[0];
+      // One job after another may have had the same port.
+      const bool to_one_store =
+          ours->peer_port == port && ours->ends[1] == theirs->ends[1] &&
+          ours->peer_has_closed == theirs->peer_has_closed &&
+          one.variable("TORCHELASTIC_RUN_ID") == other.variable("TORCHELASTIC_RUN_ID");
+      return to_each_other || to_one_store;
+    };
+    if (std::ranges::any_of(connections_of(snapshot_, other), links_them)) return true;
+  }
+  return false;
+}
+
+bool Families::had_one_launcher(const Task& one, const Task& other) const {
+  if (one.program == Program::kShell || other.program == Program::kShell) return false;
+  if (is_fork_of(one, &other) && other.stat.forked_without_exec())
+    return one.stat.session == other.stat.session;
+  const Process* ledgers[] = {snapshot_.ledger_of(one), snapshot_.ledger_of(other)};
+  if (ledgers[0] != nullptr && ledgers[1] != nullptr) {
+    const ledger::Launcher& ours = ledgers[0]->header.launcher;
+    const ledger::Launcher& theirs = ledgers[1]->header.launcher;
+    if (ours.lost_ns != 0 && theirs.lost_ns != 0 && ours.pid != 0)
+      return ours.pid == theirs.pid && ours.start_ticks == theirs.start_ticks;
+  }
+  // A pool gives each of its workers the same pipe to its resource tracker.
+  const auto is_of_a_pool = [&](const Task& task) {
+    return is_of_pool(task.program) || has_sentinels(task, nullptr);
   };
-  const auto [earlier, later] = std::minmax({one.start_ns(), other.start_ns()});
-  return one.stat.parent == other.stat.parent && later - earlier <= kTogetherNs &&
-         one.variable("MASTER_PORT") == other.variable("MASTER_PORT") &&
-         (script(one) == script(other) || one.ranks.has_other_than(other.ranks));
+  return is_of_a_pool(one) && is_of_a_pool(other) &&
+         std::ranges::any_of(one.pipes, [&](const PipeEnd& end) {
+           return !end.is_stream && std::ranges::any_of(other.pipes, [&](const PipeEnd& theirs) {
+             return !theirs.is_stream && theirs.inode == end.inode;
+           });
+         });
 }
 
 }  // namespace cudaclean

@@ -30,6 +30,11 @@ class Families {
   bool talks_to_a_rank(const Task& task) const;
   bool has_lost_its_store(const Task& task) const;
 
+  // The two proofs that processes which have lost their starter are of one job. A process group, a
+  // command line or a start time proves nothing: a sweep's jobs share them.
+  bool are_ranks_together(const Task& one, const Task& other) const;
+  bool had_one_launcher(const Task& one, const Task& other) const;
+
  private:
   bool is_command_of(const Task& task, const Task& parent) const;
   bool shell_has_moved_on(const Task& task, const Task& shell) const;
@@ -39,8 +44,5 @@ class Families {
   std::multimap<std::pair<ino_t, bool>, const Task*> pipe_ends_;  // by inode, and whether it writes
   std::multimap<std::pair<std::string, std::string>, const Task*> rank_connections_;
 };
-
-// Whether two tops of trees were started for the same job.
-bool are_of_one_job(const Task& one, const Task& other);
 
 }  // namespace cudaclean

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 
+#include "diagnose/condition.h"
 #include "diagnose/diagnosis.h"
 #include "diagnose/gpu_use.h"
 #include "diagnose/kinship.h"
 #include "diagnose/links.h"
 #include "diagnose/protection.h"
+#include "diagnose/trees.h"
 #include "units.h"
 
 namespace cudaclean {
@@ -56,7 +58,9 @@ const char* lack_of_proof(const Snapshot& snapshot, const Task& task, bool paren
 }
 
 void conclude(Holder& holder, const Judgement& judgement) {
-  conclude(holder, judgement.ruling == Ruling::kAbandoned ? Verdict::kAbandoned : Verdict::kUnsure,
+  holder.lacks_word = judgement.lacks_word;
+  const Verdict otherwise = judgement.is_detached_job ? Verdict::kInUse : Verdict::kUnsure;
+  conclude(holder, judgement.ruling == Ruling::kAbandoned ? Verdict::kAbandoned : otherwise,
            judgement.reason);
 }
 
@@ -77,9 +81,7 @@ bool judge_as_heir(const Families& families, Holder& holder) {
   }
   const Process* origin = ended_origin(snapshot, eldest);
   const bool maps_context = !task.context_devices.empty();
-  // Only CUDA opens nvidia-uvm. The other files may be NVML's, which the fork guard leaves alone.
-  const bool has_cudas_files = maps_context || task.has_device("nvidia-uvm");
-  if (!has_cudas_files && (origin == nullptr || task.has_nvml)) return false;
+  if (!maps_context && !task.has_device("nvidia-uvm") && origin == nullptr) return false;
   // With the shim in it, a process that had called CUDA itself would have a ledger.
   const bool by_ledger = origin != nullptr && task.has_shim;
   const bool parent_lives = !by_ledger && is_fork_of(eldest, snapshot.task(eldest.stat.parent));
@@ -98,9 +100,14 @@ bool judge_as_heir(const Families& families, Holder& holder) {
     return true;
   }
   holder = std::move(heir);
-  holder.evidence.push_back("it has no context of its own, only the device files of " +
-                            (origin != nullptr ? describe(snapshot, *origin)
-                                               : "the process that forked it, which has ended"));
+  const std::string whose = origin != nullptr ? describe(snapshot, *origin)
+                                              : "the process that forked it, which has ended";
+  holder.evidence.push_back(
+      task.has_cudas_files()
+          ? "it has no context of its own, only the device files of " + whose
+          : fmt::format(
+                "it seems to have let go of the GPU, but NVML still charges {}, which forked it",
+                whose));
   if (!by_ledger) holder.evidence.emplace_back("it still maps that process's context");
   conclude(holder, judge_heir(families, task, eldest, origin));
   return true;
@@ -131,11 +138,43 @@ const Task* judge(const Families& families, Holder& holder, const Thresholds& th
     conclude(holder, Verdict::kProtected, std::move(*protection));
     return nullptr;
   }
+  holder.wait = wait_of(snapshot, task);
+  if (!keeps_memory(snapshot, task)) {
+    conclude(holder, Verdict::kInUse, "it keeps no GPU memory, so there is no reason to end it");
+    return nullptr;
+  }
   if (judge_as_heir(families, holder)) return &eldest_heir(snapshot, task);
   const std::optional<Judgement> orphan = judge_orphan(families, task);
   if (orphan) conclude(holder, *orphan);
   if (holder.verdict != Verdict::kAbandoned) judge_by_the_rest(snapshot, holder, thresholds);
-  return orphan ? orphan->top : nullptr;
+  return orphan && !orphan->is_detached_job ? orphan->top : nullptr;
+}
+
+// Ctrl-Z stops a script and all the jobs that it has started, which are still several.
+const Task* top_of_stopped(const Families& families, const Task& task) {
+  const Task* top = &task;
+  for (size_t depth = 0; depth < families.snapshot().tasks.size(); ++depth) {
+    const Task* starter = families.starter_of(*top);
+    if (starter == nullptr || !starter->is_stopped() || starter->program == Program::kShell) break;
+    top = starter;
+  }
+  return top;
+}
+
+// The launcher may have left it to finish, as with an upload. Its job's idle holders may be waiting
+// for it.
+void doubt_those_at_work(const Snapshot& snapshot, std::vector<Holder>& holders) {
+  for (Holder& holder : holders) {
+    if (holder.verdict != Verdict::kAbandoned || !holder.lacks_word) continue;
+    const auto works = [&](int pid) { return snapshot.tasks.at(pid).work != Work::kNoneSeen; };
+    const auto other = std::ranges::find_if(holder.tree, works);
+    if (other == holder.tree.end()) continue;
+    const int pid = works(holder.pid()) ? holder.pid() : *other;
+    conclude(holder, Verdict::kUnsure,
+             fmt::format("{} is still {}, and nothing tells whether its launcher was killed",
+                         pid == holder.pid() ? "it" : fmt::format("pid {} of its job", pid),
+                         snapshot.tasks.at(pid).work == Work::kWrites ? "writing" : "computing"));
+  }
 }
 
 }  // namespace
@@ -147,29 +186,22 @@ bool is_stuck_exiting(const Snapshot& snapshot, const Process& process,
 }
 
 std::vector<Holder> judge_holders(const Snapshot& snapshot, const Thresholds& thresholds) {
-  struct Tree {
-    const Task* top;
-    std::vector<int> pids;
-  };
   const Families families(snapshot);
   std::vector<Holder> holders;
-  std::vector<Tree> trees;
   for (const auto& [pid, task] : snapshot.tasks) {
-    if (!task.holds() && !task.listed_by_nvml) continue;
-    Holder& holder = holders.emplace_back();
-    holder.task = &task;
+    if (task.holds() || task.listed_by_nvml || origin_still_charged(snapshot, task) != nullptr)
+      holders.emplace_back().task = &task;
+  }
+  std::vector<TreeMember> members;
+  for (Holder& holder : holders) {
     const Task* top = judge(families, holder, thresholds);
-    if (top == nullptr && holder.is_stopped() && holder.verdict != Verdict::kProtected) top = &task;
-    if (top == nullptr) continue;
-    auto tree = std::ranges::find_if(
-        trees, [&](const Tree& other) { return are_of_one_job(*top, *other.top); });
-    if (tree == trees.end()) tree = trees.insert(tree, {top, {}});
-    tree->pids.push_back(pid);
+    if (top == nullptr && holder.is_stopped() && holder.verdict != Verdict::kProtected &&
+        keeps_memory(snapshot, *holder.task))
+      top = top_of_stopped(families, *holder.task);
+    if (top != nullptr) members.push_back({&holder, top});
   }
-  for (const Tree& tree : trees) {
-    for (const int pid : tree.pids)
-      std::ranges::lower_bound(holders, pid, {}, &Holder::pid)->tree = tree.pids;
-  }
+  join_into_trees(families, members);
+  doubt_those_at_work(snapshot, holders);
   return holders;
 }
 

@@ -1,7 +1,6 @@
 #include "diagnose/job_members.h"
 
 namespace cudaclean {
-namespace {
 
 bool descends_from(const Tasks& tasks, const Task* task, int ancestor) {
   for (size_t depth = 0; depth < tasks.size(); ++depth) {
@@ -14,18 +13,12 @@ bool descends_from(const Tasks& tasks, const Task* task, int ancestor) {
   return false;
 }
 
-}  // namespace
-
 std::vector<int> descendants_of(const Tasks& tasks, int ancestor) {
   std::vector<int> found;
   for (const auto& [pid, task] : tasks) {
     if (!task.stat.ended() && descends_from(tasks, &task, ancestor)) found.push_back(pid);
   }
   return found;
-}
-
-bool goes_with_the_job(const Task& member, const Task* command) {
-  return holds_gpu(member) || (command != nullptr && member.stat.group == command->stat.group);
 }
 
 }  // namespace cudaclean

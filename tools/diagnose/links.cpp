@@ -16,8 +16,9 @@ using Path = std::vector<const Task*>;  // a holder, and then each one's starter
 // The link of a path's top, whose starter is gone.
 struct TopLink {
   Link link;
-  std::string proof;    // what to say if that makes the holder abandoned
-  std::string doubt{};  // what to say of a cut, where its kind says too little
+  std::string proof;        // what to say if that makes the holder abandoned
+  std::string doubt{};      // what to say of a cut, where its kind says too little
+  bool is_by_hand = false;  // a rank that no launcher is known to have started
 };
 
 // Without job control, a shell does this to a command that ends in "&".
@@ -62,20 +63,19 @@ Link link_to_living(const Families& families, const Path& path, size_t index) {
   return link;
 }
 
-// A signal that the top ignores cuts its link, unless the dead starter ignored it too. Only that
-// one's other children can show this: those that `is_witness` picks must all do the same.
+// Ignoring HUP is a way to detach, and nothing shows whether the top only inherited that. No worker
+// detaches by what "&" does, so there the dead starter's other children can show that it did: those
+// that `is_witness` picks must all do the same.
 Cut cut_by_signals(const Families& families, const Task& top, auto is_witness) {
+  if (top.stat.ignores(SIGHUP)) return Cut::kIgnoresHangup;
+  if (!is_in_background(top)) return Cut::kNone;
   std::vector<const Task*> witnesses = families.siblings_of(top);
   std::erase_if(witnesses, [&](const Task* other) {
     return other->stat.group != top.stat.group || !is_witness(*other);
   });
-  const auto is_its_own = [&](auto does) {
-    return does(&top) && (witnesses.empty() || !std::ranges::all_of(witnesses, does));
-  };
-  if (is_its_own([](const Task* task) { return task->stat.ignores(SIGHUP); }))
-    return Cut::kIgnoresHangup;
-  return is_its_own([](const Task* task) { return is_in_background(*task); }) ? Cut::kBackground
-                                                                              : Cut::kNone;
+  const auto does_too = [](const Task* other) { return is_in_background(*other); };
+  return !witnesses.empty() && std::ranges::all_of(witnesses, does_too) ? Cut::kNone
+                                                                        : Cut::kBackground;
 }
 
 void cut_if_it_leads(const Task& top, TopLink& lost) {
@@ -106,6 +106,8 @@ TopLink link_of_adopted(const Families& families, const Path& path) {
                             : "is one of several connected ranks, and their launcher is gone";
     const bool leads_session = top.stat.session == top.stat.pid;
     if (leads_session && !top.ranks.is_from_torchrun({})) link.cut = Cut::kSession;
+    lost.is_by_hand = !link.awaited;
+    if (lost.is_by_hand) cut_if_it_leads(top, lost);
   } else {
     link.awaited = link.role == Role::kSpawnedWorker ||
                    (link.role == Role::kForkedWorker && families.has_sentinels(top, nullptr));
@@ -159,6 +161,15 @@ std::string doubt_of(Cut cut) {
   return cut == Cut::kIgnoresHangup ? "ignores HUP, as under nohup" : "was put in the background";
 }
 
+// A worker or a rank that is cut off may be left over all the same. Any other command that was
+// started so is simply a job.
+bool is_job_of_its_own(const Task& task, const Link& link, bool is_by_hand) {
+  const bool is_worker = link.role == Role::kSpawnedWorker ||
+                         (link.role == Role::kForkedWorker && task.program != Program::kShell) ||
+                         (task.ranks.any() && !is_by_hand);
+  return link.cut != Cut::kNone && !is_worker;
+}
+
 Judgement judge_path(const Families& families, const Path& path, const TopLink& lost) {
   size_t passed = 0;
   Link link;
@@ -171,12 +182,24 @@ Judgement judge_path(const Families& families, const Path& path, const TopLink& 
     return index == 0 ? "it" : fmt::format("pid {} above it", path[index]->stat.pid);
   };
   const std::string top = name(path.size() - 1);
-  if (ruling == Ruling::kAbandoned) return {ruling, top + " " + lost.proof, path.back()};
+  if (ruling == Ruling::kAbandoned)
+    return {ruling, top + " " + lost.proof, path.back(), link.starter == Fate::kUnknown};
   const bool at_top = passed == path.size();
   const std::string who = name(passed - 1);
+  const std::string top_cut = lost.doubt.empty() ? doubt_of(lost.link.cut) : lost.doubt;
+  const auto detached = [&](const std::string& which, const std::string& how) {
+    return Judgement{
+        .ruling = Ruling::kDetached,
+        .reason = fmt::format("{} {}, so it is meant to outlive its starter", which, how),
+        .top = path[passed - 1],
+        .is_detached_job = true};
+  };
+  if (is_job_of_its_own(*path.back(), lost.link, lost.is_by_hand)) return detached(top, top_cut);
+  if (!at_top && is_job_of_its_own(*path[passed - 1], link, false))
+    return detached(who, doubt_of(link.cut));
   std::string doubt = "nothing tells whether that one was killed";
   if (link.cut != Cut::kNone) {
-    doubt = who + " " + (at_top && !lost.doubt.empty() ? lost.doubt : doubt_of(link.cut));
+    doubt = who + " " + (at_top ? top_cut : doubt_of(link.cut));
   } else if (ruling == Ruling::kNoWorker) {
     doubt = "nothing shows that " + who + " is a worker or a rank";
   } else if (ruling == Ruling::kLeft) {
@@ -186,7 +209,7 @@ Judgement judge_path(const Families& families, const Path& path, const TopLink& 
       ruling,
       fmt::format("the process that started {} is gone, but {}, so it may be detached on purpose",
                   top, doubt),
-      path.back()};
+      path[passed - 1]};
 }
 
 }  // namespace

@@ -12,7 +12,11 @@ namespace cudaclean {
 struct Judgement {
   Ruling ruling;
   std::string reason;
-  const Task* top;  // the process that has lost its starter
+  // The highest process that the holder is proven to work for; itself, if there is none.
+  const Task* top;
+  bool lacks_word = false;  // nothing tells how the launcher ended
+  // It is a job of its own, started as by nohup, and not what is left of another.
+  bool is_detached_job = false;
 };
 
 // Nothing unless the holder or a process above it, in the same job, has lost its starter.

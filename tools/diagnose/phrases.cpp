@@ -62,6 +62,13 @@ std::string describe(const Snapshot& snapshot, const Process& process) {
                      describe_ending(snapshot, process));
 }
 
+std::string describe(const Wait& wait, uint64_t now_ns) {
+  const std::string left = format_time(std::chrono::nanoseconds(wait.until_ns - now_ns));
+  return wait.for_write
+             ? fmt::format("its job is writing, so it gets no signal for up to {} more", left)
+             : fmt::format("it has {} left to save and exit, and then gets SIGKILL", left);
+}
+
 std::string capitalized(std::string text) {
   if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
   return text;

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <set>
 
+#include "diagnose/condition.h"
 #include "diagnose/gpu_use.h"
+#include "diagnose/job_members.h"
 #include "files.h"
+#include "orphans_setting.h"
 
 namespace cudaclean {
 namespace {
@@ -31,17 +34,33 @@ std::optional<bool> is_of_job(const Task& task, const SlurmJob& job) {
   return task.slurm_job == job.number;
 }
 
+// A tmux or a screen that the job started hands its variables on to all that the user starts there
+// later, from any other job.
+bool may_have_stale_variables(const Snapshot& snapshot, const Task& task) {
+  if (task.slurm_job_by_cgroup) return false;
+  const auto is_alike = [&](const Task* other) {
+    return other != nullptr && other->uid == task.uid && other->slurm_job == task.slurm_job;
+  };
+  const Task* above = &task;
+  for (int depth = 0; depth < 64 && is_alike(above); ++depth) {
+    if (above->stat.terminal != 0) return true;
+    above = snapshot.task(above->stat.parent);
+  }
+  return is_alike(snapshot.task(task.multiplexer()));
+}
+
 // Without a cgroup, a task's job is only a variable, which anyone can set or inherit. So the user
 // must match too, and no other job's step may be running it.
 void plan_for_job(const Snapshot& snapshot, Holder holder, const SlurmJob& job, ReapPlan& plan) {
   const Task& task = *holder.task;
   const std::optional<bool> matches = is_of_job(task, job);
-  if (task.uid != job.user || matches == false) return;
+  if (task.uid != job.user || matches == false || !keeps_memory(snapshot, task)) return;
   const std::string_view step = slurm_step_of(snapshot, task);
   const std::string_view steps_job = step.substr(0, step.find('.'));
   const bool is_own_step = steps_job == job.number || (matches && job.number.empty());
   if (!step.empty() && !is_own_step) return;
-  if (!matches) {
+  if (!matches || (step.empty() && holder.verdict != Verdict::kAbandoned &&
+                   may_have_stale_variables(snapshot, task))) {
     if (holder.verdict != Verdict::kProtected) plan.of_unknown_job.push_back(std::move(holder));
     return;
   }
@@ -55,6 +74,28 @@ void plan_for_job(const Snapshot& snapshot, Holder holder, const SlurmJob& job, 
     holder.evidence.push_back(fmt::format("it was left behind by Slurm job {}", task.slurm_job));
     plan.targets.push_back(std::move(holder));
   }
+}
+
+// Why an abandoned holder is to be left for now; empty if it is not.
+std::string reason_to_postpone(const Snapshot& snapshot, const Holder& holder,
+                               const ReapRequest& request) {
+  for (const int pid : holder.tree) {
+    const Task& task = snapshot.tasks.at(pid);
+    const std::string setting = task.variable("CUDACLEAN_ORPHANS");
+    if (request.unattended && !lets_end(orphans_setting(setting)))
+      return "its job was started with CUDACLEAN_ORPHANS=" + setting;
+    if (request.least_idle && task.idle_for < *request.least_idle)
+      return fmt::format("its job has been seen idle for {}, and is ended after {}",
+                         format_time(task.idle_for), format_time(*request.least_idle));
+  }
+  return {};
+}
+
+void plan_for_abandoned(const Snapshot& snapshot, Holder holder, const ReapRequest& request,
+                        ReapPlan& plan) {
+  const std::string reason = reason_to_postpone(snapshot, holder, request);
+  if (!reason.empty()) holder.evidence.push_back(reason);
+  (reason.empty() ? plan.targets : plan.postponed).push_back(std::move(holder));
 }
 
 }  // namespace
@@ -72,12 +113,21 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
     }
     return plan;
   }
+  if (request.workers_of != 0) {
+    std::ranges::copy_if(holders, std::back_inserter(plan.targets), [&](const Holder& holder) {
+      return in_scope(holder) && holder.verdict != Verdict::kProtected &&
+             keeps_memory(snapshot, *holder.task) &&
+             descends_from(snapshot.tasks, holder.task, request.workers_of);
+    });
+    return plan;
+  }
   if (request.pids.empty()) {
     for (const Holder& holder : holders) {
       if (!in_scope(holder)) continue;
-      if (holder.verdict == Verdict::kAbandoned) plan.targets.push_back(holder);
+      if (holder.verdict == Verdict::kAbandoned)
+        plan_for_abandoned(snapshot, holder, request, plan);
       if (holder.verdict == Verdict::kUnsure) plan.unsure.push_back(holder);
-      if (holder.verdict == Verdict::kInUse && holder.is_stopped()) plan.stopped.push_back(holder);
+      if (holder.verdict == Verdict::kInUse && !holder.tree.empty()) plan.stopped.push_back(holder);
     }
   }
   for (const int pid : std::set(request.pids.begin(), request.pids.end())) {
@@ -89,7 +139,7 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
                                             : "it holds no GPU";
     } else if (!in_scope(*holder)) {
       why = "it does not hold GPU " + request.gpu;
-    } else if (holder->verdict == Verdict::kProtected) {
+    } else if (holder->verdict == Verdict::kProtected || !keeps_memory(snapshot, *holder->task)) {
       why = holder->evidence.back();
     } else if (holder->verdict == Verdict::kInUse && !holder->is_stopped()) {
       why = "nothing shows that it is abandoned. If it is yours to end, use kill";

@@ -21,7 +21,11 @@ struct ReapRequest {
   std::vector<int> pids;  // if any: only these, and "unsure" and stopped ones too
   std::string gpu;
   std::optional<SlurmJob>
-      slurm_job{};  // if set: all of its holders but the protected, and no others
+      slurm_job{};     // if set: all of its holders but the protected, and no others
+  int workers_of = 0;  // if set: all the holders below this process but the protected
+  // Of the abandoned, only those whose whole job has been idle for this long.
+  std::optional<std::chrono::nanoseconds> least_idle{};
+  bool unattended = false;  // and none that was started with CUDACLEAN_ORPHANS=report or off
 };
 
 struct ReapPlan {
@@ -30,6 +34,7 @@ struct ReapPlan {
   std::vector<std::string> refusals;   // of PIDs, or of a job, that were asked for
   std::vector<Holder> spared;          // the Slurm job's protected holders
   std::vector<Holder> stopped;         // in use, but a user may name them
+  std::vector<Holder> postponed;       // abandoned, but left for now; the last evidence says why
   std::vector<Holder> of_unknown_job;  // the Slurm user's holders whose job cannot be told
 };
 

@@ -9,9 +9,11 @@
 
 #include "diagnose/diagnosis.h"
 #include "event.h"
+#include "job/passed_signals.h"
 #include "job/sweep.h"
 #include "observe/tasks.h"
 #include "render/text.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {
@@ -58,12 +60,16 @@ bool may_be_of_job(int sender) {
   return false;
 }
 
+// The shim's setting is the user's word too, but sets no deadline after a signal.
+std::optional<std::chrono::nanoseconds> grace_of(const JobRequest& request) {
+  return request.grace ? request.grace
+                       : parse_time(request.variable("CUDACLEAN_GRACE").value_or(""));
+}
+
 class Keeper {
  public:
   Keeper(const JobRequest& request, Channel supervisor)
-      : request_(request),
-        grace_(request.grace.value_or(kDefaultGrace)),
-        supervisor_(std::move(supervisor)) {}
+      : request_(request), grace_(grace_of(request)), supervisor_(std::move(supervisor)) {}
 
   void keep(const JobSignals& signals) {
     start(signals);
@@ -108,12 +114,11 @@ class Keeper {
     return child == 0;
   }
 
-  void wait_for_news() {
+  void wait_for_news(milliseconds longest = kTick) {
     pollfd sources[] = {{supervisor_.get(), POLLIN, 0}, {child_ended_.get(), POLLIN, 0}};
-    poll(sources, 2, kTick.count());
+    poll(sources, 2, static_cast<int>(longest.count()));
     for (signalfd_siginfo info{}; read(child_ended_.get(), &info, sizeof info) > 0;) continue;
     collect_children();
-    std::erase_if(writers_, [](Patience& patience) { return patience.is_over(); });
     if (sources[0].revents == 0) return;
     if (const auto signal = supervisor_.receive<SignalNews>()) {
       take(*signal);
@@ -125,52 +130,67 @@ class Keeper {
   void take(const SignalNews& signal) {
     const bool from_job = signal.to_group && may_be_of_job(signal.sender);
     const bool has_it = signal.to_group && getpgid(command_) == group_;
-    if (command_lives() && !has_it) kill(command_, signal.number);
-    if (!may_end_job(signal.number)) return;
-    if (!told_to_stop_) start_grace();
-    group_has_signal_ = signal.to_group || (told_to_stop_ && group_has_signal_);
+    if (signal.to_group) passed_.note(signal.number, -group_);
+    if (command_lives() && !has_it && kill(command_, signal.number) == 0)
+      passed_.note(signal.number, command_);
     // HUP may ask for a reload or be ignored, and QUIT for a dump of the stacks.
-    if (from_job || signal.number == SIGHUP || signal.number == SIGQUIT) return;
+    if (from_job || (signal.number != SIGTERM && signal.number != SIGINT)) return;
     if (signal.typed) {
       // One key press may be meant for a debugger or a prompt.
       interrupts_ = succession_.passed() ? 1 : interrupts_ + 1;
       succession_ = Deadline(kQuickSuccession);
       if (interrupts_ < kInterruptsToEnd) return;
-      grace_end_ = Deadline({});
-      writers_.clear();
+      interrupts_ = 0;
+      user_insists_ = true;
+    } else if (request_.grace && !deadline_) {
+      deadline_.emplace(*request_.grace);
     }
-    if (!std::exchange(told_to_stop_, true)) news_.interrupted_by = signal.number;
+    if (news_.interrupted_by == 0) news_.interrupted_by = signal.number;
   }
 
-  void start_grace() {
-    grace_end_ = Deadline(grace_);
-    if (can_see_processes()) writers_ = patience_with_job(grace_);
-  }
-
-  bool grace_is_over() const { return grace_end_.passed() && writers_.empty(); }
-
-  // Returns when the command is over, or has to be ended.
+  // Returns when the command is over, or has to be ended. Whoever sends a signal owns its deadline,
+  // so there is none but the user's.
   void watch_command() {
     const auto limit = request_.timeout.value_or(seconds(0));
     const Deadline timeout(limit);
     for (wait_for_news(); command_lives(); wait_for_news()) {
       if (!supervised()) return tell("the job's supervisor was killed; ending the job");
-      if (told_to_stop_ && grace_is_over())
-        return tell(
-            "the job was told to stop and has not; ending it. To give it longer, use --grace");
-      news_.timed_out = !told_to_stop_ && limit > seconds(0) && timeout.passed();
+      if (user_insists_) {
+        grace_ = grace_.value_or(kTimeToLeave);
+        return time_is_up("ending the job. Three more Ctrl-Cs kill it at once");
+      }
+      if (deadline_ && deadline_->passed())
+        return time_is_up(
+            "the job was told to stop and has not; ending it. To give it longer, change --grace");
+      news_.timed_out = limit > seconds(0) && timeout.passed();
       if (news_.timed_out)
-        return tell(fmt::format("timed out after {}; ending the job", format_time(limit)));
+        return time_is_up(fmt::format("timed out after {}; ending the job", format_time(limit)));
     }
+  }
+
+  void time_is_up(const std::string& message) {
+    tell(message);
+    doomed_group_ = getpgid(command_);
+    user_insists_ = false;
   }
 
   void let_the_rest_follow() {
     for (const Deadline brief(kTimeToFollow); collect_children() && !brief.passed();)
       wait_for_news();
-    // A wrapper dies at once of a signal that the processes below it are still handling.
-    while (collect_children() && group_has_signal_ && !grace_is_over() &&
-           has_holder_in_group(group_))
-      wait_for_news();
+    user_insists_ = false;  // those Ctrl-Cs have ended the command
+  }
+
+  SweepRequest sweep_request() {
+    SweepRequest sweep{request_.tag, command_lives() ? command_ : 0, doomed_group_, {grace_}};
+    sweep.options.amend = [this](const Task& task, Condition& condition) {
+      passed_.amend(task, condition);
+      condition.past_deadline = doomed_group_ != 0 && condition.since_other_signal;
+    };
+    sweep.options.pause = [this] {
+      wait_for_news(kBetweenSteps);
+      return user_insists_;
+    };
+    return sweep;
   }
 
   std::vector<Survivor> end_the_rest() {
@@ -180,16 +200,21 @@ class Keeper {
       end_command_unseen();
       return {};
     }
-    std::vector<Survivor> survivors =
-        sweep_job(command_lives() ? command_ : 0, request_.tag, grace_);
+    std::vector<Survivor> survivors = sweep_job(sweep_request());
     news_.keeper_stays = collect_children();
     return survivors;
   }
 
-  // It is our child and not yet collected, so its PID is still its own.
+  // It is our child and not yet collected, so its PID is still its own. Its handler is its own too.
   void end_command_unseen() {
-    if (command_lives()) kill(command_, SIGTERM);
-    for (const Deadline grace(grace_); command_lives() && !grace.passed();) wait_for_news();
+    Task command;
+    command.stat = {.pid = command_, .group = getpgid(command_)};
+    Condition condition{.handler = TermHandler::kOwn};
+    sweep_request().options.amend(command, condition);
+    const Treatment treatment = treatment_of(condition, grace_);
+    if (command_lives() && treatment.sends_term) kill(command_, SIGTERM);
+    for (const Deadline wait(treatment.wait); command_lives() && !wait.passed() && !user_insists_;)
+      wait_for_news();
     if (command_lives()) kill(command_, SIGKILL);
     for (const Deadline dying(seconds(5)); command_lives() && !dying.passed();) wait_for_news();
   }
@@ -211,9 +236,15 @@ class Keeper {
   }
 
   void watch_for_late_holders() {
+    supervisor_ = Channel();
+    child_ended_ = Descriptor();
     let_go_of_files();
+    doomed_group_ = 0;
+    user_insists_ = false;
     for (const Deadline watch(kWatchForLateHolders); collect_children() && !watch.passed();) {
-      if (has_holder()) sweep_job(0, request_.tag, grace_);
+      SweepRequest sweep = sweep_request();
+      sweep.command = 0;
+      if (has_holder()) sweep_job(sweep);
       sleep_for(seconds(1));
     }
     // If the command was spared, our own end would send it a signal.
@@ -221,16 +252,16 @@ class Keeper {
   }
 
   const JobRequest& request_;
-  std::chrono::nanoseconds grace_;
+  std::optional<std::chrono::nanoseconds> grace_;
   Channel supervisor_;
   Descriptor child_ended_;
   int group_ = getpgrp();  // the supervisor's
   int command_ = 0;
   EndNews news_;
-  bool told_to_stop_ = false;
-  bool group_has_signal_ = false;
-  Deadline grace_end_{{}};
-  std::vector<Patience> writers_;  // the processes whose checkpoint may yet prolong the grace
+  PassedSignals passed_;
+  std::optional<Deadline> deadline_;  // by --grace, once a signal has come
+  bool user_insists_ = false;         // by three quick Ctrl-Cs, on which we have yet to act
+  int doomed_group_ = 0;              // the command's, once the user's time is up
   Deadline succession_{{}};
   int interrupts_ = 0;
 };

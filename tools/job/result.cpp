@@ -18,7 +18,7 @@ std::string fate_of(const Survivor& survivor) {
   const std::string who = fmt::format("\"{}\" (pid {})", survivor.command, survivor.pid);
   const char* holding = survivor.held_gpu ? ", which still held the GPU" : "";
   if (survivor.outcome == Outcome::kKilled) {
-    return fmt::format("ended {} with SIGKILL{}. To give it longer after SIGTERM, use --grace", who,
+    return fmt::format("ended {} with SIGKILL{}. If it needed longer to save, use --grace", who,
                        holding);
   }
   if (survivor.ended()) return fmt::format("ended {} with SIGTERM{}", who, holding);

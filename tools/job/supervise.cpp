@@ -22,9 +22,6 @@ JobRequest completed(JobRequest request) {
   request.environment["CUDACLEAN_JOB"] = request.tag;
   request.environment["LD_PRELOAD"] =
       preload_list(request.variable("LD_PRELOAD").value_or(""), find_shim());
-  // A program with its own __asan_default_options hides the shim's, and would refuse to start.
-  request.environment["ASAN_OPTIONS"] =
-      "verify_asan_link_order=0:" + request.variable("ASAN_OPTIONS").value_or("");
   // The shim ends orphaned workers too, and must not be less patient than we were asked to be.
   if (request.grace && !request.variable("CUDACLEAN_GRACE")) {
     request.environment["CUDACLEAN_GRACE"] =

@@ -17,7 +17,7 @@ struct JobRequest {
   std::vector<std::string> command;
   Environment environment;                          // on top of ours
   std::string tag;                                  // its CUDACLEAN_JOB; a new one if empty
-  std::optional<std::chrono::nanoseconds> grace;    // kDefaultGrace if not given
+  std::optional<std::chrono::nanoseconds> grace;    // also the deadline after a signal
   std::optional<std::chrono::nanoseconds> timeout;  // counted from the command's start; 0 for none
   std::optional<uint64_t> wait_for;                 // bytes that must be free on a GPU first
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "diagnose/condition.h"
 #include "diagnose/job_members.h"
 #include "diagnose/protection.h"
 
@@ -12,12 +13,19 @@ namespace {
 constexpr int kMostRounds = 10;
 
 template <class Test>
-bool any_holder(Test test) {
+bool any_of_job(Test test) {
   std::vector<Problem> problems;
   const Tasks tasks = scan_tasks(DevicePaths(device_folder()), problems);
-  return std::ranges::any_of(descendants_of(tasks, getpid()), [&](int pid) {
-    return holds_gpu(tasks.at(pid)) && test(tasks.at(pid));
-  });
+  return std::ranges::any_of(descendants_of(tasks, getpid()),
+                             [&](int pid) { return test(tasks.at(pid)); });
+}
+
+bool may_keep_memory(const Task& task) { return task.has_cudas_files() && !shared_service(task); }
+
+// NVML tells MPS clients apart, and whether forks have really let go. It can hang, so it is asked
+// only if there is one of these.
+bool needs_nvml(const Task& task) {
+  return may_keep_memory(task) || (task.has_shim && task.stat.forked_without_exec());
 }
 
 Survivor describe(const Snapshot& snapshot, const Task& task, int command) {
@@ -27,33 +35,36 @@ Survivor describe(const Snapshot& snapshot, const Task& task, int command) {
                          ? task.command.substr(0, kMostLetters) + "..."
                          : task.command,
           .is_command = task.stat.pid == command,
-          .held_gpu = holds_gpu(task),
+          .held_gpu = keeps_memory(snapshot, task),
           .outcome = std::nullopt,
           .protection = protection_of(snapshot, task).value_or("")};
 }
 
 class Sweep {
  public:
-  Sweep(int command, std::chrono::nanoseconds grace) : command_(command), grace_(grace) {}
+  explicit Sweep(const SweepRequest& request) : request_(request) {}
 
   // False if there was nothing to end.
   bool round(Snapshot snapshot) {
-    std::vector<Victim> victims;
-    std::vector<Survivor> targets;
     left_.clear();
-    const Task* command = snapshot.task(command_);
     for (const int pid : descendants_of(snapshot.tasks, getpid())) {
       if (withstood(pid)) continue;
-      Task& task = snapshot.tasks.at(pid);
-      add_details(task);
-      auto victim = Victim::of(snapshot, task);
-      if (!victim) continue;
-      Survivor survivor = describe(snapshot, task, command_);
-      const bool goes = survivor.protection.empty() && goes_with_the_job(task, command);
-      if (goes) victims.push_back(std::move(*victim));
-      (goes ? targets : left_).push_back(std::move(survivor));
+      add_details(snapshot.tasks.at(pid));
+      left_.push_back(describe(snapshot, snapshot.tasks.at(pid), request_.command));
     }
-    const std::vector<Outcome> outcomes = end_processes(victims, grace_);
+    // The rest of the group comes later: a trainer that is saving may print to its `tee`.
+    std::vector<Survivor> targets =
+        take([](const Survivor& survivor) { return survivor.held_gpu || survivor.is_command; });
+    if (!std::exchange(is_first_, false) || targets.empty()) {
+      std::ranges::move(take([&](const Survivor& survivor) {
+                          return goes_with_the_group(snapshot.tasks.at(survivor.pid));
+                        }),
+                        std::back_inserter(targets));
+    }
+    std::vector<Victim> victims;
+    victims.reserve(targets.size());
+    for (const Survivor& target : targets) victims.push_back({&snapshot.tasks.at(target.pid)});
+    const std::vector<Outcome> outcomes = end_processes(snapshot, victims, request_.options);
     for (size_t index = 0; index < targets.size(); ++index) {
       targets[index].outcome = outcomes[index];
       if (outcomes[index] != Outcome::kWasGone) signalled_.push_back(targets[index]);
@@ -68,42 +79,42 @@ class Sweep {
   }
 
  private:
+  // Moves those that are picked, and may be signalled, out of the ones that are left.
+  std::vector<Survivor> take(const auto& is_picked) {
+    const auto picked = std::ranges::stable_partition(left_, [&](const Survivor& survivor) {
+      return !survivor.protection.empty() || !is_picked(survivor);
+    });
+    std::vector<Survivor> taken(picked.begin(), picked.end());
+    left_.erase(picked.begin(), picked.end());
+    return taken;
+  }
+
+  // A fork that holds no memory gets no signal. But a subshell would start its next command.
+  bool goes_with_the_group(const Task& task) const {
+    return task.stat.group == request_.group && request_.group != 0 &&
+           (!task.stat.forked_without_exec() || task.program == Program::kShell);
+  }
+
   bool withstood(int pid) const {
     return std::ranges::any_of(signalled_, [pid](const Survivor& survivor) {
       return survivor.pid == pid && !survivor.ended();
     });
   }
 
-  int command_;
-  std::chrono::nanoseconds grace_;
+  const SweepRequest& request_;
+  bool is_first_ = true;
   std::vector<Survivor> signalled_;
   std::vector<Survivor> left_;
 };
 
 }  // namespace
 
-bool has_holder_in_group(int group) {
-  return any_holder([group](const Task& task) { return task.stat.group == group; });
-}
+bool has_holder() { return any_of_job(may_keep_memory); }
 
-bool has_holder() {
-  return any_holder([](const Task& task) { return !shared_service(task); });
-}
-
-std::vector<Patience> patience_with_job(std::chrono::nanoseconds grace) {
-  std::vector<Patience> all;
-  std::vector<Problem> problems;
-  for (const int pid : descendants_of(scan_tasks(DevicePaths(device_folder()), problems), getpid()))
-    all.emplace_back(pid, Patience::Heed::kAnything, grace);
-  return all;
-}
-
-std::vector<Survivor> sweep_job(int command, const std::string& tag,
-                                std::chrono::nanoseconds grace) {
-  Sweep sweep(command, grace);
+std::vector<Survivor> sweep_job(const SweepRequest& request) {
+  Sweep sweep(request);
   for (int round = 0; round < kMostRounds; ++round) {
-    // NVML tells MPS clients apart. It can hang, so it is asked only if there is one to tell.
-    if (!sweep.round(observe({.job = tag, .ask_nvml = has_holder()}))) break;
+    if (!sweep.round(observe({.job = request.tag, .ask_nvml = any_of_job(needs_nvml)}))) break;
   }
   return sweep.survivors();
 }

@@ -2,20 +2,20 @@
 #pragma once
 
 #include "job/supervise.h"
-#include "patience.h"
 
 namespace cudaclean {
 
-// All of these need can_see_processes().
-bool has_holder_in_group(int group);
+struct SweepRequest {
+  std::string tag;
+  int command = 0;  // if it still runs, and is to be ended
+  int group = 0;    // if the user's time is up: the command's process group, which then goes too
+  EndingOptions options;
+};
+
+// Both of these need can_see_processes().
 bool has_holder();
 
-// For each process of a job that has just been told to end.
-std::vector<Patience> patience_with_job(std::chrono::nanoseconds grace);
-
-// Ends the holders, and the command with its process group unless `command` is 0. Returns those,
-// and all that it left.
-std::vector<Survivor> sweep_job(int command, const std::string& tag,
-                                std::chrono::nanoseconds grace);
+// Ends the holders, and what the request names. Returns those, and all that it left.
+std::vector<Survivor> sweep_job(const SweepRequest& request);
 
 }  // namespace cudaclean

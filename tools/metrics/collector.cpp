@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "act/survey.h"
 #include "observe/child_process.h"
 #include "render/metrics.h"
 
@@ -21,7 +22,7 @@ constexpr char kAnswered = 'A';
 std::string MetricsCollector::collect() {
   const bool ask = std::chrono::steady_clock::now() >= ask_nvml_at_;
   const ChildAnswer answer = ask_child(nvml_timeout_ + kTimeToScan, [&](const Send& send) {
-    const Snapshot snapshot = observe({.ask_nvml = ask, .nvml_timeout = nvml_timeout_});
+    const Snapshot snapshot = survey({.ask_nvml = ask, .nvml_timeout = nvml_timeout_});
     const std::string text = (snapshot.nvml.status == Nvml::Status::kHung ? kHung : kAnswered) +
                              render_metrics(snapshot, diagnose(snapshot));
     send(text.data(), text.size());

@@ -175,10 +175,12 @@ std::optional<Process> ledger_in(const Descriptor& folder, const std::string& pa
 
 }  // namespace
 
-std::string own_ledger_folder() {
+std::string ledger_folder_of(uid_t user) {
   if (const char* chosen = chosen_folder()) return chosen;
-  return ledger::kDefaultFolderPrefix + std::to_string(geteuid());
+  return ledger::kDefaultFolderPrefix + std::to_string(user);
 }
+
+std::string own_ledger_folder() { return ledger_folder_of(geteuid()); }
 
 std::vector<std::string> ledger_folders() {
   if (const char* chosen = chosen_folder()) return {chosen};

@@ -17,7 +17,8 @@ struct Problem {
   bool operator==(const Problem&) const = default;
 };
 
-// Where this user's ledgers go: CUDACLEAN_DIR, or the default.
+// Where a user's ledgers go: CUDACLEAN_DIR, or the default.
+std::string ledger_folder_of(uid_t user);
 std::string own_ledger_folder();
 
 // CUDACLEAN_DIR, or else the default folder of every user.

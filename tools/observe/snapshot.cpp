@@ -121,11 +121,20 @@ void detail_ancestors_of_holders(Tasks& tasks) {
   std::set<int> seen;
   for (const auto& [pid, task] : tasks) {
     if (!task.holds()) continue;
+    if (const auto server = tasks.find(task.multiplexer()); server != tasks.end())
+      add_details(server->second);
     for (auto ancestor = tasks.find(task.stat.parent);
          ancestor != tasks.end() && seen.insert(ancestor->first).second;
          ancestor = tasks.find(ancestor->second.stat.parent)) {
       add_details(ancestor->second);
     }
+  }
+}
+
+// One of them may keep a dead process's memory in a way that we cannot see.
+void detail_guarded_forks(Tasks& tasks) {
+  for (auto& [pid, task] : tasks) {
+    if (task.has_shim && task.stat.forked_without_exec()) add_details(task);
   }
 }
 
@@ -151,6 +160,7 @@ void join_nvml(Snapshot& snapshot) {
   for (const NvmlGpu& gpu : snapshot.nvml.gpus) {
     for (const NvmlClient& client : gpu.clients) {
       const auto found = snapshot.tasks.find(client.pid);
+      if (snapshot.task(client.pid) == nullptr) detail_guarded_forks(snapshot.tasks);
       if (found == snapshot.tasks.end()) continue;
       Task& task = found->second;
       if (task.holds() || task.hidden) add_details(task);

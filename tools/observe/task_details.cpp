@@ -16,7 +16,8 @@ namespace cudaclean {
 namespace {
 
 constexpr std::string_view kVariables =
-    "CUDA_MPS_PIPE_DIRECTORY MASTER_PORT SLURM_JOB_ID SLURM_JOB_SLUID SYSTEMD_EXEC_PID";
+    "CUDACLEAN_ORPHANS CUDA_MPS_PIPE_DIRECTORY MASTER_PORT SLURM_JOB_ID SLURM_JOB_SLUID STY "
+    "SYSTEMD_EXEC_PID TMUX TORCHELASTIC_RUN_ID";
 
 std::string read_text(const Descriptor& folder, const char* name, size_t most = 16384) {
   const Descriptor file = Descriptor::open(name, O_RDONLY, folder.get());
@@ -51,10 +52,6 @@ void take_status(std::string_view text, Task& task) {
       task.namespace_pid = leading_number<int>(value.substr(value.rfind('\t') + 1));
     } else if (key == "NSsid:") {
       task.namespace_session = leading_number<int>(value.substr(value.rfind('\t') + 1));
-    } else if (key == "SigIgn:") {
-      task.takes_term = has_signal(value, SIGTERM);
-    } else if (key == "SigCgt:") {
-      task.takes_term = task.takes_term || has_signal(value, SIGTERM);
     } else if (key == "SigPnd:" || key == "ShdPnd:") {
       task.kill_pending = task.kill_pending || has_signal(value, SIGKILL);
     }
@@ -127,17 +124,18 @@ void take_own_sockets(const Descriptor& thread, Task& task) {
   for_each_entry(
       Descriptor::open("fd", O_RDONLY | O_DIRECTORY, thread.get()), [&](const char* name) {
         char buffer[64];
-        const std::string_view link =
-            read_link(ShortText("fd/", name).c_str(), buffer, thread.get());
+        const uint64_t inode =
+            socket_inode(read_link(ShortText("fd/", name).c_str(), buffer, thread.get()));
         const ShortText info("/proc/", task.stat.pid, "/fdinfo/", name);
-        if (link.starts_with("socket:") && (read_field(info.c_str(), "flags:", 8) & O_CLOEXEC) != 0)
-          task.sockets.insert(leading_number<ino_t>(link.substr(link.find('[') + 1)));
+        if (inode != 0 && (read_field(info.c_str(), "flags:", 8) & O_CLOEXEC) != 0)
+          task.sockets.insert(inode);
       });
 }
 
 // The cgroup overrules the variables, which anyone can set or inherit.
 void take_slurm_job(const std::string& cgroups, Task& task) {
   const std::string named = slurm_job_in(cgroups);
+  task.slurm_job_by_cgroup = !named.empty();
   task.slurm_job = named.empty() ? task.variable("SLURM_JOB_ID") : named;
   if (named.empty()) task.slurm_sluid = task.variable("SLURM_JOB_SLUID");
   if (!is_sluid(named)) return;
@@ -148,6 +146,14 @@ void take_slurm_job(const std::string& cgroups, Task& task) {
 }
 
 }  // namespace
+
+// TMUX is "socket,PID,session", and STY is "PID.terminal.host".
+int Task::multiplexer() const {
+  const std::string of_tmux = variable("TMUX");
+  std::string_view rest = of_tmux;
+  take_until(rest, ',');
+  return rest.empty() ? leading_number<int>(variable("STY")) : leading_number<int>(rest);
+}
 
 std::string user_name(uid_t uid) {
   passwd entry{};
@@ -213,6 +219,7 @@ void add_details(Task& task) {
   const std::string cgroups = read_text(thread, "cgroup");
   task.container = container_in(cgroups);
   take_slurm_job(cgroups, task);
+  task.ending_note = read_ending_note(task.stat, task.uid);
 }
 
 }  // namespace cudaclean

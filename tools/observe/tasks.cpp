@@ -141,6 +141,17 @@ Tasks scan_with_patience(const DevicePaths& devices, std::vector<Problem>& probl
   return std::move(scan->tasks);
 }
 
+// Any process can take these names, so one is left out only if that hides no memory. Our probes
+// have NVML's files for an instant. The go-between shares the memory of a living parent, which is
+// shown: a fork would not map that one's ledger.
+bool is_our_helper(const Tasks& tasks, const Task& task) {
+  if (task.name == kProbeName) return !task.has_cudas_files();
+  const auto parent = tasks.find(task.stat.parent);
+  return task.name == kGoBetweenName && !task.has_driver_thread && parent != tasks.end() &&
+         !task.mapped_ledgers.empty() && task.mapped_ledgers == parent->second.mapped_ledgers &&
+         task.stat.stack_start == parent->second.stat.stack_start;
+}
+
 }  // namespace
 
 uint64_t Task::start_ns() const {
@@ -188,11 +199,11 @@ Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems) {
     return {};
   }
   Tasks tasks = scan_with_patience(devices, problems);
-  // Our probes, and those of other cudaclean commands, hold NVML's files for an instant.
-  std::erase_if(tasks, [](const auto& entry) {
-    return entry.first == getpid() || entry.second.name == kGoBetweenName ||
-           (entry.second.name == kProbeName && !entry.second.has_device("nvidia-uvm"));
-  });
+  std::vector<int> helpers{getpid()};
+  for (const auto& [pid, task] : tasks) {
+    if (is_our_helper(tasks, task)) helpers.push_back(pid);
+  }
+  for (const int pid : helpers) tasks.erase(pid);
 
   if (geteuid() != 0 && !tasks.contains(1) && getpid() != 1) {
     problems.push_back(

@@ -11,6 +11,7 @@
 
 #include "device_paths.h"
 #include "launchers.h"
+#include "observe/ending_note.h"
 #include "observe/ledger_folders.h"
 #include "proc_text.h"
 
@@ -25,6 +26,8 @@ struct PipeEnd {
   bool is_stream = false;  // descriptor 0, 1 or 2
 };
 
+enum class Work { kNoneSeen, kComputes, kWrites };
+
 struct Task {
   ProcStat stat;
 
@@ -37,6 +40,10 @@ struct Task {
   bool holds() const { return !open_devices.empty() || !mapped_devices.empty(); }
   bool has_device(const std::string& device) const {
     return open_devices.contains(device) || mapped_devices.contains(device);
+  }
+  // As opposed to only those that NVML opens, which keep no memory. Only CUDA opens nvidia-uvm.
+  bool has_cudas_files() const {
+    return !context_devices.empty() || has_device("nvidia-uvm") || (holds() && !has_nvml);
   }
   std::set<ino_t> mapped_ledgers;
   bool has_shim = false;
@@ -64,19 +71,27 @@ struct Task {
   std::string container;
   std::string slurm_job;  // its number or, if only that is known, its SLUID
   std::string slurm_sluid;
+  bool slurm_job_by_cgroup = false;                // and not only by its variables
   std::map<std::string, std::string> environment;  // only the variables that we go by
   RankVariables ranks;
   std::set<ino_t> sockets;  // if it has rank variables: those that it opened itself
   bool has_driver_thread = false;
-  bool takes_term = false;  // by a handler, which may be the shim's, or by ignoring it
   bool kill_pending = false;
   bool looks_daemonised = false;  // works in / and prints to /dev/null
   bool uninterruptible = false;   // some thread stayed in state D
   std::string wait_channel;       // where that thread is in the kernel
 
+  std::optional<EndingNote> ending_note;
+
   bool detailed = false;
 
+  // These two are known only of those that were watched; see observe/activity.h.
+  Work work = Work::kNoneSeen;
+  std::chrono::nanoseconds idle_for{};
+
   uint64_t start_ns() const;
+  // The PID of the tmux or screen that its variables name, which may be another machine's; or 0.
+  int multiplexer() const;
   // Empty if it is not set.
   std::string variable(const std::string& name) const {
     const auto found = environment.find(name);

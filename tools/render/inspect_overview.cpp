@@ -159,7 +159,7 @@ std::string render_doubts(const Inspection& inspection) {
   std::string text;
   std::vector<std::vector<int>> told;
   for (const Holder* holder : inspection.view.holders) {
-    if (!needs_attention(*holder) || holder->verdict == Verdict::kAbandoned ||
+    if (!needs_attention(*holder) || holder->verdict == Verdict::kAbandoned || holder->wait ||
         !is_asked_for(*holder, inspection))
       continue;
     const std::vector<int> pids = holder->tree.empty() ? std::vector{holder->pid()} : holder->tree;
@@ -169,6 +169,18 @@ std::string render_doubts(const Inspection& inspection) {
         Style::kWarning, fmt::format("pid {}:", holder->pid()),
         fmt::format("{}. To end {}: cudaclean reap --yes --pid {}", holder->evidence.back(),
                     pids.size() > 1 ? "its job" : "it", fmt::join(pids, ",")));
+  }
+  return text;
+}
+
+std::string render_waits(const Inspection& inspection) {
+  std::string text;
+  for (const Holder* holder : inspection.view.holders) {
+    if (!holder->wait || !is_asked_for(*holder, inspection)) continue;
+    text +=
+        paragraph(Style::kWarning, fmt::format("pid {} is being ended:", holder->pid()),
+                  fmt::format("{}. To end it at once: kill -9 {}",
+                              describe(*holder->wait, inspection.snapshot.now_ns), holder->pid()));
   }
   return text;
 }
@@ -186,7 +198,8 @@ std::string render_abandoned(const Inspection& inspection) {
             "\n";
   }
   const bool any_proven = std::ranges::any_of(inspection.view.holders, [&](const Holder* holder) {
-    return holder->verdict == Verdict::kAbandoned && is_asked_for(*holder, inspection);
+    return holder->verdict == Verdict::kAbandoned && !holder->wait &&
+           is_asked_for(*holder, inspection);
   });
   return text + (any_proven ? "To end the abandoned holders: cudaclean reap --yes\n" : "");
 }
@@ -208,7 +221,7 @@ std::string render_overview(const Inspection& inspection) {
   std::string text = render_table(inspection);
   for (const std::string& part :
        {inspection.selection.pid ? "" : render_totals(inspection.view.overview),
-        render_doubts(inspection) + render_abandoned(inspection)}) {
+        render_waits(inspection) + render_doubts(inspection) + render_abandoned(inspection)}) {
     if (!part.empty()) text += "\n" + part;
   }
   return text;

@@ -44,6 +44,16 @@ Json json_of(const Stack& stack) {
   return frames;
 }
 
+namespace {
+
+Json json_of(const Snapshot& snapshot, const Wait& wait) {
+  const uint64_t left_ns = wait.until_ns - std::min(wait.until_ns, snapshot.now_ns);
+  return {{"for", wait.for_write ? "write" : "exit"},
+          {"until", static_cast<double>(snapshot.now_unix_ns + left_ns) / 1e9}};
+}
+
+}  // namespace
+
 Json json_of(const Snapshot& snapshot, const Holder& holder) {
   const Task& task = *holder.task;
   std::set<std::string> devices = task.open_devices;
@@ -60,7 +70,8 @@ Json json_of(const Snapshot& snapshot, const Holder& holder) {
           {"has_ledger", holder.ledger != nullptr},
           {"verdict", name_of(holder.verdict)},
           {"evidence", holder.evidence},
-          {"tree", holder.tree}};
+          {"tree", holder.tree},
+          {"wait", holder.wait ? json_of(snapshot, *holder.wait) : Json()}};
 }
 
 Json json_of(const Finding& finding) {

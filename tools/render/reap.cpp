@@ -13,9 +13,9 @@ namespace {
 
 const char* explain(Outcome outcome) {
   switch (outcome) {
-    case Outcome::kWasGone: return "had ended already";
+    case Outcome::kWasGone: return "ended by itself";
     case Outcome::kTerminated: return "ended on SIGTERM";
-    case Outcome::kKilled: return "outlasted the grace period, and ended on SIGKILL";
+    case Outcome::kKilled: return "ended on SIGKILL";
     case Outcome::kNotAllowed: return "is not ours to signal; run this as its user or as root";
     case Outcome::kUnkillable: break;
   }
@@ -34,6 +34,11 @@ std::string render_plan(const Snapshot& snapshot, const ReapPlan& plan) {
   if (!plan.stopped.empty()) {
     text += styled(Style::kBold, "Stopped, but not abandoned") + "\n" +
             render_holders(snapshot, plan.stopped) + render_trees(plan.stopped) + "\n";
+  }
+  if (!plan.postponed.empty()) {
+    text += styled(Style::kBold, "Abandoned, but left for now") + "\n" +
+            render_holders(snapshot, plan.postponed) + "\n";
+    if (plan.targets.empty()) return text;
   }
   if (plan.targets.empty())
     return text + "No holder is proven abandoned.\n" + render_hidden(snapshot);
@@ -58,6 +63,7 @@ std::string reap_json(const Snapshot& snapshot, const ReapPlan& plan, const Reap
            {"dry_run", result == nullptr},
            {"holders", Json::array()},
            {"unsure", Json::array()},
+           {"postponed", Json::array()},
            {"refused", plan.refusals},
            {"freed_bytes",
             result != nullptr && result->freed_bytes ? Json(*result->freed_bytes) : Json()},
@@ -68,6 +74,7 @@ std::string reap_json(const Snapshot& snapshot, const ReapPlan& plan, const Reap
     if (result != nullptr) entry["outcome"] = name_of(result->outcomes[index]);
   }
   for (const Holder& holder : plan.unsure) top["unsure"].push_back(json_of(snapshot, holder));
+  for (const Holder& holder : plan.postponed) top["postponed"].push_back(json_of(snapshot, holder));
   return to_text(top) + "\n";
 }
 

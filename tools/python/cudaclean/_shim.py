@@ -97,12 +97,16 @@ def mark(name: str) -> None:
         library.cudaclean_mark(name.encode(errors="replace"))
 
 
-def inspect(*words: str) -> str:
-    argv = [program_path(), "inspect", *words]
+def _run_tool(command: str, *words: str) -> str:
+    argv = [program_path(), command, *words]
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode != 0:
-        raise OSError(f"cudaclean inspect failed: {done.stderr.decode(errors='replace').strip()}")
+    if done.returncode not in (0, 1):  # with 1, it has an answer
+        raise OSError(f"cudaclean {command} failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout.decode()
+
+
+def inspect(*words: str) -> str:
+    return _run_tool("inspect", *words)
 
 
 def own_ledger() -> dict[str, Any] | None:
@@ -113,5 +117,5 @@ def own_ledger() -> dict[str, Any] | None:
     return next((one for one in seen["processes"] if one["state"] in ("running", "exiting")), None)
 
 
-def holders() -> list[dict[str, Any]]:
-    return list(json.loads(inspect("--json"))["holders"])
+def reap_workers(pid: int, *words: str) -> list[dict[str, Any]]:
+    return list(json.loads(_run_tool("reap", "--json", f"--workers-of={pid}", *words))["holders"])
