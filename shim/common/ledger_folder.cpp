@@ -1,7 +1,8 @@
 #include "ledger_folder.h"
 
+#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -104,24 +105,25 @@ Descriptor open_folder(const std::string& path, std::string& problem) {
   return {};
 }
 
-uint64_t room_in(const Descriptor& folder, bool is_new_file) {
-  struct statvfs system {};
-  if (fstatvfs(folder.get(), &system) != 0 || system.f_blocks == 0) return UINT64_MAX;
-  const uint64_t total = system.f_blocks * system.f_frsize;
-  const uint64_t free = system.f_bavail * system.f_frsize;
+uint64_t room_in(const Descriptor& folder, bool is_new_file, uint64_t needed) {
+  struct statfs system {};
+  if (fstatfs(folder.get(), &system) != 0 || system.f_type != TMPFS_MAGIC || system.f_blocks == 0)
+    return UINT64_MAX;
+  const uint64_t total = system.f_blocks * static_cast<uint64_t>(system.f_bsize);
+  const uint64_t free = system.f_bavail * static_cast<uint64_t>(system.f_bsize);
   // Files that grow stop earlier, so that later processes get a ledger too. That margin also covers
   // the processes that ask at the same moment.
   const uint64_t left_alone = is_new_file ? total / 2 : total / 8 * 5;
-  if (free > total / 4 * 3) return free - left_alone;
+  if (free >= left_alone + needed) return free - left_alone;
   // Where others have filled it, we may still have a sliver of what is left.
   uint64_t ours = 0;
-  for_each_entry(Descriptor::open(".", O_RDONLY | O_DIRECTORY, folder.get()),
-                 [&](const char* name) {
-                   if (const std::optional<Entry> entry = entry_for(folder, name))
-                     ours += entry->bytes;
-                 });
+  for_each_entry(
+      Descriptor::open(".", O_RDONLY | O_DIRECTORY, folder.get()), [&](const char* name) {
+        if (struct stat status{}; fstatat(folder.get(), name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+          ours += static_cast<uint64_t>(status.st_size);
+      });
   const uint64_t sliver = free / (is_new_file ? 4 : 8);
-  return std::max(sliver - std::min(sliver, ours), free - std::min(free, left_alone));
+  return sliver - std::min(sliver, ours);
 }
 
 bool take_lock(const Descriptor& file) {

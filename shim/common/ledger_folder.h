@@ -14,9 +14,9 @@ Descriptor open_folder(const std::string& path, std::string& problem);
 // The same without allocating. errno says why not.
 Descriptor open_own_folder(const char* path, bool make = true);
 
-// How many bytes one of our files may take now. Together they leave half of the file system free:
-// Docker gives /dev/shm 64 MiB, and DataLoaders need it.
-uint64_t room_in(const Descriptor& folder, bool is_new_file);
+// How many bytes one of our files may take now, if that is `needed` or more. Together they leave
+// half of a tmpfs free: Docker gives /dev/shm 64 MiB, and DataLoaders need it. Allocates nothing.
+uint64_t room_in(const Descriptor& folder, bool is_new_file, uint64_t needed);
 
 // The lock that marks a file's writer as alive.
 bool take_lock(const Descriptor& file);

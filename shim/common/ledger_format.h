@@ -147,6 +147,7 @@ enum Flag : uint32_t {
   kOwnTermHandler = 1U << 4,  // the program has set SIGTERM's handler in this very process
   kHadTerm = 1U << 5,         // a handler of the program's has run for SIGTERM
   kWaitsForWrite = 1U << 6,   // see Header::next_signal_s
+  kLeftOnPurpose = 1U << 7,   // also by exec, quick_exit() or daemon(), which Ending does not show
 };
 
 enum class Refusal : uint8_t {

@@ -79,7 +79,8 @@ bool File::create(std::string& problem) {
   const uint32_t capacity = std::max(capacity_, kStep);
   mutex_.unlock();
   const bool locked = file && take_lock(file);
-  if (file) errno = room_in(folder, true) < capacity ? kLeftToTheJob : reserve(file, 0, capacity);
+  if (file)
+    errno = room_in(folder, true, capacity) < capacity ? kLeftToTheJob : reserve(file, 0, capacity);
   if (file && errno == 0 && fchmod(file.get(), 0600) == 0 && move_into(file, capacity)) {
     // Some sandboxes drop the lock with the descriptor, so see for ourselves.
     file = Descriptor();
@@ -153,7 +154,8 @@ int File::grow(size_t room) {
   if (needed <= from) return 0;
   if (status.st_ino != inode_) return ESTALE;
   lock.unlock();
-  const uint64_t room_left = room_in(Descriptor::open(folder_.c_str(), O_PATH), false);
+  const uint64_t room_left =
+      room_in(Descriptor::open(folder_.c_str(), O_PATH), false, needed - from);
   if (needed - from > room_left) return kLeftToTheJob;
   const uint64_t step = std::min(uint64_t{from} / 4, room_left / 16);
   const uint64_t wanted = std::max(needed, from + step);

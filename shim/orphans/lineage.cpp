@@ -15,6 +15,7 @@
 #include "support/host_state.h"
 #include "support/own_stack.h"
 #include "support/settings.h"
+#include "tracking/tracker.h"
 
 namespace cudaclean::orphans {
 namespace {
@@ -155,7 +156,9 @@ void Lineage::update_seats() {
 // Its role is left to the caller. The starter is 0 if the child can be no worker of ours.
 Tie Lineage::tie_of_child(Reach reach) {
   const bool is_shell = program_ == Program::kShell;
-  if (tie_.role != Role::kNone && getpid() == pid_) note_cuts(is_shell && forked_with_);
+  // The child of a vfork may have changed its signals by now, unless it is a shell's.
+  if (tie_.role != Role::kNone && (is_shell || getpid() == pid_))
+    note_cuts(is_shell && forked_with_);
   if (!may_have_workers() || (is_shell && tie_.has(Tie::kCut))) return {};
   Tie tie{
       .starter = take_seat(reach), .session = getsid(pid_), .group = is_shell ? getpgid(pid_) : 0};
@@ -255,6 +258,11 @@ Word Lineage::testify(Word word, std::optional<Word> only_after) {
          !word_.compare_exchange_weak(before, word)) {
   }
   update_seats();
+  if (ledger::Header* header = tracking::own_header()) {
+    const Word now = word_;
+    set_flag(*header, ledger::kLeftOnPurpose,
+             now == Word::kSucceeded || now == Word::kFailed || now == Word::kReplaced);
+  }
   return before;
 }
 

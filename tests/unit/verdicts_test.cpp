@@ -39,6 +39,16 @@ const Case kCases[] = {
      [](Machine& m) { m.trainer(9, kShell).stat.state = 'T'; }},
     {"a trainer whose terminal is gone", kUnsure, "started it is gone",
      [](Machine& m) { m.trainer(9, kInit); }},
+    {"the same under nohup", kInUse, "meant to outlive",
+     [](Machine& m) { m.trainer(9, kInit).stat.ignored = kHangup; }},
+    {"the same after disown", kInUse, "process group of its own",
+     [](Machine& m) { m.trainer(9, kInit).stat.group = 9; }},
+    {"an orphan with only NVML's files", kInUse, "keeps no GPU memory",
+     [](Machine& m) {
+       Task& monitor = m.add(9, kInit, "nvidia-smi");
+       monitor.open_devices = {"nvidiactl", "nvidia0"};
+       monitor.has_nvml = true;
+     }},
     {"a trainer without its main thread", kUnsure, "main thread has ended",
      [](Machine& m) { m.trainer(9, kShell).stat.state = 'Z'; }},
     {"a trainer that has been exiting for long", kUnsure, "exiting for",
@@ -57,7 +67,11 @@ const Case kCases[] = {
     {"a living trainer's fork", kInUse, "pid 8, which runs",
      [](Machine& m) { m.trainer(8, kShell), m.fork(9, 8); }},
     {"a dead trainer's fork", kAbandoned, "still maps", [](Machine& m) { m.fork(9, kInit); }},
-    {"that fork's fork", kAbandoned, "still maps",
+    {"a dead trainer's fork that writes", kUnsure, "it is still writing",
+     [](Machine& m) { m.fork(9, kInit).work = Work::kWrites; }},
+    {"the same, where a ledger tells of the kill", kAbandoned, "only the device files",
+     [](Machine& m) { m.origin(m.fork(9, kInit), End::kNone), m.tasks[9].work = Work::kWrites; }},
+    {"the fork of a dead trainer's fork", kAbandoned, "still maps",
      [](Machine& m) { m.fork(8, kInit), m.fork(9, 8); }},
     {"a dead trainer's fork in a new session", kUnsure, "session of its own",
      [](Machine& m) { m.fork(9, kInit).stat.session = 9; }},
@@ -80,6 +94,13 @@ const Case kCases[] = {
      [](Machine& m) { lose_store(m, m.rank(9, kInit, "NODE_RANK")); }},
     {"one of two ranks that were started by hand", kUnsure, "whether that one was killed",
      [](Machine& m) { m.connected(m.rank(8, kInit, "NODE_RANK"), m.rank(9, kInit, "NODE_RANK")); }},
+    {"the same under nohup", kInUse, "meant to outlive",
+     [](Machine& m) {
+       m.connected(m.rank(8, kInit, "NODE_RANK"), m.rank(9, kInit, "NODE_RANK")).stat.ignored =
+           kHangup;
+     }},
+    {"an orphaned rank whose fellow computes", kUnsure, "pid 8 of its job is still computing",
+     [](Machine& m) { m.connected(m.rank(9, kInit), m.rank(8, kInit)).work = Work::kComputes; }},
     {"an orphaned rank under nohup", kUnsure, "nohup",
      [](Machine& m) { m.connected(m.rank(8, kInit), m.rank(9, kInit)).stat.ignored = kHangup; }},
     {"an orphaned rank's fork", kAbandoned, "pid 8 above it is one of several",

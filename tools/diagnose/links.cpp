@@ -244,7 +244,8 @@ Judgement judge_heir(const Families& families, const Task& holder, const Task& e
     }
   } else {
     const ledger::End how = origin->header.ending.how;
-    const bool left = how == ledger::End::kExit || how == ledger::End::kImmediate;
+    const bool left = how == ledger::End::kExit || how == ledger::End::kImmediate ||
+                      origin->has(ledger::kLeftOnPurpose);
     lost.link.starter = left ? Fate::kSucceeded : Fate::kKilled;
     if (origin->header.owner.session != eldest.namespace_session) lost.link.cut = Cut::kSession;
   }

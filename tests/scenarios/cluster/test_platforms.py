@@ -146,4 +146,4 @@ def test_under_gvisor_a_forked_holder_is_unsure_and_can_be_named(lab):
     assert [holder["verdict"] for holder in after["holders"]] == ["unsure"]
     assert sum("gVisor" in problem["message"] for problem in after["problems"]) == 1
     assert unasked["holders"] == []
-    assert [holder["outcome"] for holder in named["holders"]] == ["terminated"]
+    assert [holder["outcome"] for holder in named["holders"]] == ["killed"]

@@ -126,6 +126,10 @@ def test_the_services_see_every_user_and_reap_acts_only_when_told(tmp_path):
             8 << 30,
         )
         result = lab.run(as_systemd_would(lab, "cudaclean-reap.service", REAP_OPTIONS="--yes"))
+        assert ("is ended after 10 min" in result.stdout, lab.sim.used(1)) == (True, 8 << 30)
+        sooner = "--yes --idle 0.1"
+        result = lab.run(as_systemd_would(lab, "cudaclean-reap.service", REAP_OPTIONS=sooner))
         assert (result.returncode, lab.sim.used(0), lab.sim.used(1)) == (0, 2 << 30, 0)
+        assert re.fullmatch(r"<5>sent SIGKILL to pid \d+ of user speech, .*\n", result.stderr)
     finally:
         lab.close()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 from pathlib import Path
 
@@ -157,3 +158,16 @@ def test_the_epilog_says_when_it_cannot_tell_a_holders_job(lab):
     unknown = holder(lab, None)
     assert f"cannot tell the Slurm job of pid {unknown.pid}" in epilog(lab, SLURM_JOB_ID=7)
     assert unknown.poll() is None
+
+
+@pytest.mark.parametrize("start", ["{}", "setsid --fork {} </dev/null"])
+def test_without_cgroups_what_runs_in_a_jobs_old_tmux_is_left(lab, start):
+    """The user has come back to that tmux from another job, and started a trainer."""
+    tmux = ["tmux", "-f", "/dev/null", "-S", "socket"]
+    left_over = holder(lab, 7)
+    lab.run([*tmux, "new-session", "-d", "sh"], shim=False, SLURM_JOB_ID=7)
+    trainer = lab.script("import gpu, time; gpu.start(); gpu.alloc(1 << 20); time.sleep(600)")
+    lab.run([*tmux, "send-keys", start.format(shlex.join(trainer)), "Enter"], shim=False)
+    (pid,) = wait_until(lambda: set(lab.sim.used_by_pid()) - {left_over.pid})
+    assert f"cannot tell the Slurm job of pid {pid}" in epilog(lab, SLURM_JOB_ID=7)
+    assert (left_over.end(), alive(pid)) == (-signal.SIGTERM, True)

@@ -55,8 +55,8 @@ def test_a_pool_that_fits_ulimit_u(lab, limit, workers):
 @pytest.mark.parametrize(
     ("limit", "settings", "threads"),
     [
-        ("max", {}, "2\n2\n"),
-        ("4096", {}, "1\n2\n"),
+        ("max", {}, "1\n2\n"),
+        ("256", {"CUDACLEAN_FORK": "keep"}, "1\n2\n"),
         ("4096", {"CUDACLEAN_FORK": "keep"}, "2\n2\n"),
         ("256", {}, "1\n1\n"),
         ("256", {"CUDACLEAN_RELEASE": "on"}, "1\n2\n"),

@@ -1,18 +1,13 @@
 """Whoever ends a job: a log does not hold up TERM, and a checkpoint is whole before KILL."""
 
-import signal
 import sys
 
 import pytest
-from lab import CUDACLEAN, PROGRAMS, alive, wait_until
+from lab import CUDACLEAN, PROGRAMS
 from programs.run import rank
+from programs.work.enders import OUR_OWN_TERM, end_by_signal_to_run, end_by_signal_to_the_group
 
 WHOLE = {f"shard{shard}.pt": 10 for shard in range(3)}
-TORCHRUN = """
-    import os, subprocess, sys
-    env = dict(os.environ, TORCHELASTIC_RUN_ID="none", TORCHELASTIC_RESTART_COUNT="0")
-    subprocess.run(sys.argv[1:], env=env)
-"""
 
 
 def trainer(log, save):
@@ -21,51 +16,6 @@ def trainer(log, save):
 
 def shards(lab):
     return {path.name: path.stat().st_size for path in lab.folder.glob("shard*")}
-
-
-def under_run(lab, argv):
-    job = lab.start([CUDACLEAN, "run", "--grace", "0.3", "--", *argv], shim=False)
-    return job, int(job.line())
-
-
-def end_by_signal_to_run(lab, argv):
-    job, _ = under_run(lab, argv)
-    job.end(signal.SIGTERM)
-
-
-def end_by_signal_to_the_group(lab, argv):
-    """The wrapper dies at once."""
-    job, _ = under_run(lab, ["sh", "-c", '"$@"; exit', "sh", *argv])
-    lab.run(["sh", "-c", f"kill -TERM -{job.pid}; sleep 0.2"], shim=False)
-    job.end()
-
-
-def end_with_the_command(lab, argv):
-    job, _ = under_run(lab, ["sh", "-c", '"$@" & read line', "sh", *argv])
-    job.tell()
-    job.end()
-
-
-def orphan(lab, argv, **settings):
-    job = lab.start([*lab.script(TORCHRUN), *argv], **settings)
-    pid = int(job.line())
-    job.end(signal.SIGKILL)
-    return pid
-
-
-def end_by_the_watch(lab, argv):
-    pid = orphan(lab, argv, CUDACLEAN_GRACE="0.3")
-    wait_until(lambda: not alive(pid))
-
-
-def end_by_reap(lab, argv):
-    pid = orphan(lab, argv, CUDACLEAN_ORPHANS="report")
-    wait_until(lambda: lab.inspect()["holders"][0]["verdict"] == "abandoned")
-    assert lab.cudaclean("reap", "--yes", "--grace", "0.3").returncode == 0
-    assert not alive(pid)
-
-
-OUR_OWN_TERM = [end_with_the_command, end_by_the_watch, end_by_reap]
 
 
 @pytest.mark.parametrize("log", ["train.log", "history"])

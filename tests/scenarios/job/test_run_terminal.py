@@ -141,6 +141,19 @@ def test_three_ctrl_cs_end_a_frozen_job(lab, terminal):
     assert lab.sim.used_by_pid() == {plain: 64 * MIB}
 
 
+def test_three_ctrl_cs_cut_the_wait_for_a_worker_short(lab, terminal):
+    command = ["sh", "-c", '"$@" & read line', "sh", *rank("session", "handle=SIGTERM")]
+    terminal.run(command, grace="1h")
+    terminal.pid()
+    terminal.type("\n")
+    terminal.expect("SIGTERM")
+    for _ in range(3):
+        terminal.type(CTRL_C)
+        time.sleep(0.2)
+    terminal.expect("with SIGKILL")
+    assert (terminal.status(), lab.sim.used()) == (0, 0)
+
+
 def test_ctrl_c_ends_a_loop_of_jobs(terminal):
     job = shlex.join([str(CUDACLEAN), "run", "--", *rank()])
     terminal.type(f"for _ in 1 2; do {job}; done\n")

@@ -64,7 +64,7 @@ def test_the_living_holders_are_named_and_reaped(lab, nvml):
 
     done = reap(lab, "--yes", CUDASIM_NVML=nvml)
     assert [(h["pid"], h["outcome"]) for h in done["holders"]] == [
-        (pid, "terminated") for pid in workers
+        (pid, "killed") for pid in workers
     ]
     assert (done["freed_bytes"], lab.sim.used()) == (64 * MIB + CONTEXT, 8 * MIB)
     assert bystander.poll() is None
@@ -160,9 +160,11 @@ def test_a_dead_process_is_not_running_though_a_child_keeps_its_address_space(la
         assert [entry["state"] for entry in lab.inspect("--all", *words)["processes"]] == ["killed"]
 
 
-def test_a_worker_that_ignores_term_is_killed_after_the_grace_period(lab):
-    killed_trainer(lab, 1, "signal.signal(signal.SIGTERM, signal.SIG_IGN)")
-    assert reap(lab, "--yes", "--grace", "100ms")["holders"][0]["outcome"] == "killed"
+@pytest.mark.parametrize("name", ["cudaclean-oom", "cudaclean-probe", "job-keeper"])
+@pytest.mark.parametrize("closes", ["pass", "os.closerange(3, 100)"])
+def test_a_holder_cannot_hide_behind_the_name_of_a_helper(lab, name, closes):
+    workers = killed_trainer(lab, 1, f"{closes}; open('/proc/self/comm', 'w').write('{name}')")
+    assert [holder["pid"] for holder in reap(lab, "--yes")["holders"]] == workers
     assert lab.sim.used() == 0
 
 

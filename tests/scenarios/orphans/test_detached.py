@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from endings import OWN_NETWORK, TORCHRUN
-from lab import TORCH_PYTHON, alive
+from lab import TORCH_PYTHON, alive, wait_until
 from programs.orphans import CONTAINER, FAMILY, KERNELS, WORK, Family, let_the_watchers_look, reap
 
 # The launcher stays.
@@ -51,6 +51,8 @@ LEFT_WITH_WORD = {
     "fork whose parent calls execv": "cuda fork[ pid stay ] cue execv",
     "spawn whose parent leaves with 0": f"cuda mp-spawn[ {WORK} ] cue leave",
     "spawn whose parent had no CUDA": f"mp-spawn[ {WORK} ] cue leave",
+    "rank by fork and exec whose launcher leaves with 0": f"forked-rank[ {WORK} ] cue leave",
+    "rank of a fork whose parent leaves with 0": f"fork[ local-rank[ {WORK} ] stay ] cue leave",
     "rank whose launcher leaves with 0": f"store rank[ meet {WORK} ] cue leave",
 }
 EXECS = [f"exec{form}" for form in ("l", "le", "lp", "v", "ve", "vp", "vpe")]
@@ -59,6 +61,10 @@ KILLED = {
     "nohup": f"nohup[ {WORK} ] stay",
     "setsid": f"fork[ setsid {WORK} ] stay",
     "setsid after CUDA": "cuda fork[ setsid pid stay ] stay",
+    "new session, with a file for torchrun's errors": f"error-file[ {WORK} ] stay",
+    "new session, with torchrun's run id by hand": f"run-id[ {WORK} ] stay",
+    "plain child of one that made itself a rank": f"be-rank-0 popen[ {WORK} ] stay",
+    "the same by fork and exec": f"be-rank-0 forked-popen[ {WORK} ] stay",
     "double fork": f"fork[ fork[ {WORK} ] ] stay",
     "rank's job in a new session": f"rank[ cuda session[ {WORK} ] stay ] stay",
     "rank's job under nohup": f"rank[ cuda nohup[ {WORK} ] stay ] stay",
@@ -105,7 +111,8 @@ def assert_left_alone(lab, workers, kernel="this"):
 def test_nothing_healthy_or_detached_is_ended(large_lab, kernel, shim):
     lab, left = large_lab, {**LEFT, **(LEFT_WITH_WORD if shim else {})}
     jobs = {**HEALTHY, **left, **KILLED}
-    families = {name: Family(lab, steps, kernel, shim=shim) for name, steps in jobs.items()}
+    options = {"shim": shim, "CUDACLEAN_FORK": "keep"}  # or no fork could be ended anyway
+    families = {name: Family(lab, steps, kernel, **options) for name, steps in jobs.items()}
     for name, before in STARTERS.items():
         families[name] = Family(lab, WORK, kernel, before, shim=shim)
     workers = {name: family.next_pid() for name, family in families.items()}
@@ -116,6 +123,42 @@ def test_nothing_healthy_or_detached_is_ended(large_lab, kernel, shim):
     for name in [*KILLED, *STARTERS]:
         families[name].kill_launcher()
     assert_left_alone(lab, workers, kernel)
+
+
+# As a script starts a job: it ignores HUP, INT and QUIT, and so does all that it starts.
+UNDER_NOHUP = ["sh", "-c", 'trap "" INT QUIT; exec nohup "$@"', "sh"]
+
+
+@pytest.mark.parametrize("shim", [True, False], ids=["preload", "no shim"])
+def test_each_way_to_detach_works_when_the_starter_is_under_nohup(large_lab, shim):
+    jobs = {**KILLED, "two forks": "cuda fork[ ignore-hup stay ] fork[ ignore-hup pid stay ] stay"}
+    options = {"before": UNDER_NOHUP, "shim": shim, "CUDACLEAN_FORK": "keep"}
+    families = {name: Family(large_lab, steps, **options) for name, steps in jobs.items()}
+    workers = {name: family.next_pid() for name, family in families.items()}
+    for family in families.values():
+        family.kill_launcher()
+    assert_left_alone(large_lab, workers)
+
+
+@pytest.mark.parametrize("shell", ["dash", "bash", "zsh"])
+def test_under_nohup_a_ranks_script_still_tells_its_background_from_its_command(lab, shell):
+    detached = ['"$@" & wait', '"$@" </etc/passwd & wait', 'cd . && "$@" & wait']
+    detached += ['("$@"; exit) & wait', '"$@" | cat & wait', 'setsid "$@"; exit']
+    detached += ['nohup "$@"; exit']
+    awaited = ['"$@"; exit', '"$@" </dev/null; exit', '("$@"; exit); exit', '"$@" | cat; exit']
+    launcher = lab.script("""
+        import os, subprocess, sys
+        subprocess.run(sys.argv[1:], env={**os.environ, "LOCAL_RANK": "0"})
+    """)
+    families = {
+        code: Family(lab, WORK, before=[*UNDER_NOHUP, *launcher, shell, "-c", code, shell])
+        for code in detached + awaited
+    }
+    workers = {code: family.next_pid() for code, family in families.items()}
+    for family in families.values():
+        family.kill_launcher()
+    wait_until(lambda: not any(alive(workers[code]) for code in awaited))
+    assert_left_alone(lab, {code: workers[code] for code in detached})
 
 
 @pytest.mark.torch
@@ -155,7 +198,7 @@ def test_h12_detached_workers_outlive_their_terminal(lab, shim):
 
 @pytest.mark.parametrize("call", ["_Exit", "daemon", "fexecve", *EXECS])
 def test_where_the_kernel_does_not_tell_a_parents_last_call_does(lab, call):
-    family = Family(lab, f"cuda fork[ pid stay ] cue {call}", "no-pidfd")
+    family = Family(lab, f"cuda fork[ pid stay ] cue {call}", "no-pidfd", CUDACLEAN_FORK="keep")
     worker = family.next_pid()
     (lab.folder / "cue").touch()
     assert family.job.end() == 0

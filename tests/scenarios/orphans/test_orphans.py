@@ -12,14 +12,19 @@ JOBS = {
     "spawn": f"mp-spawn[ {WORK} ] stay",
     "forkserver": f"mp-forkserver[ {WORK} ] stay",
     "notebook, CUDA only in its forks": f"mp-fork[ {WORK} ] stay",
-    "fork after CUDA": "cuda fork[ pid stay ] stay",
     "fork of a rank that has no GPU": f"rank[ fork[ {WORK} ] stay ] stay",
     "worker of a rank that has no GPU": f"rank[ mp-spawn[ {WORK} ] stay ] stay",
-    "fork of a rank that leaves with 0": "rank[ cuda leave-on-term fork[ pid stay ] stay ] stay",
     "worker of a rank that leaves with 0": (
         f"rank[ cuda leave-on-term mp-spawn[ {WORK} ] stay ] stay"
     ),
-    "fork that reuses descriptors": "cuda fork[ reuse pid stay ] stay",
+    "worker of an engine that only looked for a GPU": (
+        f"mp-spawn[ cuinit mp-spawn[ {WORK} ] stay ] stay"
+    ),
+    "rank by fork and exec": f"forked-rank[ {WORK} ] stay",
+    "rank by fork, setenv and exec": f"fork[ become-rank[ {WORK} ] ] stay",
+    "wrapped rank by fork and exec": f"forked-wrapped-rank[ {WORK} ] stay",
+    "rank that a fork of a fork spawns": f"fork[ fork[ local-rank[ {WORK} ] stay ] stay ] stay",
+    "rank of a launcher that forked first": f"fork[ ] join local-rank[ {WORK} ] stay",
     "M13: retitled engine": f"mp-spawn[ title mp-spawn[ title {WORK} ] stay ] stay",
     "M13: forked engine": f"mp-fork[ title mp-fork[ title {WORK} ] stay ] stay",
     "M14: rank of rank 0": f"cuda local-rank[ {WORK} ] stay",
@@ -29,6 +34,13 @@ JOBS = {
     "five kinds of link": (
         f"wrapped-rank[ mp-forkserver[ fork[ local-rank[ {WORK} ] stay ] stay ] stay ] stay"
     ),
+}
+
+FORKS_AFTER_CUDA = {
+    "fork": "cuda fork[ pid stay ] stay",
+    "fork's fork": "cuda fork[ fork[ pid stay ] stay ] stay",
+    "fork of a rank that leaves with 0": "rank[ cuda leave-on-term fork[ pid stay ] stay ] stay",
+    "fork that reuses descriptors": "cuda fork[ reuse pid stay ] stay",
 }
 
 
@@ -48,7 +60,7 @@ def survivors(workers):
 def test_without_cudaclean_workers_keep_their_memory(lab):
     workers = orphans(lab, JOBS, shim=False)
     assert survivors(workers) == list(JOBS)
-    assert lab.sim.used() >= (len(JOBS) - 1) * MIB
+    assert lab.sim.used() >= len(JOBS) * MIB
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -56,6 +68,21 @@ def test_workers_end_with_their_launcher(lab, kernel):
     workers = orphans(lab, JOBS, kernel=kernel)
     wait_until(lambda: not survivors(workers))
     wait_until(lambda: lab.sim.used() == 0)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_fork_is_ended_only_if_it_keeps_the_memory(lab, kernel):
+    empty_handed = orphans(lab, FORKS_AFTER_CUDA, kernel=kernel)
+    holders = orphans(lab, FORKS_AFTER_CUDA, kernel=kernel, CUDACLEAN_FORK="keep")
+    wait_until(lambda: not survivors(holders) and lab.sim.used() == 0)
+    reap(lab, "--yes")
+    assert survivors(empty_handed) == list(FORKS_AFTER_CUDA)
+
+
+def test_a_worker_that_only_looked_for_a_gpu_is_not_ended(lab):
+    workers = orphans(lab, {"probe": "mp-spawn[ cuinit pid stay ] stay"})
+    let_the_watchers_look(lab)
+    assert (reap(lab, "--yes")["holders"], survivors(workers)) == ([], ["probe"])
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -169,11 +196,11 @@ def test_a_checkpoint_is_finished_first(lab):
 
 @pytest.mark.parametrize("steps", ["cuda fork[ end-main ] join", "fork[ cuinit end-main ] join"])
 def test_the_watcher_keeps_no_finished_process_alive(lab, steps):
-    assert Family(lab, steps).job.end() == 0
+    assert Family(lab, steps, CUDACLEAN_FORK="keep").job.end() == 0
 
 
 def test_a_launcher_ended_by_a_signal_that_we_took_counts_as_killed(lab):
-    family = Family(lab, JOBS["fork after CUDA"], kernel="no-pidfd")
+    family = Family(lab, FORKS_AFTER_CUDA["fork"], kernel="no-pidfd", CUDACLEAN_FORK="keep")
     worker = family.next_pid()
     assert family.job.end(signal.SIGTERM) == -signal.SIGTERM
     wait_until(lambda: not alive(worker))

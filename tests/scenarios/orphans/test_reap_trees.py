@@ -29,13 +29,21 @@ UNPROVEN = {
         two("fork["),
         "nothing tells whether that one was killed",
     ),
-    "M17: plain children": (two("popen["), "nothing shows that it is a worker or a rank"),
     "pool of a plain child": (
         f"popen[ {two('mp-spawn[')} stay ]",
         "above it is a worker or a rank",
     ),
+    "pool under nohup": (f"ignore-hup {two('mp-spawn[')}", "ignores HUP"),
+    "ranks of which one computes": (
+        f"store rank[ meet {WORK} ] rank[ meet cuda pid spin ]",
+        "of its job is still computing",
+    ),
+}
+# Nothing proves that these two are one job.
+APART = {
+    "M17: plain children": (two("popen["), "nothing shows that it is a worker or a rank"),
     "ranks with no sockets": (two("rank["), "has a session of its own"),
-    "under nohup": (two("nohup["), "ignores HUP"),
+    "plain children of an orphan": (f"popen[ {two('popen[')} stay ]", "it is a worker or a rank"),
 }
 # Who adopts the orphans. Each says "gone" once the launcher has ended.
 THEN = '"$@"; echo gone; sleep 600'
@@ -83,13 +91,56 @@ def test_the_rest_is_unsure_with_the_reason_and_one_command(lab, tree, adopter):
     assert lab.sim.used() == 0
 
 
+@pytest.mark.parametrize("tree", APART)
+def test_a_shared_process_group_does_not_make_one_job(lab, tree):
+    steps, reason = APART[tree]
+    orphan_two_holders(lab, steps, "init")
+    said = lab.cudaclean("reap", "--yes").stdout
+    assert (reason in said, verdicts(lab)) == (True, ["unsure"] * 2), said
+    named = re.findall(r"cudaclean reap --yes --pid (\S+)", said)
+    assert sorted(map(int, named)) == sorted(lab.sim.used_by_pid())
+
+
+@pytest.mark.parametrize("shim", [True, False], ids=["preload", "no shim"])
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [
+        ("-c", 'nohup "$@" &'),
+        ("-mc", 'nohup "$@" &'),
+        ("-mc", '"$@" & disown'),
+        ("-mc", '(cd . && "$@"; exit) & disown'),
+        ("-c", '"$@" &'),
+        ("-c", 'setsid --fork "$@"'),
+    ],
+)
+def test_a_sweeps_detached_jobs_are_in_use_after_logout_with_no_command(lab, options, start, shim):
+    sweep = ["bash", options, f"for rate in 1 2 3; do {start}\ndone", "bash"]
+    family = Family(lab, "cuda fork[ stay ] pid stay", before=sweep, shim=shim)
+    trainers = [family.next_pid() for _ in range(3)]
+    assert family.job.end() == 0
+    assert (set(verdicts(lab)), lab.sim.used()) == ({"in-use"}, 3 * MIB)
+    for words in (["inspect"], ["inspect", "--pid", trainers[0]], ["reap", "--yes"]):
+        assert not re.search("--yes|kill", lab.cudaclean(*words).stdout)
+    assert all(map(alive, trainers))
+
+
 def test_each_job_has_its_own_command(lab):
-    families = [Family(lab, f"{two(start)} stay", shim=False) for start in ("fork[", "popen[")]
+    families = [Family(lab, f"{two(start)} stay", shim=False) for start in ["fork[", "mp-spawn["] * 2]
     trees = [sorted([family.next_pid(), family.next_pid()]) for family in families]
     for family in families:
         family.kill_launcher()
     shown = {holder["pid"]: holder["tree"] for holder in lab.inspect()["holders"]}
     assert shown == {pid: tree for tree in trees for pid in tree}
+
+
+def test_the_stopped_jobs_of_one_script_are_several(lab):
+    sweep = ["sh", "-c", '"$@" & "$@" & wait', "sh"]
+    family = Family(lab, "cuda fork[ pid stay ] stay", before=sweep, shim=False)
+    forks = [family.next_pid(), family.next_pid()]
+    os.killpg(family.job.pid, signal.SIGSTOP)
+    wait_until(lambda: all(holder["tree"] for holder in lab.inspect()["holders"]))
+    trees = {tuple(holder["tree"]) for holder in lab.inspect()["holders"]}
+    assert sorted((len(tree), len({*tree} & {*forks})) for tree in trees) == [(2, 1), (2, 1)]
 
 
 def test_m18_a_stopped_job_is_shown_and_taken_by_pid(lab):

@@ -104,7 +104,8 @@ def test_interrupt_free_go_on_restart_and_kill(lab, notebook):
 
     worker = int(notebook.run(SETUP + "worker.start(); print(worker.pid)"))
     notebook.kill()
-    wait_until(lambda: lab.sim.used() == 0 and not alive(worker))
+    wait_until(lambda: lab.sim.used() == 0)
+    assert alive(worker)
 
 
 def test_magics(lab, notebook):

@@ -41,6 +41,7 @@ constexpr Import kImports[] = {
     {"stat"},
     {"fstat"},
     {"fstatat"},
+    {"fstatfs"},
     {"readlink"},
     {"readlinkat"},
     {"realpath", 0},

@@ -8,3 +8,6 @@ target_link_options(heap_user_asan PRIVATE -fsanitize=address)
 target_link_libraries(heap_user_asan PRIVATE simulated_cuda nvidia::cuda_headers Threads::Threads)
 set_target_properties(heap_user_asan PROPERTIES SKIP_BUILD_RPATH ON
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+target_compile_options(own_asan_options PRIVATE -fsanitize=address)
+target_link_options(own_asan_options PRIVATE -fsanitize=address)

@@ -22,10 +22,30 @@ static void swap_and_restore(sighandler_t (*set)(int, sighandler_t)) {
   show();
 }
 
+static volatile sig_atomic_t sender;
+
+static void with_information(int number, siginfo_t* info, void* context) {
+  sender = number == SIGUSR1 && context != NULL ? info->si_pid : -1;
+}
+
+// A handler from before CUDA keeps its identity, its arguments and its flags.
+static void show_early_handler(void) {
+  struct sigaction found;
+  sigaction(SIGUSR1, NULL, &found);
+  printf("%d %x", found.sa_sigaction == with_information, (unsigned)found.sa_flags);
+  raise(SIGUSR1);
+  sigaction(SIGUSR1, NULL, &found);
+  printf(" %d %s\n", sender == getpid(), name_of(found.sa_handler));
+}
+
 int main(void) {
+  const struct sigaction early = {.sa_sigaction = with_information,
+                                  .sa_flags = (int)(SA_SIGINFO | SA_RESETHAND)};
+  sigaction(SIGUSR1, &early, NULL);
   start_cuda();
   take(MIB);
   fork_idle_child();
+  show_early_handler();
   show();
   struct sigaction action = {.sa_handler = own};
   struct sigaction before;

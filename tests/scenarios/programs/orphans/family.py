@@ -23,6 +23,11 @@ DEEP = 'n=$1; shift; [ "$n" = 0 ] || set -- sh -c "$0" "$0" $((n - 1)) "$@"; "$@
 COMMANDS = {
     "rank": ([], TORCHRUN, True),
     "wrapped-rank": (SHELL, TORCHRUN, True),
+    "forked-rank": ([], RANK, False),
+    "forked-wrapped-rank": (SHELL, RANK, False),
+    "forked-popen": ([], {}, False),
+    "error-file": ([], {"TORCHELASTIC_ERROR_FILE": "/tmp/error.json"}, True),
+    "run-id": ([], {"TORCHELASTIC_RUN_ID": "none"}, True),
     "deep-rank": (["sh", "-c", DEEP, DEEP, "1000"], RANK, False),
     "local-rank": ([], RANK, False),
     "by-hand": ([], {"TORCHELASTIC_RUN_ID": "none"}, False),
@@ -47,12 +52,18 @@ def start(kind, steps):
         more = {name: value.format(os.getpid(), len(children)) for name, value in more.items()}
         command, env = [*before, *PYTHON, *steps], {**os.environ, **more}
         shared = [each.fileno() for each in sockets if each.get_inheritable()]
-        child = subprocess.Popen(command, env=env, start_new_session=own_session, pass_fds=shared)
+        options = {"env": env, "start_new_session": own_session, "pass_fds": shared}
+        if kind.startswith("forked-"):
+            options["preexec_fn"] = lambda: None  # so that it does not use vfork
+        child = subprocess.Popen(command, **options)
         children.append(child.wait)
     elif kind == "system":
         os.system(" ".join(f"'{word}'" for word in [*PYTHON, *steps]))
     elif kind == "posix-spawn-rank":
         os.posix_spawn(sys.executable, [*PYTHON, *steps], {**os.environ, "LOCAL_RANK": "1"})
+    elif kind == "become-rank":
+        os.environ["LOCAL_RANK"] = "1"
+        os.execv(sys.executable, [*PYTHON, *steps])
     elif kind == "again":
         while True:
             take(steps)
@@ -151,6 +162,8 @@ STEPS = {
     "ignore-hup": lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
     "terminal": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
     "preload": lambda: os.environ.update(LD_PRELOAD=os.environ["PRELOAD"]),
+    "be-rank-0": lambda: os.environ.update(LOCAL_RANK="0"),
+    "spin": lambda: all(iter(lambda: True, False)),
     "title": retitle,
     "store": open_store,
     "meet": meet_at_store,

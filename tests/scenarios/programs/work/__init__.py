@@ -1,0 +1,1 @@
+"""Jobs that have work to lose."""
