@@ -65,8 +65,8 @@ say "Unit tests"
 ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --parallel "$(nproc)"
 
 say "Scenarios"
-# Scenarios spend much of their time waiting, so even one core is shared by two.
-workers=$(($(nproc) + 1))
+# Scenarios spend much of their time waiting, so there are more workers than cores.
+workers=$(($(nproc) + 2))
 cd "$ROOT"
 "$VENV/bin/python" -m pytest -n "$((workers < 8 ? workers : 8))" --dist worksteal \
   -m "${wanted# and }" "${pytest_arguments[@]}"

@@ -65,6 +65,11 @@ Wait Countdown::wait(uint64_t job_writes_until_ns) const {
   return {for_write, for_write ? writes_.limit_ns(looked_ns_) : due_ns_};
 }
 
+void Countdown::shorten(std::chrono::nanoseconds time) {
+  grace_ = std::min(time, grace_.value_or(time));
+  due_ns_ = std::min(due_ns_, after(now_ns(), time));
+}
+
 int Countdown::next_signal(const Condition& now) {
   const Treatment treatment = treatment_of(now, grace_);
   if (was_told_ || treatment.kills_at_once()) return SIGKILL;

@@ -31,6 +31,9 @@ class Countdown {
   // Once it has had TERM, or is to get none, only KILL is left.
   bool was_told() const { return was_told_; }
 
+  // From now on, it has at most so long to end by itself.
+  void shorten(std::chrono::nanoseconds time);
+
   // When that is due: the signal to send, or 0 if another has come meanwhile and gets its time.
   int next_signal(const Condition& now);
 

@@ -10,6 +10,11 @@ namespace cudaclean {
 inline constexpr std::chrono::seconds kTimeToLeave(10);
 inline constexpr std::chrono::minutes kTimeToSave(2);
 
+// Where nothing tells how its launcher ended, a process that uses this share of a core is at work,
+// and is not ended. It is watched for so long.
+inline constexpr double kWorkingLoad = 0.05;
+inline constexpr std::chrono::milliseconds kTimeToSeeWork(500);
+
 // Whose code SIGTERM would run.
 enum class TermHandler {
   kNone,  // it is at its default, or ignored

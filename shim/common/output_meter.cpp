@@ -27,6 +27,16 @@ bool is_named_as_log(std::string_view name) {
          name.starts_with("events.out.tfevents");
 }
 
+bool has_a_thread_in_state_d(int pid) {
+  bool found = false;
+  const ShortText threads("/proc/", pid, "/task/");
+  for_each_entry(Descriptor::open(threads.c_str(), O_RDONLY | O_DIRECTORY), [&](const char* id) {
+    const auto stat = read_stat(ShortText(threads.c_str(), id, "/stat").c_str());
+    found = found || (stat && stat->state == 'D');
+  });
+  return found;
+}
+
 }  // namespace
 
 OutputMeter::OutputMeter(int pid, SocketReader read_sockets)
@@ -91,7 +101,8 @@ Output OutputMeter::look() {
                       .logged = moved(&Counts::logs) > 0,
                       .has_file = now.files != 0,
                       .has_new_file = (now.paths & ~first_.paths).any(),
-                      .has_backlog = traffic.has_backlog};
+                      .has_backlog = traffic.has_backlog,
+                      .is_blocked = now.files != 0 && has_a_thread_in_state_d(pid_)};
   last_ = now;
   most_stored_ = std::max(most_stored_, now.stored);
   return output;

@@ -20,6 +20,7 @@ struct Output {
   bool has_file = false;
   bool has_new_file = false;  // or a new log, since the meter began
   bool has_backlog = false;   // a socket has data that its peer has yet to take
+  bool is_blocked = false;    // it has a file, and a thread waits for storage, as in fsync()
 };
 
 class OutputMeter {

@@ -10,6 +10,7 @@ namespace {
 // With its file still open, a writer may be waiting for a busy server.
 constexpr std::chrono::seconds kLongestStall(30);
 constexpr std::chrono::seconds kOneSecond(1);
+constexpr std::chrono::milliseconds kAFewLooks(500);
 
 }  // namespace
 
@@ -27,6 +28,10 @@ void WriteWait::take(const Output& output, uint64_t now_ns) {
   if (flows && output.file_bytes > 0 &&
       output.bytes <= 2 * static_cast<uint64_t>(output.file_bytes))
     stall_until_ns_ = after(now_ns, kLongestStall);
+  // One long call moves no counter. Threads pass through that state all the time, so it only
+  // prolongs a wait, and by little.
+  if (output.is_blocked && now_ns < until_ns())
+    flow_until_ns_ = std::max(flow_until_ns_, after(now_ns, kAFewLooks));
   if (!output.has_file || output.file_bytes < 0) stall_until_ns_ = 0;
   if (flows || now_ns >= after(second_began_ns_, kOneSecond)) {
     bytes_in_second_ = 0;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <utility>
 
 #include "clock.h"
@@ -45,7 +46,7 @@ sighandler_t relay_at(size_t index) {
     return std::array<FullHandler, kRelays>{relay<kIndex>...};
   }
   (std::make_index_sequence<kRelays>());
-  return reinterpret_cast<sighandler_t>(reinterpret_cast<void*>(kAll[index]));
+  return std::bit_cast<sighandler_t>(kAll[index]);
 }
 
 }  // namespace

@@ -97,7 +97,8 @@ uint64_t share_writing(const Member& launcher, uint64_t own_until_ns) {
 void Watch::forget() {
   chain_.forget();
   countdown_.reset();
-  goes_first_ = has_announced_ = false;
+  last_reading_.reset();
+  goes_first_ = has_announced_ = is_abandoned_ = has_told_of_doubt_ = false;
 }
 
 bool Watch::begin(bool owns_cuda) {
@@ -110,9 +111,28 @@ bool Watch::begin(bool owns_cuda) {
   return true;
 }
 
+bool Watch::has_been_seen_idle() {
+  const CpuReading now{now_ns(), clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
+  const CpuReading before = last_reading_.value_or(now);
+  if (last_reading_ && now.time_ns < after(before.time_ns, kTimeToSeeWork)) return false;
+  if (!std::exchange(last_reading_, now)) return false;
+  if (static_cast<double>(now.cpu_ns - before.cpu_ns) <
+      kWorkingLoad * static_cast<double>(now.time_ns - before.time_ns))
+    return true;
+  if (!std::exchange(has_told_of_doubt_, true)) {
+    announce(chain_.loss(),
+             "Nothing tells whether it was killed, so this worker runs on while it is at work.");
+  }
+  return false;
+}
+
 bool Watch::look(Describe describe) {
-  const News news = chain_.look(settings().orphans == Orphans::kAll);
-  if (news != News::kAbandoned) return news == News::kNone;
+  if (!is_abandoned_) {
+    const News news = chain_.look(settings().orphans == Orphans::kAll);
+    if (news != News::kAbandoned) return news == News::kNone;
+    is_abandoned_ = true;
+  }
+  if (chain_.loss().fate == Fate::kUnknown && !has_been_seen_idle()) return true;
   if (!may_end_) {
     note_in_ledger(chain_.loss().launcher, now_ns());
     announce(chain_.loss(), why_it_runs_on());

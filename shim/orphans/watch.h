@@ -24,11 +24,19 @@ class Watch {
 
  private:
   bool look(Describe describe);
+  bool has_been_seen_idle();
 
   Chain chain_;
   bool may_end_ = false;
   bool goes_first_ = false;
   bool has_announced_ = false;
+  bool is_abandoned_ = false;
+  struct CpuReading {
+    uint64_t time_ns;
+    uint64_t cpu_ns;
+  };
+  std::optional<CpuReading> last_reading_;
+  bool has_told_of_doubt_ = false;
   std::optional<Countdown> countdown_;  // set once the worker is being ended
 };
 

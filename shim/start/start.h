@@ -1,5 +1,5 @@
 // The shim's life begins when cuInit succeeds. Until then it has no thread, signal handler,
-// descriptor or file.
+// descriptor or ledger.
 #pragma once
 
 #include "driver/cuda_api.h"

@@ -17,7 +17,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from endings import CORES, OUR_WINDOW, OWN_NETWORK, START_PATIENCE, TORCHRUN, starting, time_until_empty
+from endings import (
+    CORES,
+    OUR_WINDOW,
+    OWN_NETWORK,
+    START_PATIENCE,
+    TORCHRUN,
+    starting,
+    time_until_empty,
+)
 from lab import CUDACLEAN, GIB, Lab, wait_until
 
 PROGRAM = Path(__file__).with_name("saves_jobs.py")

@@ -1,8 +1,8 @@
 """saves_jobs.py KIND: the training jobs that saves.py ends. Each saves when it is signalled.
 saves_jobs.py load: prints the step of the newest checkpoint here, having loaded every one.
 
-Each job saves step 2, and adds a line to the file "ready" for each rank in step 4. That step goes on
-until LONG_STEP after the file "signalled" appears, so the save on a signal comes late.
+Each job saves step 2, and adds a line to the file "ready" for each rank in step 4. That step
+goes on until LONG_STEP after the file "signalled" appears, so the save on a signal comes late.
 """
 
 from __future__ import annotations

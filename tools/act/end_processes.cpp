@@ -33,63 +33,77 @@ class FreshLook {
 
 class ProcessEnding {
  public:
-  ProcessEnding(const Snapshot& snapshot, const Task& task, const EndingOptions& options)
-      : task_(task),
+  ProcessEnding(const Snapshot& snapshot, const Victim& victim, ProcessHandle process,
+                const EndingOptions& options)
+      : task_(*victim.task),
+        job_(victim.job),
         options_(options),
-        process_(ProcessHandle::open(task.stat.pid, task.stat.start_ticks)),
-        only_forked_(condition_of(snapshot, task).only_forked) {
-    if (!process_) return;
-    take_evidence(snapshot, task);
+        process_(std::move(process)),
+        only_forked_(condition_of(snapshot, task_).only_forked),
+        condition_(condition_in(snapshot, task_)) {
+    take_others_wait(snapshot, task_);
     // A stopped process could neither finish a write nor see a signal.
-    if (task.is_stopped() && !treatment().kills_at_once()) process_->signal(SIGCONT);
-    countdown_.emplace(task.stat.pid, read_sockets_of, condition_, options.grace);
+    if (task_.is_stopped() && !treatment().kills_at_once()) process_.signal(SIGCONT);
   }
 
+  const Task& task() const { return task_; }
+  int job() const { return job_; }
   Outcome outcome() const { return outcome_; }
   void put_below(const ProcessEnding& ancestor) { above_.push_back(&ancestor); }
 
   // False once there is nothing more to do.
   bool goes_on() {
-    if (!countdown_) return false;
+    if (is_over_) return false;
     if (outcome_ == Outcome::kKilled && dying_.passed()) outcome_ = Outcome::kUnkillable;
-    if (has_ended(outcome_) && process_->lives()) return true;
-    if (note_) remove_ending_note(task_.stat);
-    countdown_.reset();
-    return false;
+    is_over_ = !has_ended(outcome_) || !process_.lives();
+    if (is_over_ && note_) remove_ending_note(task_.stat);
+    return !is_over_;
   }
 
-  uint64_t look() { return countdown_ ? countdown_->look() : 0; }
+  uint64_t look() { return is_over_ ? 0 : countdown_.look(); }
 
-  void step(uint64_t job_writes_until_ns, bool in_a_hurry, FreshLook& fresh) {
-    if (!countdown_ || outcome_ == Outcome::kKilled) return;
-    if (in_a_hurry) return send(SIGKILL);
-    if (!others_wait_ && !waits_for_ancestor() && countdown_->is_due(job_writes_until_ns)) {
-      // A signal may have reached it since we last looked.
-      if (!countdown_->was_told()) refresh(fresh);
-      if (!others_wait_) send(countdown_->next_signal(condition_));
-    } else if (others_wait_ && next_refresh_.passed()) {
-      refresh(fresh);
-      if (!others_wait_)
-        countdown_.emplace(task_.stat.pid, read_sockets_of, condition_, options_.grace);
+  void step(uint64_t job_writes_until_ns, Urgency urgency, FreshLook& fresh) {
+    if (is_over_ || outcome_ == Outcome::kKilled) return;
+    if (urgency == Urgency::kAtOnce) return send(SIGKILL);
+    if (urgency == Urgency::kSoon) {
+      overrules_ = true;
+      countdown_.shorten(kTimeToLeave);
     }
-    if (outcome_ != Outcome::kKilled) show(countdown_->wait(job_writes_until_ns));
+    if (others_wait_) {
+      if (overrules_ || next_refresh_.passed()) refresh(fresh);
+    } else if (!waits_for_ancestor() && countdown_.is_due(job_writes_until_ns)) {
+      // A signal may have reached it since we last looked.
+      if (!countdown_.was_told()) refresh(fresh);
+      if (!others_wait_) send(countdown_.next_signal(condition_));
+    }
+    if (outcome_ != Outcome::kKilled) show(countdown_.wait(job_writes_until_ns));
   }
 
  private:
   Treatment treatment() const { return treatment_of(condition_, options_.grace); }
 
-  void take_evidence(const Snapshot& snapshot, const Task& task) {
-    condition_ = condition_of(snapshot, task);
+  Countdown new_countdown() const {
+    return {task_.stat.pid, read_sockets_of, condition_, options_.grace};
+  }
+
+  Condition condition_in(const Snapshot& snapshot, const Task& task) const {
+    Condition condition = condition_of(snapshot, task);
     // A later look has no NVML, and the caller has decided that it is to be ended.
-    condition_.keeps_memory = true;
-    condition_.only_forked = only_forked_;
-    options_.amend(task, condition_);
-    others_wait_ = wait_of(snapshot, task);
-    if (others_wait_ && (options_.grace_overrules || most_deference_.passed())) {
-      others_wait_.reset();
-      condition_.had_term = true;  // the other has sent that, or will
-    }
+    condition.keeps_memory = true;
+    condition.only_forked = only_forked_;
+    options_.amend(task, condition);
+    return condition;
+  }
+
+  void take_others_wait(const Snapshot& snapshot, const Task& task) {
+    const std::optional<Wait> wait = wait_of(snapshot, task);
+    const bool takes_over =
+        wait ? overrules_ || most_deference_.passed() : others_wait_.has_value();
+    others_wait_ = takes_over ? std::nullopt : wait;
     next_refresh_ = Deadline(kLongWait);
+    if (!takes_over) return;
+    if (wait) condition_.had_term = true;  // the other has sent that, or will
+    countdown_ = new_countdown();
   }
 
   void refresh(FreshLook& fresh) {
@@ -98,27 +112,28 @@ class ProcessEnding {
     if (found == nullptr || found->stat.start_ticks != task_.stat.start_ticks) return;
     Task task = *found;
     add_details(task);
-    take_evidence(snapshot, task);
+    condition_ = condition_in(snapshot, task);
+    take_others_wait(snapshot, task);
   }
 
   // A trainer may need its workers for its checkpoint, and PyTorch raises an error in it when one
   // dies. A launcher may pass its TERM on, and ours would then be a second one.
   bool waits_for_ancestor() const {
-    if (countdown_->was_told()) return false;
+    if (countdown_.was_told()) return false;
     const bool survives_it = treatment().sends_term && condition_.handler == TermHandler::kOwn;
     return std::ranges::any_of(above_, [&](const ProcessEnding* ancestor) {
-      return ancestor->countdown_ && !(survives_it && ancestor->has_had_time_to_pass_on());
+      return !ancestor->is_over_ && !(survives_it && ancestor->has_had_time_to_pass_on());
     });
   }
 
   bool has_had_time_to_pass_on() const {
-    return (others_wait_ || countdown_->was_told()) && passing_on_.passed();
+    return (others_wait_ || countdown_.was_told()) && passing_on_.passed();
   }
 
   void send(int signal) {
     passing_on_ = Deadline(kTimeToPassOn);
     if (signal == 0) return;
-    const int error = process_->signal(signal);
+    const int error = process_.signal(signal);
     if (error == ESRCH) return;
     const Outcome sent = signal == SIGTERM ? Outcome::kTerminated : Outcome::kKilled;
     outcome_ = error == 0 ? sent : Outcome::kNotAllowed;
@@ -128,7 +143,7 @@ class ProcessEnding {
 
   void show(const Wait& own) {
     const Wait wait = others_wait_.value_or(own);
-    if (!wait.for_write && !others_wait_ && !countdown_->was_told()) return;
+    if (!wait.for_write && !others_wait_ && !countdown_.was_told()) return;
     const EndingNote note{getpid(), outcome_ == Outcome::kTerminated || condition_.had_term, wait};
     if (!others_wait_ && note_ != note) write_ending_note(task_.stat, note_.emplace(note));
     if (quiet_.passed() && told_of_ != wait.for_write) {
@@ -139,14 +154,17 @@ class ProcessEnding {
   }
 
   const Task& task_;
+  const int job_;
   const EndingOptions& options_;
-  const std::optional<ProcessHandle> process_;
+  const ProcessHandle process_;
   const bool only_forked_;
   std::vector<const ProcessEnding*> above_;
   Condition condition_;
-  std::optional<Countdown> countdown_;   // until it is over
+  Countdown countdown_ = new_countdown();
+  bool is_over_ = false;
   Outcome outcome_ = Outcome::kWasGone;  // what is true if it is found gone now
-  std::optional<Wait> others_wait_;
+  std::optional<Wait> others_wait_;      // set while we leave it to its shim, or to another command
+  bool overrules_ = options_.grace_overrules;
   // That wait is the process's own claim, and must not hold up root for good.
   const Deadline most_deference_{kLongestFlow + options_.grace.value_or(kTimeToSave)};
   Deadline next_refresh_{{}};
@@ -162,29 +180,34 @@ class ProcessEnding {
 std::vector<Outcome> end_processes(const Snapshot& snapshot, const std::vector<Victim>& victims,
                                    const EndingOptions& options) {
   std::deque<ProcessEnding> endings;
-  for (const Victim& victim : victims) endings.emplace_back(snapshot, *victim.task, options);
-  for (size_t one = 0; one < victims.size(); ++one) {
-    for (size_t other = 0; other < victims.size(); ++other) {
-      const int ancestor = victims[other].task->stat.pid;
+  for (const Victim& victim : victims) {
+    if (auto process = ProcessHandle::open(victim.task->stat.pid, victim.task->stat.start_ticks))
+      endings.emplace_back(snapshot, victim, std::move(*process), options);
+  }
+  const auto is_below = [&](const ProcessEnding& one, const ProcessEnding& other) {
+    return descends_from(snapshot.tasks, &one.task(), other.task().stat.pid);
+  };
+  for (ProcessEnding& one : endings) {
+    for (const ProcessEnding& other : endings) {
       // A snapshot is not atomic, so parents could form a loop.
-      if (descends_from(snapshot.tasks, victims[one].task, ancestor) &&
-          !descends_from(snapshot.tasks, victims[other].task, victims[one].task->stat.pid))
-        endings[one].put_below(endings[other]);
+      if (is_below(one, other) && !is_below(other, one)) one.put_below(other);
     }
   }
-  for (bool in_a_hurry = false; std::ranges::count_if(endings, &ProcessEnding::goes_on) > 0;) {
+  for (Urgency urgency = Urgency::kNone;
+       std::ranges::count_if(endings, &ProcessEnding::goes_on) > 0; urgency = options.pause()) {
     std::map<int, uint64_t> writes_until_ns;
-    for (size_t at = 0; at < victims.size(); ++at) {
-      uint64_t& of_job = writes_until_ns[victims[at].job];
-      of_job = std::max(of_job, endings[at].look());
-    }
+    for (ProcessEnding& ending : endings)
+      writes_until_ns[ending.job()] = std::max(writes_until_ns[ending.job()], ending.look());
     FreshLook fresh;
-    for (size_t at = 0; at < victims.size(); ++at)
-      endings[at].step(writes_until_ns[victims[at].job], in_a_hurry, fresh);
-    in_a_hurry = options.pause() || in_a_hurry;
+    for (ProcessEnding& ending : endings)
+      ending.step(writes_until_ns[ending.job()], urgency, fresh);
   }
-  std::vector<Outcome> outcomes(endings.size());
-  std::ranges::transform(endings, outcomes.begin(), &ProcessEnding::outcome);
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(victims.size());
+  for (auto ending = endings.begin(); const Victim& victim : victims) {
+    const bool was_there = ending != endings.end() && &ending->task() == victim.task;
+    outcomes.push_back(was_there ? (ending++)->outcome() : Outcome::kWasGone);
+  }
   return outcomes;
 }
 

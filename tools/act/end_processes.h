@@ -19,14 +19,20 @@ struct Victim {
   int job = 0;       // while one of a job is writing, none of it gets a signal
 };
 
+// What the user has asked for meanwhile: ten seconds and the end of any write, or SIGKILL now.
+enum class Urgency { kNone, kSoon, kAtOnce };
+
 struct EndingOptions {
   std::optional<std::chrono::nanoseconds> grace{};
   // Otherwise one that its shim or another command is ending already is left to that.
   bool grace_overrules = false;
   // Adds what the caller knows, such as signals that it has passed on.
   std::function<void(const Task&, Condition&)> amend = [](const Task&, Condition&) {};
-  // Sleeps for a moment. True if the user wants no more waiting: all then get SIGKILL.
-  std::function<bool()> pause = [] { return sleep_for(kBetweenSteps), false; };
+  // Sleeps for a moment.
+  std::function<Urgency()> pause = [] {
+    sleep_for(kBetweenSteps);
+    return Urgency::kNone;
+  };
   std::function<void(const Task&, int signal)> on_signal = [](const Task&, int) {};
 };
 

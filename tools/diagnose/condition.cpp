@@ -28,13 +28,16 @@ bool has_an_importer(const Snapshot& snapshot, const Process& exporter) {
   });
 }
 
-TermHandler handler_of(const Task& task, const Process* own, bool is_fork) {
+// gVisor shows no handlers, so there a process is taken to have one.
+TermHandler handler_of(const Snapshot& snapshot, const Task& task, const Process* own,
+                       bool is_fork) {
   const bool by_shim = own != nullptr && own->has(ledger::kShimHasTerm);
-  if (by_shim ? !task.stat.blocks(SIGTERM) : !task.stat.takes(SIGTERM)) return TermHandler::kNone;
+  if (by_shim ? !task.stat.blocks(SIGTERM) : !task.stat.takes(SIGTERM) && !snapshot.partial_proc)
+    return TermHandler::kNone;
   // No handler outlasts exec. Of a fork, only its shim can tell that it has set one since.
-  return !is_fork || (own != nullptr && own->has(ledger::kOwnTermHandler))
-             ? TermHandler::kOwn
-             : TermHandler::kInherited;
+  if (own != nullptr && own->has(ledger::kOwnTermHandler)) return TermHandler::kOwn;
+  return is_fork || (own != nullptr && snapshot.partial_proc) ? TermHandler::kInherited
+                                                              : TermHandler::kOwn;
 }
 
 }  // namespace
@@ -71,7 +74,7 @@ Condition condition_of(const Snapshot& snapshot, const Task& task) {
   const bool is_fork = task.stat.forked_without_exec() ||
                        (snapshot.partial_proc && !has_context && task.has_cudas_files());
   Condition condition{.keeps_memory = keeps_memory(snapshot, task),
-                      .handler = handler_of(task, own, is_fork),
+                      .handler = handler_of(snapshot, task, own, is_fork),
                       .had_term = task.ending_note && task.ending_note->sent_term};
   condition.only_forked = is_fork && !has_context && condition.keeps_memory;
   if (own == nullptr) return condition;

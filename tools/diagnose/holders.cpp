@@ -140,7 +140,8 @@ const Task* judge(const Families& families, Holder& holder, const Thresholds& th
   }
   holder.wait = wait_of(snapshot, task);
   if (!keeps_memory(snapshot, task)) {
-    conclude(holder, Verdict::kInUse, "it keeps no GPU memory, so there is no reason to end it");
+    conclude(holder, Verdict::kInUse, "it keeps no GPU memory");
+    judge_by_the_rest(snapshot, holder, thresholds);
     return nullptr;
   }
   if (judge_as_heir(families, holder)) return &eldest_heir(snapshot, task);

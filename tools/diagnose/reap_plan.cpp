@@ -139,7 +139,7 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
                                             : "it holds no GPU";
     } else if (!in_scope(*holder)) {
       why = "it does not hold GPU " + request.gpu;
-    } else if (holder->verdict == Verdict::kProtected || !keeps_memory(snapshot, *holder->task)) {
+    } else if (holder->verdict == Verdict::kProtected) {
       why = holder->evidence.back();
     } else if (holder->verdict == Verdict::kInUse && !holder->is_stopped()) {
       why = "nothing shows that it is abandoned. If it is yours to end, use kill";

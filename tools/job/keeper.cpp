@@ -141,7 +141,8 @@ class Keeper {
       succession_ = Deadline(kQuickSuccession);
       if (interrupts_ < kInterruptsToEnd) return;
       interrupts_ = 0;
-      user_insists_ = true;
+      urgency_ = urgency_ == Urgency::kNone ? Urgency::kSoon : Urgency::kAtOnce;
+      if (urgency_ == Urgency::kSoon) tell("ending the job. Three more Ctrl-Cs kill it at once");
     } else if (request_.grace && !deadline_) {
       deadline_.emplace(*request_.grace);
     }
@@ -155,29 +156,22 @@ class Keeper {
     const Deadline timeout(limit);
     for (wait_for_news(); command_lives(); wait_for_news()) {
       if (!supervised()) return tell("the job's supervisor was killed; ending the job");
-      if (user_insists_) {
-        grace_ = grace_.value_or(kTimeToLeave);
-        return time_is_up("ending the job. Three more Ctrl-Cs kill it at once");
+      if (deadline_ && deadline_->passed()) {
+        tell("the job was told to stop and has not; ending it. To give it longer, change --grace");
+      } else if (limit > seconds(0) && timeout.passed()) {
+        news_.timed_out = true;
+        tell(fmt::format("timed out after {}; ending the job", format_time(limit)));
+      } else if (urgency_ == Urgency::kNone) {
+        continue;
       }
-      if (deadline_ && deadline_->passed())
-        return time_is_up(
-            "the job was told to stop and has not; ending it. To give it longer, change --grace");
-      news_.timed_out = limit > seconds(0) && timeout.passed();
-      if (news_.timed_out)
-        return time_is_up(fmt::format("timed out after {}; ending the job", format_time(limit)));
+      doomed_group_ = getpgid(command_);
+      return;
     }
-  }
-
-  void time_is_up(const std::string& message) {
-    tell(message);
-    doomed_group_ = getpgid(command_);
-    user_insists_ = false;
   }
 
   void let_the_rest_follow() {
     for (const Deadline brief(kTimeToFollow); collect_children() && !brief.passed();)
       wait_for_news();
-    user_insists_ = false;  // those Ctrl-Cs have ended the command
   }
 
   SweepRequest sweep_request() {
@@ -188,7 +182,7 @@ class Keeper {
     };
     sweep.options.pause = [this] {
       wait_for_news(kBetweenSteps);
-      return user_insists_;
+      return urgency_;
     };
     return sweep;
   }
@@ -211,9 +205,11 @@ class Keeper {
     command.stat = {.pid = command_, .group = getpgid(command_)};
     Condition condition{.handler = TermHandler::kOwn};
     sweep_request().options.amend(command, condition);
-    const Treatment treatment = treatment_of(condition, grace_);
+    const Treatment treatment =
+        treatment_of(condition, urgency_ == Urgency::kNone ? grace_ : kTimeToLeave);
     if (command_lives() && treatment.sends_term) kill(command_, SIGTERM);
-    for (const Deadline wait(treatment.wait); command_lives() && !wait.passed() && !user_insists_;)
+    for (const Deadline wait(treatment.wait);
+         command_lives() && !wait.passed() && urgency_ != Urgency::kAtOnce;)
       wait_for_news();
     if (command_lives()) kill(command_, SIGKILL);
     for (const Deadline dying(seconds(5)); command_lives() && !dying.passed();) wait_for_news();
@@ -240,7 +236,7 @@ class Keeper {
     child_ended_ = Descriptor();
     let_go_of_files();
     doomed_group_ = 0;
-    user_insists_ = false;
+    urgency_ = Urgency::kNone;
     for (const Deadline watch(kWatchForLateHolders); collect_children() && !watch.passed();) {
       SweepRequest sweep = sweep_request();
       sweep.command = 0;
@@ -260,7 +256,7 @@ class Keeper {
   EndNews news_;
   PassedSignals passed_;
   std::optional<Deadline> deadline_;  // by --grace, once a signal has come
-  bool user_insists_ = false;         // by three quick Ctrl-Cs, on which we have yet to act
+  Urgency urgency_ = Urgency::kNone;  // each three quick Ctrl-Cs raise it
   int doomed_group_ = 0;              // the command's, once the user's time is up
   Deadline succession_{{}};
   int interrupts_ = 0;

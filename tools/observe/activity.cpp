@@ -3,6 +3,7 @@
 #include <ctime>
 #include <deque>
 
+#include "ending_rule.h"
 #include "event.h"
 #include "observe/sockets.h"
 #include "output_meter.h"
@@ -33,8 +34,6 @@ double load_of(uint64_t cpu_before, uint64_t cpu_now, uint64_t elapsed_ns) {
 }  // namespace
 
 void watch_for_work(Snapshot& snapshot, const std::vector<int>& pids) {
-  constexpr std::chrono::milliseconds kWindow(500);
-  constexpr double kLeastLoad = 0.05;
   struct Watched {
     Task& task;
     OutputMeter meter{task.stat.pid, read_sockets_of};
@@ -44,13 +43,13 @@ void watch_for_work(Snapshot& snapshot, const std::vector<int>& pids) {
   if (pids.empty()) return;
   std::deque<Watched> all;
   for (const int pid : pids) all.push_back({snapshot.tasks.at(pid)});
-  sleep_for(kWindow);
+  sleep_for(kTimeToSeeWork);
   for (auto& [task, meter, began_ns, cpu_ns] : all) {
     const double load = load_of(cpu_ns, cpu_ns_of(task.stat.pid), now_ns() - began_ns);
     const Output output = meter.look();
     if (output.bytes >= kBulkBytes / 2 || output.file_bytes > 0 || output.logged) {
       task.work = Work::kWrites;
-    } else if (load >= kLeastLoad || uses_its_gpu(snapshot, task)) {
+    } else if (load >= kWorkingLoad || uses_its_gpu(snapshot, task)) {
       task.work = Work::kComputes;
     }
   }

@@ -69,4 +69,4 @@ def rows(lab):
     moments = ("it returns in the parent", "it returns in the child", "the child has left")
     for index, moment in enumerate(moments):
         what = f"`fork` with 50 device descriptors and 2,000 mappings, until {moment}"
-        yield timed(what, *side_by_side(5, fork(False, index), fork(True, index)), 1.3)
+        yield timed(what, *side_by_side(21, fork(False, index), fork(True, index)), 1.3)

@@ -112,7 +112,8 @@ def test_so_do_tensor_files_with_a_new_stack_for_each_tensor(lab):
             return descend(path >> 1, depth - 1)
         for path in range(1 << 14):
             descend(path, 14)
-        print(shutil.disk_usage("/dev/shm").free >> 20, torch.zeros(1 << 18).share_memory_().is_shared())
+        free = shutil.disk_usage("/dev/shm").free
+        print(free >> 20, torch.zeros(1 << 18).share_memory_().is_shared())
     """
     argv = [*with_shm_of("4m"), TORCH_PYTHON, lab.script(code)[1]]
     result = lab.run(argv, frameworks=True, CUDACLEAN_DIR=None)

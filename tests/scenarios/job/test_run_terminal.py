@@ -141,16 +141,18 @@ def test_three_ctrl_cs_end_a_frozen_job(lab, terminal):
     assert lab.sim.used_by_pid() == {plain: 64 * MIB}
 
 
-def test_three_ctrl_cs_cut_the_wait_for_a_worker_short(lab, terminal):
+def test_ctrl_cs_cut_the_wait_for_a_worker_short(lab, terminal):
     command = ["sh", "-c", '"$@" & read line', "sh", *rank("session", "handle=SIGTERM")]
     terminal.run(command, grace="1h")
     terminal.pid()
     terminal.type("\n")
     terminal.expect("SIGTERM")
-    for _ in range(3):
-        terminal.type(CTRL_C)
-        time.sleep(0.2)
-    terminal.expect("with SIGKILL")
+    for answer in ("Three more Ctrl-Cs", "with SIGKILL"):
+        assert lab.sim.used() > 0
+        for _ in range(3):
+            terminal.type(CTRL_C)
+            time.sleep(0.2)
+        terminal.expect(answer)
     assert (terminal.status(), lab.sim.used()) == (0, 0)
 
 

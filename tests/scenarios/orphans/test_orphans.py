@@ -106,6 +106,19 @@ def test_a_launcher_need_not_have_the_shim(lab, kind):
     wait_until(lambda: not alive(worker))
 
 
+def test_with_no_word_of_that_launcher_a_worker_is_ended_only_once_it_is_idle(lab):
+    settings = {"shim": False, "PRELOAD": lab.env()["LD_PRELOAD"]}
+    family = Family(lab, "preload rank[ pid started cuda spin stay ] stay", "no-pidfd", **settings)
+    worker = family.next_pid()
+    family.kill_launcher()
+    (lab.folder / "started").touch()
+    assert "while it is at work" in wait_until(family.job.messages)
+    let_the_watchers_look(lab)
+    assert (alive(worker), reap(lab, "--yes")["holders"]) == (True, [])
+    (lab.folder / "rest").touch()
+    wait_until(lambda: not alive(worker))
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_worker_outlives_its_fork_server_and_ends_with_its_launcher(lab, kernel):
     steps = f"mp-forkserver[ fork[ {WORK} ] stay ] cue kill-fork-server pid stay"

@@ -125,7 +125,9 @@ def test_a_sweeps_detached_jobs_are_in_use_after_logout_with_no_command(lab, opt
 
 
 def test_each_job_has_its_own_command(lab):
-    families = [Family(lab, f"{two(start)} stay", shim=False) for start in ["fork[", "mp-spawn["] * 2]
+    families = [
+        Family(lab, f"{two(start)} stay", shim=False) for start in ["fork[", "mp-spawn["] * 2
+    ]
     trees = [sorted([family.next_pid(), family.next_pid()]) for family in families]
     for family in families:
         family.kill_launcher()

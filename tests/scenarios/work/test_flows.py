@@ -54,7 +54,9 @@ def test_a_flow_finishes_and_then_the_memory_returns(lab, end, flow):
 
 def test_a_forked_upload_with_no_shim_is_unsure_and_finishes_even_if_named(lab):
     with Store() as store:
-        job = lab.start(sender(lab, "os.fork() or " + FLOWS["socket"].format(port=store.port)), shim=False)
+        job = lab.start(
+            sender(lab, "os.fork() or " + FLOWS["socket"].format(port=store.port)), shim=False
+        )
         pid = int(job.line())
         assert job.end() == 0
         said = lab.cudaclean("reap", "--yes").stdout

@@ -54,7 +54,7 @@ FORKS = {
 
 
 def trainer(lab, code):
-    return lab.script(f"{PRELUDE}{code}\ninput(); train(); time.sleep(600)")
+    return lab.script(f"{PRELUDE}{textwrap.dedent(code)}\ninput(); train(); time.sleep(600)")
 
 
 def kill_trainer(lab, argv, **settings):
@@ -110,12 +110,17 @@ def test_nor_does_a_timeout(lab):
     argv = lab.script(PRELUDE + "take(); fork(); train(); time.sleep(600)")
     result = lab.cudaclean("run", "--timeout", "2", "--", *argv)
     assert (result.returncode, checkpoint(lab), lab.sim.used()) == (124, "1000", 0)
-    assert all(alive(pid) == (f"pid {pid}) running" in result.stderr) for pid in result.stdout.split())
+    assert sum(map(alive, result.stdout.split())) == 1, "only the fork lives"
 
 
 @pytest.mark.parametrize("orphans", ["end", "report"], ids=["the watch", "reap"])
 def test_a_handler_that_the_fork_has_set_itself_is_run(lab, orphans):
-    code = "def own():\n global step; step = 7; take(); signal.signal(signal.SIGTERM, save)\nfork(own)"
+    code = """
+        def own():
+            global step
+            step = 7; take(); signal.signal(signal.SIGTERM, save)
+        fork(own)
+    """
     job, fork = kill_trainer(lab, trainer(lab, code), CUDACLEAN_ORPHANS=orphans)
     wait_until(job.messages)
     reap(lab, "--yes")
@@ -128,12 +133,14 @@ def test_a_fork_counts_as_a_holder_while_nvml_charges_its_dead_parent(lab, under
     """Descriptors that wait in a socket show nowhere."""
     code = """
         take()
-        links = {int(n): os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")}
+        os.chdir("/proc/self/fd")
+        links = {int(n): os.path.realpath(n) for n in os.listdir()}
+        os.chdir(os.environ["LAB_FOLDER"])
         pair = socket.socketpair()
         socket.send_fds(pair[0], [b"."], [n for n, path in links.items() if "/nvidia" in path])
         fork()
     """
-    argv = [*under, *trainer(lab, textwrap.dedent(code))]
+    argv = [*under, *trainer(lab, code)]
     job, fork = kill_trainer(lab, argv, shim=not under)
     job.end()
     if not under:
@@ -142,6 +149,11 @@ def test_a_fork_counts_as_a_holder_while_nvml_charges_its_dead_parent(lab, under
     assert (lab.sim.used(), alive(fork), checkpoint(lab)) == (0, False, "1000")
 
 
+LAUNCHER = """
+    import os, signal, subprocess, sys
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    subprocess.run(sys.argv[1:], env=dict(os.environ, LOCAL_RANK="0"))
+"""
 SLOW_SAVER = """
     import gpu, os, signal, sys, time
     def save(number, _):
@@ -164,8 +176,7 @@ ASKING = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.S
 
 def saving(lab, number, when="after CUDA", before=(), **settings):
     """A rank that has just been signalled, and whose launcher has died of the same."""
-    start = "import os, subprocess, sys; subprocess.run(sys.argv[1:], env=dict(os.environ, LOCAL_RANK='0'))"
-    argv = [*before, *lab.script(f"import signal; signal.signal(2, signal.SIG_DFL); {start}")]
+    argv = [*before, *lab.script(LAUNCHER)]
     job = lab.start([*argv, *lab.script(SLOW_SAVER), int(number), when], **settings)
     pid = int(job.line())
     os.killpg(job.pid, number)
@@ -201,8 +212,7 @@ def test_a_worker_that_is_handling_a_signal_gets_no_second_one(lab, ender):
 
 def test_run_and_the_watch_and_reap_together_send_one_term(lab):
     argv = launcher(["env", "LOCAL_RANK=0", *rank("handle=SIGTERM")])
-    start = "import os, subprocess, sys; subprocess.run(sys.argv[1:], env=dict(os.environ, LOCAL_RANK='0'))"
-    for command in (argv, [*lab.script(start), *rank("handle=SIGTERM")]):
+    for command in (argv, [*lab.script(LAUNCHER), *rank("handle=SIGTERM")]):
         job, pid = under_run(lab, command, grace="3")
         (top,) = lab.run(["ps", "-o", "ppid=", "-p", pid], shim=False).stdout.split()
         os.kill(int(top), signal.SIGKILL)

@@ -89,6 +89,11 @@ def await_file(name):
         time.sleep(0.01)
 
 
+def spin():
+    while not os.path.exists("rest"):
+        pass
+
+
 def checkpoint():
     with open("checkpoint", "wb", buffering=0) as file:
         gpu.say(os.getpid())
@@ -163,7 +168,7 @@ STEPS = {
     "terminal": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
     "preload": lambda: os.environ.update(LD_PRELOAD=os.environ["PRELOAD"]),
     "be-rank-0": lambda: os.environ.update(LOCAL_RANK="0"),
-    "spin": lambda: all(iter(lambda: True, False)),
+    "spin": spin,
     "title": retitle,
     "store": open_store,
     "meet": meet_at_store,
