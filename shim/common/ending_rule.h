@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
 #include <optional>
 
 namespace cudaclean {
@@ -14,6 +15,8 @@ inline constexpr std::chrono::minutes kTimeToSave(2);
 // and is not ended. It is watched for so long.
 inline constexpr double kWorkingLoad = 0.05;
 inline constexpr std::chrono::milliseconds kTimeToSeeWork(500);
+
+inline constexpr int kMayAskToSave[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 
 // Whose code SIGTERM would run.
 enum class TermHandler {

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <utility>
 
 #include "clock.h"
@@ -46,7 +45,9 @@ sighandler_t relay_at(size_t index) {
     return std::array<FullHandler, kRelays>{relay<kIndex>...};
   }
   (std::make_index_sequence<kRelays>());
-  return std::bit_cast<sighandler_t>(kAll[index]);
+  struct sigaction either {};
+  either.sa_sigaction = kAll[index];
+  return either.sa_handler;
 }
 
 }  // namespace

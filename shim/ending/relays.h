@@ -9,8 +9,6 @@
 
 namespace cudaclean::ending {
 
-inline constexpr int kRelayed[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
-
 // Each gives back what it has no other for.
 sighandler_t relay_for(sighandler_t handler);
 sighandler_t handler_behind(sighandler_t relay);

@@ -15,7 +15,7 @@ constexpr int kFatal[] = {SIGINT, SIGTERM, SIGHUP};
 
 bool is_fatal(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
 
-bool is_relayed(int signal) { return std::ranges::count(kRelayed, signal) != 0; }
+bool is_relayed(int signal) { return std::ranges::count(kMayAskToSave, signal) != 0; }
 
 bool is_being_debugged() {
   char buffer[32];
@@ -91,7 +91,7 @@ void FatalSignals::note_load() { term_setter_ = getpid(); }
 
 void FatalSignals::take() {
   relaying_ = true;
-  for (const int signal : kRelayed) relay_current_handler(signal);
+  for (const int signal : kMayAskToSave) relay_current_handler(signal);
   if (term_setter_ == getpid()) set_flag(*tracking::own_header(), ledger::kOwnTermHandler);
   if (getpid() == 1) return;        // it would survive these signals, and must keep its contexts
   if (is_being_debugged()) return;  // it would stop a second time, as we send the signal again

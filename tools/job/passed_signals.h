@@ -16,7 +16,6 @@ class PassedSignals {
  public:
   // As for kill(), a negative target is a process group.
   void note(int signal, int target) {
-    constexpr int kMayAskToSave[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
     if (std::ranges::count(kMayAskToSave, signal) == 0) return;
     std::erase_if(all_,
                   [&](const Passed& one) { return one.signal == signal && one.target == target; });

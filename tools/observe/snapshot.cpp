@@ -236,6 +236,9 @@ Snapshot observe(const Scope& scope) {
   std::ranges::sort(snapshot.processes, {},
                     [](const Process& process) { return process.header.created_unix_ns; });
   join_nvml(snapshot);
+  for (auto& [pid, task] : snapshot.tasks) {
+    if (task.detailed) task.ending_note = read_ending_note(task.stat, task.uid);
+  }
   const bool any_holder =
       std::ranges::any_of(snapshot.tasks, [](const auto& entry) { return entry.second.holds(); });
   if (scope.ask_nvml && !snapshot.nvml.fine() &&

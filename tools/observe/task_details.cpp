@@ -219,7 +219,6 @@ void add_details(Task& task) {
   const std::string cgroups = read_text(thread, "cgroup");
   task.container = container_in(cgroups);
   take_slurm_job(cgroups, task);
-  task.ending_note = read_ending_note(task.stat, task.uid);
 }
 
 }  // namespace cudaclean

@@ -67,15 +67,14 @@ def test_an_asan_program_with_its_own_options_starts_and_keeps_them(lab):
 
 
 FILLERS = """
-    import gpu, os, shutil, sys
+    import gpu, os, shutil, signal, sys
     for rank in range(6):
         if os.fork() == 0:
             gpu.start()
             for _ in range(int(sys.argv[1])):
                 gpu.alloc(1)
             gpu.say("full")
-            sys.stdin.read()
-            os._exit(0)
+            signal.pause()
     input()
     gpu.say(shutil.disk_usage("/dev/shm").free, len(os.listdir("/dev/shm/cudaclean-0")))
 """

@@ -52,11 +52,11 @@ class Node:
         return "left" if self.reaction() == "exits" else "lives"
 
     def is_worker(self):
-        # A fork of a wrapper is one too, and so is one of its forks.
         runs_it = self.parent is not None and self.parent.is_wrapper() and self.kind == "popen"
         return (self.kind in FORKS + RANKS_AND_POOLS or runs_it) and not self.cut
 
     def is_wrapper(self):
+        """A fork of a wrapper is one too."""
         return self.wraps or (self.forked_from() is not None and self.parent.is_wrapper())
 
     def is_surely_abandoned(self):
