@@ -116,8 +116,8 @@ void Lineage::note_cuts(bool is_fresh) {
 
 // Under nohup, or in a script's background, all processes ignore these signals already. Then only
 // the call shows that this one is meant to outlive its starter.
-void Lineage::note_disposition(int signal, sighandler_t handler) {
-  if (tie_.role == Role::kNone || getpid() != pid_) return;
+void Lineage::note_call_to_detach(int signal, sighandler_t handler) {
+  if (getpid() != pid_) return;
   if (program_ != Program::kShell) {
     if (signal != SIGHUP || handler != SIG_IGN) return;
     tie_.flags &= ~Tie::kStarterIgnoresHangup;

@@ -20,7 +20,10 @@ class Lineage {
   void note_variable(std::string_view name, std::string_view value, bool overwrite) {
     ranks_.set(name, value, overwrite);
   }
-  void note_disposition(int signal, sighandler_t handler);
+  // Inline, as a sanitizer sets its handlers before instrumented code can run.
+  void note_disposition(int signal, sighandler_t handler) {
+    if (tie_.role != ledger::Role::kNone) note_call_to_detach(signal, handler);
+  }
 
   // For the program that this process is about to become, or to spawn. Nothing if that is no
   // worker.
@@ -41,6 +44,7 @@ class Lineage {
  private:
   bool take_note(Words environment);
   void note_cuts(bool is_fresh);
+  void note_call_to_detach(int signal, sighandler_t handler);
   bool may_have_workers() const;
   Ticket take_seat(Roster::Reach reach);
   void update_seats();
@@ -57,7 +61,7 @@ class Lineage {
   // Kept in step with the environment, which another thread may be changing whenever we need them.
   RankVariables ranks_;
   std::optional<RankVariables> forked_with_;   // in a fork, its parent's
-  std::optional<uint32_t> flags_before_quit_;  // see note_disposition()
+  std::optional<uint32_t> flags_before_quit_;  // see note_call_to_detach()
   Roster roster_;
   std::atomic<Ticket> seats_[2] = {};  // by Reach
   std::atomic<Word> word_{Word::kRunning};
