@@ -41,6 +41,7 @@ void Books::enter(Allocation& allocation, uint64_t now_ns) {
   }
 
   add_to_totals(writer_, account_of(allocation.kind), allocation.gpu, allocation.bytes, now_ns);
+  add_to_count(1);
   recent_peak_ = std::max(recent_peak_, live_bytes());
 
   if (allocation.record == 0) return;
@@ -74,6 +75,13 @@ void Books::strike(const Allocation& allocation, Cause cause, uint64_t now_ns) {
     }
   }
   take_from_totals(writer_, account_of(allocation.kind), allocation.gpu, allocation.bytes, now_ns);
+  add_to_count(-1);
+}
+
+// The lock orders the writers, so this needs no atomic addition.
+void Books::add_to_count(int change) {
+  live_count_.store(live_count_.load(std::memory_order_relaxed) + static_cast<uint64_t>(change),
+                    std::memory_order_relaxed);
 }
 
 void Books::set_share(Allocation& allocation, uint64_t share) {

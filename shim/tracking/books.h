@@ -47,6 +47,9 @@ class Books {
   uint64_t recent_peak() const { return recent_peak_; }
   void reset_recent_peak() { recent_peak_ = live_bytes(); }
 
+  // This alone may be called without the tracker's lock.
+  bool any_is_live() const { return live_count_.load(std::memory_order_relaxed) != 0; }
+
   void mark(std::string_view name, uint64_t now_ns);
 
   void enter(Allocation& allocation, uint64_t now_ns);
@@ -60,9 +63,11 @@ class Books {
   uint64_t live_bytes() const;
   Ref site_for(const Allocation& allocation);
   Ref take_slot();
+  void add_to_count(int change);
 
   ledger::Writer& writer_;
   uint64_t serial_ = 0;
+  std::atomic<uint64_t> live_count_{0};
   std::unordered_map<uint64_t, Ref> sites_;
   std::pair<uint64_t, Ref> last_site_;
   std::vector<Ref> free_slots_;

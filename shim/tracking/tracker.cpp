@@ -3,8 +3,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include <algorithm>
-
 #include "clock.h"
 #include "stacks/fork_gate.h"
 #include "stacks/native.h"
@@ -103,10 +101,7 @@ ledger::Header* own_header() {
 }
 
 bool may_have_memory() {
-  return own_tracker()->contexts.any_is_active() || !exact ||
-         std::ranges::any_of(own_header()->totals, [](ledger::Total& total) {
-           return std::atomic_ref(total.live_count).load(std::memory_order_relaxed) > 0;
-         });
+  return own_tracker()->contexts.any_is_active() || own_tracker()->books.any_is_live() || !exact;
 }
 
 void give_up_on_exactness() noexcept {
