@@ -47,24 +47,18 @@ bool keeps_memory(const Snapshot& snapshot, const Task& task) {
 }
 
 const Process* origin_still_charged(const Snapshot& snapshot, const Task& task) {
-  if (!snapshot.nvml_pids_are_ours || !task.has_shim || !task.stat.forked_without_exec() ||
-      task.stat.ended() || visibly_keeps_memory(snapshot, task))
+  if (!task.has_shim || !task.stat.forked_without_exec() || task.stat.ended() ||
+      visibly_keeps_memory(snapshot, task))
     return nullptr;
   const Process* origin = ended_origin(snapshot, task);
-  if (origin == nullptr || origin->foreign_pid || snapshot.task(origin->pid) != nullptr)
-    return nullptr;
-  const auto charges_it = [&](const NvmlGpu& gpu) {
-    return std::ranges::count(gpu.clients, origin->pid, &NvmlClient::pid) > 0;
-  };
+  if (origin == nullptr || !origin->still_charged) return nullptr;
   const auto explains_it = [&](const auto& entry) {
     const Task& other = entry.second;
     return other.stat.stack_start == task.stat.stack_start && other.has_cudas_files();
   };
-  return std::ranges::any_of(snapshot.nvml.gpus, charges_it) &&
-                 std::ranges::none_of(snapshot.tasks, explains_it) &&
-                 !has_an_importer(snapshot, *origin)
-             ? origin
-             : nullptr;
+  const bool is_explained =
+      std::ranges::any_of(snapshot.tasks, explains_it) || has_an_importer(snapshot, *origin);
+  return is_explained ? nullptr : origin;
 }
 
 Condition condition_of(const Snapshot& snapshot, const Task& task) {

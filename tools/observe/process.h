@@ -102,6 +102,8 @@ struct Process {
   int pid = 0;               // in our namespace, unless `foreign_pid`
   bool foreign_pid = false;  // it means nothing in our namespace
   State state = State::kKilled;
+  // It has ended, has left forks with no device files, and NVML charges it even so.
+  bool still_charged = false;
   std::string user;                               // the file's owner
   mutable std::unordered_map<Ref, Stack> stacks;  // a cache, which Symbols fills
   mutable size_t resolved_bytes = 0;

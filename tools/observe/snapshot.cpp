@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "clock.h"
+#include "event.h"
 #include "identity.h"
 
 namespace cudaclean {
@@ -131,13 +132,6 @@ void detail_ancestors_of_holders(Tasks& tasks) {
   }
 }
 
-// One of them may keep a dead process's memory in a way that we cannot see.
-void detail_guarded_forks(Tasks& tasks) {
-  for (auto& [pid, task] : tasks) {
-    if (task.has_shim && task.stat.forked_without_exec()) add_details(task);
-  }
-}
-
 // NVML also lists dead creators, whose PIDs others may have by now, so only holders are matched.
 void join_nvml(Snapshot& snapshot) {
   constexpr uint64_t kHostPidNamespace = 0xeffffffc;
@@ -160,7 +154,6 @@ void join_nvml(Snapshot& snapshot) {
   for (const NvmlGpu& gpu : snapshot.nvml.gpus) {
     for (const NvmlClient& client : gpu.clients) {
       const auto found = snapshot.tasks.find(client.pid);
-      if (snapshot.task(client.pid) == nullptr) detail_guarded_forks(snapshot.tasks);
       if (found == snapshot.tasks.end()) continue;
       Task& task = found->second;
       if (task.holds() || task.hidden) add_details(task);
@@ -168,6 +161,35 @@ void join_nvml(Snapshot& snapshot) {
       task.listed_by_nvml = true;
       task.nvml_lists_as_mps = task.nvml_lists_as_mps || client.mps;
       if (client.bytes) task.nvml_bytes = task.nvml_bytes.value_or(0) + *client.bytes;
+    }
+  }
+}
+
+bool charges(const Nvml& nvml, int pid) {
+  return std::ranges::any_of(nvml.gpus, [&](const NvmlGpu& gpu) {
+    return std::ranges::count(gpu.clients, pid, &NvmlClient::pid) > 0;
+  });
+}
+
+// A fork that seems to have let go may keep its dead parent's memory in a way that we cannot see.
+// NVML is asked again for that: the parent may have died only after its first answer.
+void confirm_charges(Snapshot& snapshot, std::chrono::nanoseconds timeout) {
+  constexpr std::chrono::milliseconds kTimeToRelease(200);
+  std::optional<Nvml> later;
+  for (Process& process : snapshot.processes) {
+    if (!snapshot.nvml_pids_are_ours || process.lives() || process.foreign_pid ||
+        snapshot.task(process.pid) != nullptr || !charges(snapshot.nvml, process.pid))
+      continue;
+    for (auto& [pid, task] : snapshot.tasks) {
+      if (!task.has_shim || task.has_cudas_files() ||
+          task.stat.stack_start != process.header.owner.stack_start)
+        continue;
+      add_details(task);
+      if (!later) {
+        sleep_for(kTimeToRelease);
+        later = ask_nvml(timeout);
+      }
+      process.still_charged = charges(*later, process.pid);
     }
   }
 }
@@ -236,6 +258,7 @@ Snapshot observe(const Scope& scope) {
   std::ranges::sort(snapshot.processes, {},
                     [](const Process& process) { return process.header.created_unix_ns; });
   join_nvml(snapshot);
+  confirm_charges(snapshot, scope.nvml_timeout.value_or(nvml_timeout()));
   for (auto& [pid, task] : snapshot.tasks) {
     if (task.detailed) task.ending_note = read_ending_note(task.stat, task.uid);
   }

@@ -149,6 +149,16 @@ def test_a_fork_counts_as_a_holder_while_nvml_charges_its_dead_parent(lab, under
     assert (lab.sim.used(), alive(fork), checkpoint(lab)) == (0, False, "1000")
 
 
+def test_but_not_if_the_parent_only_died_after_nvml_had_answered(lab):
+    job = lab.start(trainer(lab, "take(); fork()"))
+    fork = int(job.line())
+    slow = "nvmlDeviceGetGraphicsRunningProcesses=sleep:2000@1"
+    reaping = lab.start([CUDACLEAN, "reap", "--yes"], shim=False, CUDASIM_FAULTS=slow)
+    time.sleep(1)
+    job.end(signal.SIGKILL)
+    assert (reaping.end(), alive(fork), lab.sim.used()) == (0, True, 0)
+
+
 LAUNCHER = """
     import os, signal, subprocess, sys
     signal.signal(signal.SIGINT, signal.SIG_DFL)
