@@ -21,13 +21,11 @@ bool is_anonymous(Ticket ticket) { return (ticket & kAnonymous) != 0; }
 
 // Sets `id`. A signal between the first call and the last would leave the segment behind.
 void* make_segment(size_t bytes, int& id) {
-  const uint64_t all = ~uint64_t{0};
-  uint64_t before = 0;
-  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
+  const uint64_t mask = set_signal_mask(~uint64_t{0});
   id = shmget(IPC_PRIVATE, bytes, 0600);
   void* memory = id >= 0 ? shmat(id, nullptr, 0) : MAP_FAILED;
   if (id >= 0) shmctl(id, IPC_RMID, nullptr);
-  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, nullptr, sizeof before);
+  set_signal_mask(mask);
   return memory;
 }
 

@@ -2,12 +2,23 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
+#include <cstdint>
 
 #include "pinned.h"
 
 namespace cudaclean {
+
+// Returns the mask that the thread had. It calls no function that anyone interposes.
+inline uint64_t set_signal_mask(uint64_t mask) {
+  uint64_t before = 0;
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
+  return before;
+}
 
 class KeepErrno : Pinned {
  public:

@@ -16,6 +16,7 @@
 #include "event.h"
 #include "files.h"
 #include "identity.h"
+#include "support/host_state.h"
 
 // glibc's other name for clone(), which sanitizers do not mistake for a fork.
 extern "C" int __clone(int (*run)(void*), void* stack, int flags, void* argument, ...);  // NOLINT
@@ -40,12 +41,6 @@ struct Errand {
   bool complete = false;
   alignas(16) char stacks[2][kStackBytes] = {};
 };
-
-uint64_t set_signal_mask(uint64_t mask) {
-  uint64_t before = 0;
-  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
-  return before;
-}
 
 bool end_with_parent(long parent) {
   return syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) == 0 && syscall(SYS_getppid) == parent;

@@ -155,10 +155,7 @@ std::vector<int> still_charged(const Snapshot& after, const ReapPlan& plan) {
   std::vector<int> pids;
   for (const Holder& target : plan.targets) {
     if (!target.task->listed_by_nvml || after.task(target.pid()) != nullptr) continue;
-    const bool charged = std::ranges::any_of(after.nvml.gpus, [&](const NvmlGpu& gpu) {
-      return std::ranges::count(gpu.clients, target.pid(), &NvmlClient::pid) > 0;
-    });
-    if (charged) pids.push_back(target.pid());
+    if (after.nvml.charges(target.pid())) pids.push_back(target.pid());
   }
   return pids;
 }

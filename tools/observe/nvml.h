@@ -1,6 +1,7 @@
 // What NVML says of the GPUs. It is asked in a child process, because it can hang.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -53,6 +54,12 @@ struct Nvml {
   std::vector<NvmlGpu> gpus;  // as far as it got
 
   bool fine() const { return status == Status::kFine; }
+  // Whether any GPU lists this PID, living or not.
+  bool charges(int pid) const {
+    return std::ranges::any_of(gpus, [pid](const NvmlGpu& gpu) {
+      return std::ranges::count(gpu.clients, pid, &NvmlClient::pid) > 0;
+    });
+  }
   // Why it is not fine, and what to do.
   std::string trouble() const;
 };

@@ -165,12 +165,6 @@ void join_nvml(Snapshot& snapshot) {
   }
 }
 
-bool charges(const Nvml& nvml, int pid) {
-  return std::ranges::any_of(nvml.gpus, [&](const NvmlGpu& gpu) {
-    return std::ranges::count(gpu.clients, pid, &NvmlClient::pid) > 0;
-  });
-}
-
 // A fork that seems to have let go may keep its dead parent's memory in a way that we cannot see.
 // NVML is asked again for that: the parent may have died only after its first answer.
 void confirm_charges(Snapshot& snapshot, std::chrono::nanoseconds timeout) {
@@ -178,7 +172,7 @@ void confirm_charges(Snapshot& snapshot, std::chrono::nanoseconds timeout) {
   std::optional<Nvml> later;
   for (Process& process : snapshot.processes) {
     if (!snapshot.nvml_pids_are_ours || process.lives() || process.foreign_pid ||
-        snapshot.task(process.pid) != nullptr || !charges(snapshot.nvml, process.pid))
+        snapshot.task(process.pid) != nullptr || !snapshot.nvml.charges(process.pid))
       continue;
     for (auto& [pid, task] : snapshot.tasks) {
       if (!task.has_shim || task.has_cudas_files() ||
@@ -189,7 +183,7 @@ void confirm_charges(Snapshot& snapshot, std::chrono::nanoseconds timeout) {
         sleep_for(kTimeToRelease);
         later = ask_nvml(timeout);
       }
-      process.still_charged = charges(*later, process.pid);
+      process.still_charged = later->charges(process.pid);
     }
   }
 }
