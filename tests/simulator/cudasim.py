@@ -12,6 +12,7 @@ import os
 import re
 import shlex
 import struct
+import time
 from pathlib import Path
 from typing import Iterator, Sequence
 from uuid import UUID, uuid4
@@ -26,7 +27,8 @@ _MAX_CLIENTS = 1024
 _HEADER = struct.Struct("=8sii16x")
 _GPU = struct.Struct("=Q16s16x")
 _GPU_CONDITIONS = 24
-_CLIENT = struct.Struct(f"=ii{_MAX_GPUS}Q{_MAX_GPUS}I{_MAX_GPUS}Q{_MAX_GPUS}I")
+_CLIENT = struct.Struct(f"=ii{_MAX_GPUS}Q{_MAX_GPUS}I{_MAX_GPUS}Q{_MAX_GPUS}IQQ")
+_GONE = struct.Struct("=Q")  # the last field of a client
 _SHARE = struct.Struct("=QQii")
 _CLIENT_SIZE = _CLIENT.size + 256 * _SHARE.size
 _CLIENTS = _HEADER.size + _MAX_GPUS * _GPU.size
@@ -146,6 +148,15 @@ class Simulator:
                     return True
         return False
 
+    def _releasing(self, offset: int) -> bool:
+        """Whether a client that is gone is still charged, as Board::Charged tells it."""
+        *_, delay, gone = _CLIENT.unpack(self._read(offset, _CLIENT.size))
+        now = time.monotonic_ns()
+        if delay and not gone:
+            with open(self._state, "r+b", buffering=0) as state:
+                os.pwrite(state.fileno(), _GONE.pack(now), offset + _CLIENT.size - _GONE.size)
+        return bool(now - (gone or now) < delay)
+
     def _charges(self) -> Iterator[tuple[int, int, int]]:
         """Yields the PID, GPU and bytes of each charge, with shared memory once."""
         seen = {0}
@@ -154,7 +165,9 @@ class Simulator:
             for slot in range(clients_end):
                 offset = _CLIENTS + slot * _CLIENT_SIZE
                 # Alive first: a slot is cleared before its next owner locks it.
-                if not any(os.pread(state.fileno(), 4, offset)) or not self._alive(slot):
+                if not any(os.pread(state.fileno(), 4, offset)):
+                    continue
+                if not self._alive(slot) and not self._releasing(offset):
                     continue
                 client = os.pread(state.fileno(), _CLIENT_SIZE, offset)
                 pid, shares_end, *counts = _CLIENT.unpack_from(client)

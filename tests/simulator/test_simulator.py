@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -303,3 +304,17 @@ def test_small_copies_are_real_and_the_rest_reads_as_zeros(tmp_path: Path) -> No
         assert (new("cuMemAlloc_v2", u64(MIB)).value, read(second, 6)) == (second, bytes(6))
     """
     run(machine(tmp_path), code)
+
+
+@pytest.mark.parametrize("delay", ["300ms", "forever"])
+def test_memory_can_return_late(tmp_path: Path, delay: str) -> None:
+    simulator = machine(tmp_path)
+    began = time.monotonic()
+    run(simulator, "start(); try_alloc(40 * MIB)", CUDASIM_RELEASE_DELAY=delay)
+    assert simulator.used() == 40 * MIB
+    if delay == "forever":
+        assert run(simulator, "start(); print(try_alloc(40 * MIB))") == "2\n"
+        return
+    while simulator.used():
+        assert time.monotonic() < began + 60
+    assert run(simulator, "start(); print(try_alloc(40 * MIB))") == "0\n"

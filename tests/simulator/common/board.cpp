@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <chrono>
 #include <set>
 
 #include "common/settings.h"
@@ -121,9 +122,21 @@ bool Board::Alive(int slot) const {
   return false;
 }
 
-bool Board::ClearIfGone(int slot) const {
-  if (Alive(slot)) return false;
+// The kernel tells no one when a lock goes, so the delay counts from when that is first seen.
+bool Board::Charged(int slot) const {
+  if (Alive(slot)) return true;
   Client& client = state_->clients[slot];
+  if (client.release_delay_ns == 0) return false;
+  const uint64_t now = std::chrono::steady_clock::now().time_since_epoch().count();
+  uint64_t gone = 0;
+  if (client.gone_ns.compare_exchange_strong(gone, now)) gone = now;
+  return now - std::min(now, gone) < client.release_delay_ns;
+}
+
+bool Board::ClearIfGone(int slot) const {
+  if (Charged(slot)) return false;
+  Client& client = state_->clients[slot];
+  client.release_delay_ns = 0;
   for (auto& bytes : client.bytes) bytes = 0;
   for (auto& contexts : client.contexts) contexts = 0;
   for (auto& launched : client.launched) launched = 0;
@@ -135,7 +148,7 @@ bool Board::ClearIfGone(int slot) const {
 
 void Board::Sweep(int control) const {
   for (int slot = 0; slot < state_->clients_end; ++slot) {
-    if (state_->clients[slot].pid == 0 || Alive(slot)) continue;
+    if (state_->clients[slot].pid == 0 || Charged(slot)) continue;
     // Another process may be clearing this slot now. Give it a moment, so that our caller does not
     // count memory that is already free.
     for (int attempt = 0; attempt < 50; ++attempt) {

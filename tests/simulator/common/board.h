@@ -52,7 +52,7 @@ class Board {
   // Makes another device file keep the slot alive too.
   static void Tie(int device, int slot);
   bool Alive(int slot) const;
-  // Clears the slots of clients that are gone.
+  // Clears the slots of clients that are gone, once their CUDASIM_RELEASE_DELAY has passed.
   void Sweep(int control) const;
 
   // These two count a client that is gone until the next sweep. They make no system call.
@@ -61,6 +61,7 @@ class Board {
 
  private:
   bool Locked(const std::string& name, int slot) const;
+  bool Charged(int slot) const;
   bool ClearIfGone(int slot) const;
   template <typename Visitor>
   void ForEachCharge(int gpu, Visitor visit) const;

@@ -1,6 +1,10 @@
 #include "common/settings.h"
 
+#include <unistd.h>
+
+#include <cstdio>
 #include <cstdlib>
+#include <map>
 
 namespace cudasim {
 
@@ -25,6 +29,20 @@ uint64_t Number(const std::string& text) { return std::strtoull(text.c_str(), nu
 uint64_t NumberSetting(const char* name, uint64_t otherwise) {
   const std::string text = Setting(name);
   return text.empty() ? otherwise : Number(text);
+}
+
+uint64_t TimeSetting(const char* name) {
+  const std::string text = Setting(name);
+  if (text == "forever") return UINT64_MAX;
+  const std::map<std::string, double> units = {{"", 1e9}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}};
+  char* unit = nullptr;
+  const double count = std::strtod(text.c_str(), &unit);
+  if (!units.contains(unit) || !(count >= 0 && count < 1e6)) {
+    std::fprintf(stderr, "cudasim: %s=%s is not a time such as 25s, or forever\n", name,
+                 text.c_str());
+    _exit(2);
+  }
+  return uint64_t(count * units.at(unit));
 }
 
 }  // namespace cudasim

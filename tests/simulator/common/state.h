@@ -43,6 +43,8 @@ struct Client {
   std::atomic<uint32_t> contexts[kMaxGpus];
   uint64_t context_bytes[kMaxGpus];          // What each of those contexts takes.
   std::atomic<uint32_t> launched[kMaxGpus];  // When it last launched work, in Unix seconds.
+  uint64_t release_delay_ns;                 // For how long it stays charged once it is gone.
+  std::atomic<uint64_t> gone_ns;             // When anyone first found it gone; 0 before.
   Share shares[kMaxShares];
 };
 
@@ -56,7 +58,7 @@ struct State {
   Client clients[kMaxClients];
 };
 
-static_assert(sizeof(Gpu) == 40 && sizeof(Share) == 24 && sizeof(Client) == 6536);
+static_assert(sizeof(Gpu) == 40 && sizeof(Share) == 24 && sizeof(Client) == 6552);
 static_assert(offsetof(State, gpus) == 32 && offsetof(State, clients) == 672);
 
 }  // namespace cudasim

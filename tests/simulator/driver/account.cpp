@@ -50,6 +50,8 @@ CUresult Account::Open() {
   }
   Board::Tie(uvm.get(), slot);
   slot_ = slot;
+  client().gone_ns = 0;
+  client().release_delay_ns = TimeSetting("CUDASIM_RELEASE_DELAY");
   control_ = std::move(control);
   uvm_ = std::move(uvm);
   for (int gpu = 0; gpu < board_.state().gpu_count; ++gpu) {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "common/settings.h"
 #include "nvml/session.h"
 
 namespace cudasim {
@@ -10,8 +9,10 @@ namespace {
 
 constexpr uint64_t kBar1Bytes = 256 << 20;
 
-bool HasQuirk(const char* word) {
-  return std::ranges::count(ListSetting("CUDASIM_NVML"), word) > 0;
+// What a healthy GPU may answer when it is asked for its memory.
+nvmlReturn_t MemoryRefusal() {
+  if (HasQuirk("mig-container")) return NVML_ERROR_NO_PERMISSION;
+  return HasQuirk("host-memory") ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
 
 nvmlReturn_t GetCount(const char* name, unsigned* out) {
@@ -26,6 +27,7 @@ nvmlReturn_t GetHandle(const char* name, unsigned index, nvmlDevice_t* out) {
 template <typename Memory>
 nvmlReturn_t GetMemory(nvmlDevice_t device, const Gpu& gpu, Memory* out) {
   if (!out) return NVML_ERROR_INVALID_ARGUMENT;
+  if (const nvmlReturn_t refusal = MemoryRefusal()) return refusal;
   session().board.Sweep(session().control.get());
   out->total = gpu.capacity;
   out->used = std::min(gpu.capacity, session().board.Used(GpuOf(device)));
@@ -94,7 +96,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* ou
   return CallOnDevice(__func__, device, [&](const Gpu& gpu) {
     if (!out) return NVML_ERROR_INVALID_ARGUMENT;
     if (out->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-    GetMemory(device, gpu, out);
+    if (const nvmlReturn_t error = GetMemory(device, gpu, out)) return error;
     out->reserved = HasQuirk("reserved-in-used") ? 64 << 20 : 0;
     out->total += out->reserved;
     out->used += out->reserved;
@@ -104,6 +106,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* ou
 
 nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t device, nvmlBAR1Memory_t* out) {
   return CallOnDevice(__func__, device, [&](const Gpu& gpu) {
+    if (const nvmlReturn_t refusal = MemoryRefusal()) return refusal;
     const uint64_t used = gpu.bar1_full ? kBar1Bytes : 2 << 20;
     return Give(out, {kBar1Bytes, kBar1Bytes - used, used});
   });
@@ -118,7 +121,7 @@ nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t* ou
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending) {
   return CallOnDevice(__func__, device, [&](const Gpu&) {
     if (!current || !pending) return NVML_ERROR_INVALID_ARGUMENT;
-    *current = *pending = NVML_DEVICE_MIG_DISABLE;
+    *current = *pending = HasQuirk("mig-container") ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
     return NVML_SUCCESS;
   });
 }

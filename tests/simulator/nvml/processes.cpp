@@ -33,6 +33,7 @@ template <typename Info>
 nvmlReturn_t ListCompute(const char* name, nvmlDevice_t device, unsigned* count, Info* out) {
   return CallOnDevice(name, device, [&](const Gpu&) {
     if (!count) return NVML_ERROR_INVALID_ARGUMENT;
+    if (HasQuirk("mig-container")) return NVML_ERROR_NO_PERMISSION;
     const Quirks quirks = ReadQuirks();
     session().board.Sweep(session().control.get());
     std::map<int, uint64_t> used = session().board.UsedByPid(GpuOf(device));

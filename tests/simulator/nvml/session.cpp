@@ -2,7 +2,10 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
+
+#include "common/settings.h"
 
 namespace cudasim {
 namespace {
@@ -44,6 +47,10 @@ nvmlReturn_t Session::Check() const {
   }
   const bool intact = board.IsDevice(control.get(), "nvidiactl") && MapsDevice(page);
   return intact ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
+}
+
+bool HasQuirk(const char* word) {
+  return std::ranges::count(ListSetting("CUDASIM_NVML"), word) > 0;
 }
 
 nvmlReturn_t GiveText(char* out, unsigned length, const std::string& text) {

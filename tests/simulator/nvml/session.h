@@ -62,6 +62,9 @@ nvmlReturn_t Give(Out* out, const Value& value) {
   return NVML_SUCCESS;
 }
 
+// Whether CUDASIM_NVML has this word.
+bool HasQuirk(const char* word);
+
 nvmlReturn_t GiveText(char* out, unsigned length, const std::string& text);
 
 }  // namespace cudasim
