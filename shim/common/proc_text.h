@@ -33,9 +33,10 @@ struct ProcStat {
   bool takes(int signal) const { return ((caught | blocked) >> (signal - 1) & 1) != 0; }
   bool blocks(int signal) const { return (blocked >> (signal - 1) & 1) != 0; }
   bool forked_without_exec() const { return (flags & 0x40) != 0; }  // PF_FORKNOEXEC
-  // Linux marks each zombie PF_EXITING. gVisor gives 0 for the flags and the exit code alike.
+  bool thread_is_exiting() const { return (flags & 0x4) != 0; }     // PF_EXITING
+  // Linux marks each zombie as exiting. gVisor gives 0 for the flags and the exit code alike.
   std::optional<int> wait_status() const {
-    return ended() && (flags & 0x4) != 0 ? std::optional(exit_code) : std::nullopt;
+    return ended() && thread_is_exiting() ? std::optional(exit_code) : std::nullopt;
   }
 };
 

@@ -313,8 +313,8 @@ def test_memory_can_return_late(tmp_path: Path, delay: str) -> None:
     run(simulator, "start(); try_alloc(40 * MIB)", CUDASIM_RELEASE_DELAY=delay)
     assert simulator.used() == 40 * MIB
     if delay == "forever":
-        assert run(simulator, "start(); print(try_alloc(40 * MIB))") == "2\n"
+        assert run(simulator, "start(); print(try_alloc(40 * MIB))") == "2"
         return
     while simulator.used():
         assert time.monotonic() < began + 60
-    assert run(simulator, "start(); print(try_alloc(40 * MIB))") == "0\n"
+    assert run(simulator, "start(); print(try_alloc(40 * MIB))") == "0"

@@ -15,6 +15,7 @@ struct Machine : Snapshot {
     NvmlGpu& gpu = nvml.gpus.emplace_back();
     gpu.minor = 0;
     gpu.lists_clients = true;
+    gpu.total_bytes = 1U << 30;
     gpu.used_bytes = 900U << 20;
     add(kInit, 0, "systemd").stat.session = kInit;
     add(kShell, kInit, "bash").stat.terminal = 1;

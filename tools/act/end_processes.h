@@ -36,7 +36,9 @@ struct EndingOptions {
   std::function<void(const Task&, int signal)> on_signal = [](const Task&, int) {};
 };
 
-// One outcome for each, in order. A wait that is not short is told on standard error.
+// Returns once each has begun to die, or has outlived SIGKILL by some seconds; act/await_memory.h
+// waits for the rest. One outcome for each, in order. A wait that is not short is told on standard
+// error.
 std::vector<Outcome> end_processes(const Snapshot& snapshot, const std::vector<Victim>& victims,
                                    const EndingOptions& options);
 

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "proc_text.h"
+#include "observe/tasks.h"
 
 namespace cudaclean {
 
@@ -23,7 +23,7 @@ std::optional<ProcessHandle> ProcessHandle::open(int pid, uint64_t start_ticks) 
 
 bool ProcessHandle::lives() const {
   const auto stat = read_stat(pid_);
-  return stat && stat->start_ticks == start_ticks_ && !stat->ended();
+  return stat && stat->start_ticks == start_ticks_ && !stat->ended() && !is_dying(*stat);
 }
 
 int ProcessHandle::signal(int number) const {

@@ -15,6 +15,7 @@ class ProcessHandle {
   static std::optional<ProcessHandle> open(int pid, uint64_t start_ticks);
 
   int pid() const { return pid_; }
+  // A process that is dying takes no more signals, and does not count.
   bool lives() const;
 
   // Returns 0 or an errno value. Before Linux 5.1 there is no pidfd, and the start time is checked

@@ -6,6 +6,7 @@
 
 namespace cudaclean {
 
-ReapResult reap(const Snapshot& before, const ReapPlan& plan, const EndingOptions& options);
+ReapResult reap(const Snapshot& before, const ReapRequest& request, const ReapPlan& plan,
+                const EndingOptions& options);
 
 }  // namespace cudaclean

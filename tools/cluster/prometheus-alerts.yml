@@ -13,7 +13,7 @@ groups:
             {{ $labels.instance }}. To end them: cudaclean reap --yes
 
       - alert: GpuHolderStuck
-        expr: cudaclean_findings{kind=~"unkillable|stuck-exiting"} > 0
+        expr: cudaclean_findings{kind=~"unkillable|stuck-exiting|stuck-releasing"} > 0
         for: 10m
         labels:
           severity: warning

@@ -6,14 +6,14 @@ script=$(readlink -f "$0")
 prefix=${script%/*/*/*}
 
 # A driver that is only slow must not drain the node.
-export CUDACLEAN_NVML_TIMEOUT="${CUDACLEAN_NVML_TIMEOUT:-30s}"
+export CUDACLEAN_NVML_TIMEOUT="${CUDACLEAN_NVML_TIMEOUT:-60s}"
 report=$("$prefix/bin/cudaclean" reap --yes \
   --slurm-job "${SLURM_JOB_ID-}${SLURM_JOB_SLUID:+,$SLURM_JOB_SLUID}" \
   --user "${SLURM_JOB_UID:-unset SLURM_JOB_UID}" ${CUDACLEAN_GRACE:+"--grace=$CUDACLEAN_GRACE"} 2>&1)
 status=$?
 
 case $report in
-  *"To be ended"* | *"cannot tell the Slurm job"*) is_news=true ;;
+  *"To be ended"* | *"Still releasing"* | *"cannot tell the Slurm job"*) is_news=true ;;
   *) is_news=false ;;
 esac
 if [ "$status" -ne 0 ] || $is_news; then

@@ -22,6 +22,9 @@ inline constexpr int kCouldNotTell = 2;
 
 inline constexpr char kGraceHelp[] = "Time before SIGKILL (default 2m with a handler, else 10s)";
 
+inline constexpr char kReleaseWaitHelp[] =
+    "How long to wait for an ended process's memory to come back (default 2m)";
+
 class Options {
  public:
   explicit Options(CLI::App& app) : app_(app) {}

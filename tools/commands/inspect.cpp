@@ -44,15 +44,7 @@ class Inspect : public Command {
     Symbols symbols(native_ || json_ ? Symbols::Names::kAll : Symbols::Names::kNeeded);
     const std::chrono::nanoseconds interval = interval_.value_or(std::chrono::seconds(1));
     if (watch_ && !json_ && isatty(STDOUT_FILENO) != 0) {
-      show_live(interval, [&] {
-        std::string text;
-        look(
-            symbols, [&](const Inspection& inspection) { text = render_text(inspection); },
-            [&](const std::string& note) {
-              text += paragraph(Style::kWarning, "cudaclean:", note);
-            });
-        return text;
-      });
+      show_live(interval, [&] { return live_view(symbols); });
       return kFine;
     }
     int status = print(symbols);
@@ -63,9 +55,51 @@ class Inspect : public Command {
     return status;
   }
 
+  Scope scope() const { return {.ask_nvml = !ledgers_only_, .scan_holders = !ledgers_only_}; }
+
+  // Nothing while NVML is slow to start. The question then stays open for the next call.
+  std::optional<Snapshot> survey_unless_slow() {
+    if (ledgers_only_) return survey(scope());
+    const bool is_new = !question_;
+    if (is_new) question_ = std::make_unique<NvmlQuestion>(nvml_timeout(), true);
+    if (!question_->wait(is_new ? kNvmlsMoment : std::chrono::seconds(0)) &&
+        !question_->has_started())
+      return std::nullopt;
+    return finish_survey();
+  }
+
+  Snapshot finish_survey() { return survey(scope(), std::exchange(question_, nullptr)->answer()); }
+
+  // What --gpu names may be known only to NVML.
+  std::string view_without_nvml(Symbols& symbols) {
+    return gpus_.empty() ? view_as_text(survey(scope(), Nvml()), symbols) : "";
+  }
+
+  std::string view_as_text(const Snapshot& snapshot, Symbols& symbols) {
+    std::string text;
+    look(
+        snapshot, symbols, [&](const Inspection& inspection) { text = render_text(inspection); },
+        [&](const std::string& note) { text += paragraph(Style::kWarning, "cudaclean:", note); });
+    return text;
+  }
+
+  // Between slow answers the last whole view stays, so that the GPUs do not come and go.
+  std::string live_view(Symbols& symbols) {
+    if (const auto snapshot = survey_unless_slow())
+      return last_view_ = view_as_text(*snapshot, symbols);
+    return (last_view_.empty() ? view_without_nvml(symbols) : last_view_) +
+           paragraph(Style::kWarning, "cudaclean:", kNvmlIsStarting);
+  }
+
   int print(Symbols& symbols) {
+    std::optional<Snapshot> snapshot = survey_unless_slow();
+    // Standard output gets one view, the whole one.
+    if (!snapshot && !std::exchange(told_of_nvml_, true)) {
+      if (!json_) fmt::print(stderr, "{}", view_without_nvml(symbols));
+      tell(kNvmlIsStarting);
+    }
     return look(
-        symbols,
+        snapshot ? std::move(*snapshot) : finish_survey(), symbols,
         [&](const Inspection& inspection) {
           if (json_) return write_json(inspection, stdout);
           fmt::print("{}{}", render_text(inspection), watch_ ? "\n" : "");
@@ -73,9 +107,9 @@ class Inspect : public Command {
         tell);
   }
 
-  int look(Symbols& symbols, const std::function<void(const Inspection&)>& show,
+  int look(const Snapshot& snapshot, Symbols& symbols,
+           const std::function<void(const Inspection&)>& show,
            const std::function<void(const std::string&)>& note) {
-    const Snapshot snapshot = survey({.ask_nvml = !ledgers_only_, .scan_holders = !ledgers_only_});
     const Diagnosis diagnosis =
         diagnose(snapshot, {stuck_after_.value_or(Thresholds().stuck_after)});
     Inspection inspection{snapshot,
@@ -127,6 +161,9 @@ class Inspect : public Command {
   bool watch_ = false;
   std::optional<std::chrono::nanoseconds> interval_;
   std::optional<std::chrono::nanoseconds> stuck_after_;
+  std::unique_ptr<NvmlQuestion> question_;
+  std::string last_view_;
+  bool told_of_nvml_ = false;
 };
 
 const bool inspect_registered = register_command(

@@ -18,11 +18,12 @@ class Metrics : public Command {
                  "Serve /metrics at PORT (on loopback) or at IP:PORT, until ended");
     options.text("--textfile", "F", file_,
                  "Write this file for node_exporter; with --listen, again at each scrape");
+    options.flag("--no-users", no_users_, "Leave out the metrics that name users");
   }
 
   int run() override {
     expect_writable(file_);
-    MetricsCollector collector;
+    MetricsCollector collector(!no_users_);
     if (!file_.empty()) write_output_file(file_, collector.collect());
     if (!address_.empty()) serve(collector);
     if (file_.empty()) fmt::print("{}", collector.collect());
@@ -36,7 +37,7 @@ class Metrics : public Command {
     serve_metrics(address_, [&] {
       std::string page;
       try {
-        page = collector.collect();
+        page = collector.collect_promptly();
         if (!file_.empty()) write_output_file(file_, page);
       } catch (const std::exception& error) {
         tell(error.what());
@@ -47,6 +48,7 @@ class Metrics : public Command {
 
   std::string address_;
   std::string file_;
+  bool no_users_ = false;
 };
 
 const bool metrics_registered = register_command(

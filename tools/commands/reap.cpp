@@ -11,6 +11,7 @@
 #include "commands/command.h"
 #include "files.h"
 #include "observe/activity.h"
+#include "observe/tally.h"
 #include "orphans_setting.h"
 #include "render/inspect.h"
 #include "render/text.h"
@@ -20,37 +21,16 @@ namespace {
 
 constexpr std::chrono::minutes kIdleWhenUnattended(10);
 
-// Adds what the job still holds to the result. False if memory is known not to be back, or if the
-// driver hangs after we ended something.
-bool job_has_let_go(const ReapPlan& plan, const ReapRequest& request, ReapResult& result) {
-  if (plan.targets.empty() && plan.spared.empty()) return true;
-  const Snapshot after = observe();
-  const ReapPlan left = plan_reap(after, judge_holders(after), request);
-  for (const auto* holders : {&left.targets, &left.spared}) {
-    for (const Holder& holder : *holders) {
-      if (std::ranges::count(result.still_holding, holder.pid()) == 0)
-        result.still_holding.push_back(holder.pid());
-    }
-  }
-  const std::vector<int> charged = still_charged(after, plan);
-  for (const int pid : charged) {
-    tell(
-        fmt::format("pid {} has ended, but its memory is not back: a process outside the job keeps "
-                    "it. To find that one: cudaclean inspect",
-                    pid));
-  }
-  const bool hung = after.nvml.status == Nvml::Status::kHung;
-  if (hung) tell("cannot confirm that the memory is back: NVML does not answer");
-  return charged.empty() && !hung;
-}
-
 // The journal and syslog take the prefix for the level "notice".
 void log_signal(const Task& task, int signal) {
-  fmt::print(
-      stderr, "<5>{}\n",
-      printable(fmt::format("sent {} to pid {} of user {}, which had abandoned GPU memory: {}",
-                            signal == SIGTERM ? "SIGTERM" : "SIGKILL", task.stat.pid, task.user,
-                            task.command)));
+  fmt::print(stderr, "<5>{}\n",
+             printable(fmt::format(
+                 "sent {} to pid {} of user {}, which had abandoned GPU memory: {}",
+                 signal == SIGTERM ? "SIGTERM" : "SIGKILL", task.stat.pid, task.user, task.title)));
+}
+
+bool is_refused(const Snapshot& snapshot, const ReapPlan& plan) {
+  return !plan.refusals.empty() || !snapshot.knows_holders();
 }
 
 class Reap : public Command {
@@ -70,6 +50,7 @@ class Reap : public Command {
     options.time("--idle", request_.least_idle,
                  "Only jobs that earlier runs have seen idle for this long (unattended: 10m)");
     options.time("--grace", grace_, kGraceHelp);
+    options.time("--release-wait", release_wait_, kReleaseWaitHelp);
     options.flag("--json", json_, "Write JSON");
   }
 
@@ -109,7 +90,7 @@ class Reap : public Command {
   }
 
   Snapshot look() const {
-    Snapshot snapshot = survey();
+    Snapshot snapshot = survey({.release_wait = release_wait_ ? *release_wait_ : release_wait()});
     if (!request_.least_idle) return snapshot;
     std::vector<int> orphaned;
     for (const Holder& holder : judge_holders(snapshot)) {
@@ -125,10 +106,7 @@ class Reap : public Command {
     return options;
   }
 
-  int run() override {
-    complete_request();
-    const Snapshot snapshot = look();
-    const ReapPlan plan = plan_reap(snapshot, judge_holders(snapshot), request_);
+  void announce(const Snapshot& snapshot, const ReapPlan& plan) const {
     tell_problems(snapshot.problems);
     for (const std::string& refusal : plan.refusals) tell(refusal);
     for (const Holder& holder : plan.spared)
@@ -137,27 +115,63 @@ class Reap : public Command {
       tell(fmt::format(
           "cannot tell the Slurm job of pid {} (\"{}\"), so it is left. It is this user's, and "
           "holds a GPU",
-          holder.pid(), holder.task->command));
+          holder.pid(), holder.task->title));
     }
-    const bool refused = !plan.refusals.empty() || !snapshot.knows_holders();
-    if (!json_ && !refused) fmt::print("{}", render_plan(snapshot, plan));
+    if (!json_ && !is_refused(snapshot, plan)) fmt::print("{}", render_plan(snapshot, plan));
     std::fflush(stdout);
+  }
 
-    std::optional<ReapResult> result;
-    if (yes_ && !refused) {
-      result = plan.targets.empty() ? ReapResult() : reap(snapshot, plan, ending_options());
+  ReapResult carry_out(const Snapshot& snapshot, const ReapPlan& plan) const {
+    if (!plan.has_work() && plan.spared.empty()) return {};
+    ReapResult result = reap(snapshot, request_, plan, ending_options());
+    if (request_.unattended) {
+      add_to(Tally::kEndedByTimer, std::ranges::count_if(result.outcomes, [](Outcome outcome) {
+               return outcome == Outcome::kTerminated || outcome == Outcome::kKilled;
+             }));
     }
-    const bool memory_is_back =
-        !result || !request_.slurm_job || job_has_let_go(plan, request_, *result);
+    return result;
+  }
+
+  int finish(const Snapshot& snapshot, const ReapPlan& plan,
+             const std::optional<ReapResult>& result) const {
+    if (result) {
+      for (const int pid : result->kept_by_others) {
+        tell(
+            fmt::format("pid {} has ended, but its memory is not back: another process keeps it. "
+                        "To find that one: cudaclean inspect",
+                        pid));
+      }
+      if (result->is_unconfirmed)
+        tell("cannot confirm that the memory is back: NVML does not answer");
+    }
+    const bool refused = is_refused(snapshot, plan);
     if (json_) {
       fmt::print("{}", reap_json(snapshot, plan, result ? &*result : nullptr));
-    } else if (result && !plan.targets.empty()) {
+    } else if (result && plan.has_work()) {
       fmt::print("{}", render_result(plan, *result));
     } else if (!refused && !result && plan.targets.size() + plan.postponed.size() > 0) {
       fmt::print("This was a dry run. To end them, add --yes.\n");
+    } else if (!refused && !result && plan.has_work()) {
+      fmt::print("This was a dry run. To wait for that memory, add --yes.\n");
     }
     if (refused) return kCouldNotTell;
-    return !memory_is_back || (result && !result->still_holding.empty()) ? kFindings : kFine;
+    return result && !result->memory_is_back() ? kFindings : kFine;
+  }
+
+  int run() override {
+    complete_request();
+    for (bool is_first = true;; is_first = false) {
+      const Snapshot snapshot = look();
+      const ReapPlan plan = plan_reap(snapshot, judge_holders(snapshot), request_);
+      announce(snapshot, plan);
+      std::optional<ReapResult> result;
+      if (yes_ && !is_refused(snapshot, plan)) result = carry_out(snapshot, plan);
+      // Forks that seemed to have let go count as holders once the wait was in vain.
+      const bool has_new_holders = result && !result->still_holding.empty() &&
+                                   plan.targets.empty() && request_.pids.empty() &&
+                                   !request_.slurm_job;
+      if (!is_first || !has_new_holders) return finish(snapshot, plan, result);
+    }
   }
 
   // No argument has a zero byte. An empty ID, as from an unset variable, must not mean "any job".
@@ -168,6 +182,7 @@ class Reap : public Command {
   std::string user_;
   std::optional<int> workers_of_;
   std::optional<std::chrono::nanoseconds> grace_;
+  std::optional<std::chrono::nanoseconds> release_wait_;
   bool yes_ = false;
   bool json_ = false;
 };

@@ -16,18 +16,6 @@ bool visibly_keeps_memory(const Snapshot& snapshot, const Task& task) {
   return own->has_active_context() || !own->allocations.empty();
 }
 
-bool has_an_importer(const Snapshot& snapshot, const Process& exporter) {
-  std::set<uint64_t> shares;
-  for (const ledger::Allocation& allocation : exporter.allocations) {
-    if (allocation.share != 0) shares.insert(allocation.share);
-  }
-  return !shares.empty() && std::ranges::any_of(snapshot.processes, [&](const Process& other) {
-    return other.lives() && std::ranges::any_of(other.allocations, [&](const auto& allocation) {
-             return shares.contains(allocation.share);
-           });
-  });
-}
-
 // gVisor shows no handlers, so there a process is taken to have one.
 TermHandler handler_of(const Snapshot& snapshot, const Task& task, const Process* own,
                        bool is_fork) {

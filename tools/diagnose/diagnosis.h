@@ -9,7 +9,7 @@
 
 namespace cudaclean {
 
-enum class Verdict { kInUse, kAbandoned, kProtected, kUnsure };
+enum class Verdict { kInUse, kAbandoned, kProtected, kUnsure, kUnknown };
 const char* name_of(Verdict verdict);
 
 // The pointers lead into the snapshot.
@@ -22,8 +22,9 @@ struct Holder {
   std::vector<std::string> evidence;
   // If its job is orphaned or stopped: all of that job's holders that may be ended, in order.
   std::vector<int> tree;
-  bool lacks_word = false;   // it has lost its launcher, and nothing tells how that ended
-  std::optional<Wait> wait;  // if it is being ended
+  bool lacks_word = false;         // it has lost its launcher, and nothing tells how that ended
+  bool seems_left_behind = false;  // of an unknown one, by the little that anyone may see
+  std::optional<Wait> wait;        // if it is being ended
 
   int pid() const { return task->stat.pid; }
   // The ledger that has its memory, if any does.
@@ -75,6 +76,8 @@ std::string describe(const Snapshot& snapshot, const Process& process);
 std::string describe(const Wait& wait, uint64_t now_ns);
 
 std::string format_time(std::chrono::nanoseconds time);
+// A command, cut to fit in a message.
+std::string abridged(const std::string& command);
 std::string capitalized(std::string text);
 
 // Such as: 1 worker, 4 workers

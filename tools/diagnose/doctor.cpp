@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "diagnose/doctor_holders.h"
 #include "diagnose/gpu_holders.h"
 #include "units.h"
 
@@ -16,7 +17,6 @@ using Status = Attempt::Status;
 
 // With less than this share left, a resource counts as full: a probe may fit where no job does.
 constexpr uint64_t kFullBelowOneIn = 20;
-constexpr char kKernelLog[] = "sudo dmesg | grep -E 'NVRM|Xid'";
 
 bool is_full(uint64_t free, uint64_t total) { return free < total / kFullBelowOneIn; }
 
@@ -55,24 +55,11 @@ Ailment unexplained(const std::string& what) {
           fmt::format("Look for the driver's own account: {}", kKernelLog)};
 }
 
-Ailment state_d(const Holder& holder) {
-  const std::string& channel = holder.task->wait_channel;
-  return {Cause::kStateD,
-          fmt::format("{} holds the GPU and is stuck in the kernel (state D{}), where no signal "
-                      "will help.",
-                      names_of({{&holder}}), channel.size() > 1 ? ", in " + channel : ""),
-          fmt::format("See what it waits for: `sudo cat /proc/{}/stack`. If that is a disk, a "
-                      "mount or another process, restore or end that. If it is the NVIDIA driver, "
-                      "reset the GPU or reboot.",
-                      holder.pid()),
-          {holder.pid()}};
-}
-
 std::optional<Ailment> driver_ailment(const Nvml& nvml, const Trial& trial) {
   const Attempt& start = trial.start;
   const int nvml_error = nvml.status == Nvml::Status::kFailed ? nvml.error : NVML_SUCCESS;
   if (start.status == Status::kHung) return hung_driver(describe(start), start.unkillable_pid);
-  if (nvml.status == Nvml::Status::kHung) return hung_driver("NVML did not answer in time", 0);
+  if (nvml.timed_out()) return hung_driver("NVML did not answer in time", 0);
   if (nvml_error == NVML_ERROR_LIB_RM_VERSION_MISMATCH ||
       gave(start, {CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE})) {
     return Ailment{Cause::kVersionMismatch,
@@ -129,7 +116,6 @@ class GpuCase {
   }
 
   std::vector<Ailment> ailments() const {
-    if (!tried_ && trial_.visible_devices && trial_.start.worked()) return {};  // not ours
     if (auto fault = hardware_fault()) return {*fault};
     std::vector<Ailment> all = hindrances();
     // It hinders no job, so it must not hide what does.
@@ -155,8 +141,6 @@ class GpuCase {
     if (auto obstacle = this->obstacle()) all.push_back(*obstacle);
     return all;
   }
-
-  bool known_to_nvml() const { return gpu_.total_bytes > 0; }
 
   Ailment needs_reset(const std::string& why) const {
     return {Cause::kNeedsReset, why,
@@ -198,7 +182,7 @@ class GpuCase {
       return Ailment{Cause::kComputeMode, "Its compute mode is Prohibited.",
                      "Use another GPU, or have its owner allow contexts: " + allow_contexts()};
     }
-    if (gave(attempt_, {CUDA_ERROR_DEVICE_UNAVAILABLE}) && known_to_nvml()) return unavailable();
+    if (gave(attempt_, {CUDA_ERROR_DEVICE_UNAVAILABLE}) && gpu_.compute_mode) return unavailable();
     const bool out_of_memory = gave(attempt_, {CUDA_ERROR_OUT_OF_MEMORY});
     // A large BAR1 maps all of the memory, and so fills along with it.
     const bool memory_is_full = is_full(gpu_.free_bytes, gpu_.total_bytes);
@@ -241,19 +225,19 @@ class GpuCase {
   }
 
   std::optional<Ailment> short_of_memory() const {
-    if (!holders_.abandoned.empty() &&
-        (holders_.others.empty() ||
-         !is_full(gpu_.free_bytes + holders_.use.abandoned_bytes, gpu_.total_bytes))) {
+    const uint64_t to_come = holders_.use.abandoned_bytes + holders_.use.releasing_bytes;
+    if ((!holders_.abandoned.empty() || holders_.use.releasing_bytes > 0) &&
+        (holders_.others.empty() || !is_full(gpu_.free_bytes + to_come, gpu_.total_bytes))) {
       return std::nullopt;
     }
-    if (known_to_nvml() && gpu_.used_bytes < gpu_.free_bytes) {
+    if (gpu_.knows_memory() && gpu_.used_bytes < gpu_.free_bytes) {
       return unexplained(
           fmt::format("{} with {} free", describe(attempt_), format_size(gpu_.free_bytes)));
     }
     const std::string left =
-        known_to_nvml() ? fmt::format("Only {} of {} is free", format_size(gpu_.free_bytes),
-                                      format_size(gpu_.total_bytes))
-                        : "Too little memory is free";
+        gpu_.knows_memory() ? fmt::format("Only {} of {} is free", format_size(gpu_.free_bytes),
+                                          format_size(gpu_.total_bytes))
+                            : "Too little memory is free";
     return Ailment{Cause::kHeldByOthers,
                    fmt::format("{}. It is held by {}.", left, who_has_the_memory(holders_, gpu_)),
                    "Use another GPU, or wait with `cudaclean run --wait-for SIZE -- CMD`. To see "
@@ -309,6 +293,8 @@ const char* name_of(Cause cause) {
     case Cause::kComputeMode: return "compute-mode";
     case Cause::kBar1Full: return "bar1-full";
     case Cause::kAbandoned: return "abandoned";
+    case Cause::kMaybeAbandoned: return "maybe-abandoned";
+    case Cause::kReleasing: return "releasing";
     case Cause::kHeldByOthers: return "held-by-others";
     case Cause::kUnknown: break;
   }
@@ -340,15 +326,14 @@ bool Checkup::healthy() const {
 Checkup examine(const Snapshot& snapshot, const std::vector<Holder>& holders, const Trial& trial) {
   Checkup checkup{trial.start, {}, join_gpus(snapshot.nvml, trial)};
   for (GpuCheckup& gpu : checkup.gpus) {
-    gpu.ailments = GpuCase(snapshot, holders, trial, gpu).ailments();
+    if (gpu.is_ours(trial)) gpu.ailments = GpuCase(snapshot, holders, trial, gpu).ailments();
   }
   if (auto ailment = driver_ailment(snapshot.nvml, trial)) checkup.ailments.push_back(*ailment);
   if (checkup.healthy() && (!trial.start.worked() || trial.gpus.empty())) {
     checkup.ailments.push_back(failed_start(trial));
   }
-  for (const Holder& holder : holders) {
-    if (holder.task->uninterruptible) checkup.ailments.push_back(state_d(holder));
-  }
+  examine_the_dying(snapshot, holders, trial, checkup);
+  examine_the_hidden(snapshot, holders, trial, checkup);
   return checkup;
 }
 

@@ -21,10 +21,14 @@ enum class Cause {
   kComputeMode,
   kBar1Full,
   kAbandoned,
+  kMaybeAbandoned,
+  kReleasing,
   kHeldByOthers,
   kUnknown,
 };
 const char* name_of(Cause cause);
+
+inline constexpr char kKernelLog[] = "sudo dmesg | grep -E 'NVRM|Xid'";
 
 struct Ailment {
   Cause cause = Cause::kUnknown;
@@ -38,6 +42,10 @@ struct GpuCheckup {
   std::optional<GpuAttempt> tried;  // unless CUDA does not offer it
   std::vector<Ailment> ailments;
 
+  // False if CUDA_VISIBLE_DEVICES leaves it out.
+  bool is_ours(const Trial& trial) const {
+    return tried || !trial.visible_devices || !trial.start.worked();
+  }
   std::string label() const;  // such as: GPU 0
 };
 
@@ -45,6 +53,8 @@ struct Checkup {
   Attempt start;
   std::vector<Ailment> ailments;  // of the whole machine
   std::vector<GpuCheckup> gpus;
+  // Why abandoned memory could have gone unseen; empty if it could not.
+  std::string blind_spot{};
 
   bool healthy() const;
 };

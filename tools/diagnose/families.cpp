@@ -25,6 +25,7 @@ bool adopts_orphans(const Task& task) {
 // Of a process that we may not look into, only the command tells.
 bool may_run_python(const Task& task) {
   if (!task.hidden) return task.runs_python;
+  if (task.unlisted) return !task.is_anothers;  // a launcher runs as its workers' user
   return task.command.empty() || task.command.find("python") != std::string::npos;
 }
 
@@ -112,6 +113,16 @@ bool Families::was_adopted(const Task& task) const {
                               stat.group != stat.foreground_group &&
                               snapshot_.task(stat.group) == nullptr;
   return is_of_pool(task.program) || lost_its_group || shell_has_moved_on(task, *parent);
+}
+
+bool Families::seems_left_behind(const Task& task) const {
+  const ProcStat& stat = task.stat;
+  const Task* parent = snapshot_.task(stat.parent);
+  if (parent == nullptr || !(stat.forked_without_exec() || is_of_pool(task.program)) ||
+      stat.group == stat.pid || stat.ignores(SIGHUP))
+    return false;
+  return stat.session != parent->stat.session ||
+         (adopts_orphans(*parent) && !may_run_python(*parent));
 }
 
 const Task* Families::starter_of(const Task& task) const {

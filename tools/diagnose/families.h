@@ -16,6 +16,10 @@ class Families {
   // Its parent is not the process that started it.
   bool was_adopted(const Task& task) const;
 
+  // For a process that we may not look into: it is a fork or a pool's worker, shows no sign of
+  // having detached, and was adopted. That is no proof.
+  bool seems_left_behind(const Task& task) const;
+
   // Its parent, if that started it as part of the same job; otherwise null.
   const Task* starter_of(const Task& task) const;
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "diagnose/diagnosis.h"
+#include "diagnose/releasing.h"
 #include "units.h"
 
 namespace cudaclean {
@@ -97,17 +98,24 @@ void find_stuck(const Snapshot& snapshot, const Thresholds& thresholds, Diagnosi
          &process});
   }
   for (const Holder& holder : diagnosis.holders) {
-    const Task& task = *holder.task;
-    if (!task.uninterruptible) continue;
+    if (!is_unkillable(snapshot, *holder.task)) continue;
     diagnosis.findings.push_back(
         {"unkillable", holder.pid(),
-         fmt::format(
-             "pid {} is stuck in the kernel (state D{}{}), where no signal will help. It ends when "
-             "that call returns: restore the disk or mount that it waits for or, if it waits for "
-             "the "
-             "driver, reset the GPU or reboot. To find out which: cudaclean doctor",
-             holder.pid(), task.wait_channel.size() > 1 ? ", in " + task.wait_channel : "",
-             task.kill_pending ? ", with SIGKILL pending" : "")});
+         fmt::format("pid {} is stuck: {}, so no signal will help. It ends when that call returns. "
+                     "To find out what that takes: cudaclean doctor",
+                     holder.pid(), describe_pending_kill(snapshot, *holder.task))});
+  }
+}
+
+void find_slow_releases(const Snapshot& snapshot, Diagnosis& diagnosis) {
+  for (const Releasing& releasing : find_releasing(snapshot)) {
+    if (releasing.doubt == Releasing::Doubt::kHiddenProcess) continue;
+    const bool is_stuck = is_overdue(snapshot, releasing.since_ns);
+    diagnosis.findings.push_back(
+        {is_stuck ? "stuck-releasing" : "releasing", releasing.pid,
+         describe(snapshot, releasing) +
+             (is_stuck ? ". Run: cudaclean doctor" : ". To wait for it: cudaclean reap --yes"),
+         releasing.ledger});
   }
 }
 
@@ -138,6 +146,7 @@ void find_stray_contexts(const Snapshot& snapshot, Diagnosis& diagnosis) {
 Diagnosis diagnose(const Snapshot& snapshot, const Thresholds& thresholds) {
   Diagnosis diagnosis{judge_holders(snapshot, thresholds), {}};
   find_stuck(snapshot, thresholds, diagnosis);
+  find_slow_releases(snapshot, diagnosis);
   find_stray_contexts(snapshot, diagnosis);
   find_inherited(snapshot, diagnosis);
   find_stranded_imports(snapshot, diagnosis);

@@ -12,8 +12,6 @@ namespace {
 // Null unless the word names exactly one GPU.
 const NvmlGpu* gpu_named(const std::vector<NvmlGpu>& all, const std::string& word,
                          bool same_order) {
-  if (word.starts_with("mig-"))
-    throw std::runtime_error("--wait-for cannot measure a MIG instance. Run the job without it");
   const bool is_number = !word.empty() && word.find_first_not_of("0123456789") == std::string::npos;
   if (is_number && !same_order) {
     throw std::runtime_error(
@@ -47,6 +45,12 @@ std::vector<VisibleGpu> visible_gpus(const std::vector<NvmlGpu>& all,
   }
   for (std::string_view rest = *setting; !rest.empty();) {
     const std::string_view word = take_until(rest, ',');
+    if (normalized(word).starts_with("mig-")) {
+      NvmlGpu instance;  // NVML's figures are the whole GPU's
+      instance.index = -1;
+      visible.push_back({std::string(word), instance});
+      continue;
+    }
     const NvmlGpu* gpu = gpu_named(all, normalized(word), same_order);
     if (gpu == nullptr) break;  // as CUDA does
     visible.push_back({std::string(word), *gpu});
@@ -55,7 +59,7 @@ std::vector<VisibleGpu> visible_gpus(const std::vector<NvmlGpu>& all,
 }
 
 uint64_t room_on(const NvmlGpu& gpu, const Promised& promised) {
-  if (gpu.error != 0) return 0;
+  if (!gpu.knows_memory()) return 0;
   // Or a job that asks for the whole GPU would wait for ever.
   const bool idle = gpu.clients.empty() && gpu.used_bytes <= kIdleGpuBytes;
   const uint64_t free = gpu.free_bytes + (idle ? gpu.used_bytes : 0);
@@ -65,7 +69,7 @@ uint64_t room_on(const NvmlGpu& gpu, const Promised& promised) {
 std::string with_first(const std::vector<VisibleGpu>& gpus, const VisibleGpu& first) {
   std::string list = first.word;
   for (const VisibleGpu& other : gpus) {
-    if (other.gpu.index != first.gpu.index) list += "," + other.word;
+    if (other.word != first.word) list += "," + other.word;
   }
   return list;
 }

@@ -47,8 +47,9 @@ std::string names_of(const Holdings& holdings) {
     const auto& [holder, bytes] = holdings[at];
     // Workers keep an ended process's memory between them.
     const std::string size = bytes > 0 && !holder->inherited ? ", " + format_size(bytes) : "";
-    text += fmt::format("{}pid {} ({}, user {}{})", at > 0 ? ", " : "", holder->pid(),
-                        holder->task->name, holder->task->user, size);
+    const Task& task = *holder->task;
+    text += fmt::format("{}pid {} ({}{})", at > 0 ? ", " : "", holder->pid(),
+                        task.unlisted ? "hidden from us" : task.name + ", user " + task.user, size);
   }
   if (holdings.size() > kShown) text += fmt::format(" and {} more", holdings.size() - kShown);
   return text;

@@ -4,6 +4,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "diagnose/releasing.h"
 #include "files.h"
 #include "units.h"
 
@@ -24,12 +25,7 @@ std::optional<uint64_t> charged_to(const Snapshot& snapshot, int pid, const Nvml
 
 // Memory that neither NVML nor a ledger gives to a living process.
 uint64_t ownerless_bytes(const Snapshot& snapshot, const NvmlGpu& gpu) {
-  uint64_t owned = 0;
-  for (const auto& [pid, task] : snapshot.tasks) {
-    const auto charged = task.listed_by_nvml ? charged_to(snapshot, pid, gpu) : std::nullopt;
-    owned += charged.value_or(bytes_on(snapshot.ledger_of(task), gpu));
-  }
-  return gpu.used_bytes - std::min(owned, gpu.used_bytes);
+  return static_cast<uint64_t>(std::max<int64_t>(0, bytes_beyond_the_others(snapshot, gpu, {})));
 }
 
 // Where NVML lists ended processes. A PID of another namespace would pass for one.
@@ -42,32 +38,74 @@ uint64_t charged_to_the_dead(const Snapshot& snapshot, const NvmlGpu& gpu) {
   return bytes;
 }
 
-void add_abandoned(const Snapshot& snapshot, const std::vector<Holder>& holders, GpuUse& use) {
+// The memory of ended processes that left no ledger. Nothing tells which of them a fork was made
+// by, so the figure is exact only if there are no more of them than abandoned jobs.
+void add_unnamed_origins(const Snapshot& snapshot, const std::set<int>& accounted_for, size_t jobs,
+                         GpuUse& use) {
   const NvmlGpu& gpu = *use.gpu;
-  uint64_t own = 0;
-  uint64_t inherited = 0;
-  std::set<const Process*> origins;
+  uint64_t bytes = 0;
+  size_t count = 0;
+  for (const NvmlClient& client : gpu.clients) {
+    if (snapshot.task(client.pid) != nullptr || accounted_for.contains(client.pid)) continue;
+    bytes += charged_to(snapshot, client.pid, gpu).value_or(0);
+    ++count;
+  }
+  use.abandoned_is_bound = bytes == 0 || count > jobs;
+  use.abandoned_bytes += bytes != 0 ? bytes : ownerless_bytes(snapshot, gpu);
+}
+
+void add_abandoned(const Snapshot& snapshot, const std::vector<Holder>& holders,
+                   std::set<int> accounted_for, GpuUse& use) {
+  const NvmlGpu& gpu = *use.gpu;
+  std::set<uint64_t> unnamed_origins;  // forks of one process share its stack's address
+  bool any = false;
   for (const Holder& holder : holders) {
     if (holder.verdict != Verdict::kAbandoned || !holds_gpu(holder, gpu)) continue;
-    if (!holder.inherited) {
-      own += bytes_held(snapshot, holder, gpu);
-    } else if (origins.insert(holder.inherited_from).second) {
-      inherited += bytes_held(snapshot, holder, gpu);
+    any = true;
+    const Process* origin = holder.inherited_from;
+    if (holder.inherited && origin == nullptr) {
+      unnamed_origins.insert(holder.task->stat.stack_start);
+    } else if (!holder.inherited || accounted_for.insert(origin->pid).second) {
+      use.abandoned_bytes += bytes_held(snapshot, holder, gpu);
     }
   }
-  if (origins.contains(nullptr)) {
-    inherited = charged_to_the_dead(snapshot, gpu);
-    use.abandoned_is_bound = inherited == 0;
-    if (use.abandoned_is_bound) inherited = ownerless_bytes(snapshot, gpu);
-  }
+  if (!unnamed_origins.empty())
+    add_unnamed_origins(snapshot, accounted_for, unnamed_origins.size(), use);
+  use.abandoned_is_known = !any || use.abandoned_bytes > 0;
   // A ledger counts managed memory, which may exceed the GPU.
-  use.abandoned_bytes = std::min(own + inherited, gpu.used_bytes);
+  if (gpu.knows_memory()) use.abandoned_bytes = std::min(use.abandoned_bytes, gpu.used_bytes);
+}
+
+// Returns their PIDs.
+std::set<int> add_releasing(const Snapshot& snapshot, const std::vector<Releasing>& all,
+                            GpuUse& use) {
+  std::set<int> pids;
+  for (const Releasing& releasing : all) {
+    if (!releasing.is_on(snapshot, *use.gpu)) continue;
+    pids.insert(releasing.pid);
+    (releasing.doubt == Releasing::Doubt::kHiddenProcess ? use.unknown_bytes
+                                                         : use.releasing_bytes) +=
+        charged_to(snapshot, releasing.pid, *use.gpu)
+            .value_or(bytes_on(releasing.ledger, *use.gpu));
+  }
+  return pids;
 }
 
 }  // namespace
 
+int64_t bytes_beyond_the_others(const Snapshot& snapshot, const NvmlGpu& gpu,
+                                const std::set<int>& pids) {
+  uint64_t owned = 0;
+  for (const auto& [pid, task] : snapshot.tasks) {
+    if (pids.contains(pid)) continue;
+    const auto charged = task.listed_by_nvml ? charged_to(snapshot, pid, gpu) : std::nullopt;
+    owned += charged.value_or(bytes_on(snapshot.ledger_of(task), gpu));
+  }
+  return static_cast<int64_t>(gpu.used_bytes - owned);
+}
+
 bool has_nothing_ownerless(const Snapshot& snapshot, const NvmlGpu& gpu) {
-  return gpu.lists_clients && charged_to_the_dead(snapshot, gpu) == 0 &&
+  return gpu.knows_memory() && gpu.lists_clients && charged_to_the_dead(snapshot, gpu) == 0 &&
          ownerless_bytes(snapshot, gpu) <= kIdleGpuBytes;
 }
 
@@ -103,10 +141,7 @@ bool holds_gpu(const Holder& holder, const NvmlGpu& gpu) {
   }
   if (holder.task->listed_by_nvml)
     return std::ranges::count(gpu.clients, holder.pid(), &NvmlClient::pid) > 0;
-  // NVML opens every GPU's file.
-  const std::string device = "nvidia" + std::to_string(gpu.minor);
-  const std::set<std::string>& of_contexts = holder.task->context_devices;
-  return of_contexts.empty() ? holder.task->has_device(device) : of_contexts.contains(device);
+  return holder.task->may_use_gpu(gpu.minor);
 }
 
 std::vector<GpuUse> gpu_use(const Snapshot& snapshot, const std::vector<Holder>& holders) {
@@ -119,12 +154,18 @@ std::vector<GpuUse> gpu_use(const Snapshot& snapshot, const std::vector<Holder>&
       holding.insert(holder.inherited_from);
     }
   }
+  const std::vector<Releasing> releasing = find_releasing(snapshot);
   std::vector<GpuUse> all;
   for (const NvmlGpu& gpu : snapshot.nvml.gpus) {
     GpuUse use{&gpu};
     for (const Process* process : holding) use.ledger_bytes += bytes_on(process, gpu);
-    use.unexplained_bytes = gpu.used_bytes - std::min(gpu.used_bytes, use.ledger_bytes);
-    add_abandoned(snapshot, holders, use);
+    if (gpu.knows_memory())
+      use.unexplained_bytes = gpu.used_bytes - std::min(gpu.used_bytes, use.ledger_bytes);
+    add_abandoned(snapshot, holders, add_releasing(snapshot, releasing, use), use);
+    for (const Holder& holder : holders) {
+      if (holder.verdict == Verdict::kUnknown)
+        use.unknown_bytes += bytes_held(snapshot, holder, gpu);
+    }
     all.push_back(use);
   }
   return all;

@@ -1,6 +1,7 @@
 // Each GPU's memory: what NVML reports, beside what the ledgers explain.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,13 +11,21 @@ namespace cudaclean {
 
 struct GpuUse {
   const NvmlGpu* gpu = nullptr;
-  uint64_t ledger_bytes = 0;        // of living processes, and of ended ones that are still held
-  uint64_t unexplained_bytes = 0;   // contexts, modules, and processes without the shim
+  uint64_t ledger_bytes = 0;  // of living processes, and of ended ones that are still held
+  std::optional<uint64_t> unexplained_bytes{};  // contexts, modules, and processes without the shim
   uint64_t abandoned_bytes = 0;     // what ending the abandoned holders would free, as far as known
   bool abandoned_is_bound = false;  // that figure includes whatever else no visible process owns
+  bool abandoned_is_known = true;   // false if there are such holders, but no figure for them
+  uint64_t releasing_bytes = 0;
+  uint64_t unknown_bytes = 0;  // of processes that we may not look into, or perhaps kept by them
 };
 
 std::vector<GpuUse> gpu_use(const Snapshot& snapshot, const std::vector<Holder>& holders);
+
+// The memory in use, less that of the living processes other than these. A ledger counts managed
+// memory, which may exceed the GPU, so this can be negative.
+int64_t bytes_beyond_the_others(const Snapshot& snapshot, const NvmlGpu& gpu,
+                                const std::set<int>& pids);
 
 // Whether NVML rules out that an ended process still has memory here. The opposite proves nothing:
 // an idle GPU has memory that no process owns, and other containers' processes are hidden.

@@ -9,6 +9,7 @@
 #include "diagnose/kinship.h"
 #include "diagnose/links.h"
 #include "diagnose/protection.h"
+#include "diagnose/releasing.h"
 #include "diagnose/trees.h"
 #include "units.h"
 
@@ -20,7 +21,7 @@ void conclude(Holder& holder, Verdict verdict, std::string because) {
   holder.evidence.push_back(std::move(because));
 }
 
-void state_what_it_has(Holder& holder) {
+void state_what_it_has(const Snapshot& snapshot, Holder& holder) {
   const Task& task = *holder.task;
   auto& evidence = holder.evidence;
   if (holder.ledger != nullptr) {
@@ -29,8 +30,8 @@ void state_what_it_has(Holder& holder) {
       evidence.push_back(
           fmt::format("it maps {} that another process exported", format_size(imported)));
     }
-  } else {
-    evidence.emplace_back(task.hidden ? "we may not look into it" : "it has no ledger");
+  } else if (!task.hidden) {
+    evidence.emplace_back("it has no ledger");
   }
   if (task.listed_by_nvml) {
     evidence.push_back(task.nvml_bytes ? "NVML charges it with " + format_size(*task.nvml_bytes)
@@ -44,7 +45,7 @@ void state_what_it_has(Holder& holder) {
         "it is stopped, as by Ctrl-Z. To resume it: fg in its shell, or kill -CONT -- -{}",
         task.stat.group));
   }
-  if (task.uninterruptible) evidence.emplace_back("it is stuck in the kernel (state D)");
+  if (task.kill_pending) evidence.push_back(describe_pending_kill(snapshot, task));
 }
 
 // Why /proc alone does not prove that this fork keeps a dead process's memory; null if it does.
@@ -84,7 +85,9 @@ bool judge_as_heir(const Families& families, Holder& holder) {
   if (!maps_context && !task.has_device("nvidia-uvm") && origin == nullptr) return false;
   // With the shim in it, a process that had called CUDA itself would have a ledger.
   const bool by_ledger = origin != nullptr && task.has_shim;
-  const bool parent_lives = !by_ledger && is_fork_of(eldest, snapshot.task(eldest.stat.parent));
+  const Task* parent = snapshot.task(eldest.stat.parent);
+  const bool may_be_its_origin = parent != nullptr && parent->hidden && parent->listed_by_nvml;
+  const bool parent_lives = !by_ledger && (is_fork_of(eldest, parent) || may_be_its_origin);
   if (by_ledger && !origin->has_active_context() && origin->total().live_bytes == 0) return false;
   if (parent_lives && !maps_context) return false;  // it called cuInit itself
   Holder heir = holder;
@@ -133,9 +136,16 @@ const Task* judge(const Families& families, Holder& holder, const Thresholds& th
   const Snapshot& snapshot = families.snapshot();
   const Task& task = *holder.task;
   holder.ledger = snapshot.ledger_of(task);
-  state_what_it_has(holder);
+  state_what_it_has(snapshot, holder);
   if (auto protection = protection_of(snapshot, task)) {
     conclude(holder, Verdict::kProtected, std::move(*protection));
+    return nullptr;
+  }
+  if (task.hidden) {
+    holder.seems_left_behind = families.seems_left_behind(task);
+    if (holder.seems_left_behind)
+      holder.evidence.emplace_back("it looks like a worker that has lost its launcher");
+    conclude(holder, Verdict::kUnknown, "we may not look into it; run as its user or as root");
     return nullptr;
   }
   holder.wait = wait_of(snapshot, task);
@@ -197,7 +207,7 @@ std::vector<Holder> judge_holders(const Snapshot& snapshot, const Thresholds& th
   for (Holder& holder : holders) {
     const Task* top = judge(families, holder, thresholds);
     if (top == nullptr && holder.is_stopped() && holder.verdict != Verdict::kProtected &&
-        keeps_memory(snapshot, *holder.task))
+        holder.verdict != Verdict::kUnknown && keeps_memory(snapshot, *holder.task))
       top = top_of_stopped(families, *holder.task);
     if (top != nullptr) members.push_back({&holder, top});
   }

@@ -41,4 +41,16 @@ const Process* ended_origin(const Snapshot& snapshot, const Task& task) {
   return origin;
 }
 
+bool has_an_importer(const Snapshot& snapshot, const Process& exporter) {
+  std::set<uint64_t> shares;
+  for (const ledger::Allocation& allocation : exporter.allocations) {
+    if (allocation.share != 0) shares.insert(allocation.share);
+  }
+  return !shares.empty() && std::ranges::any_of(snapshot.processes, [&](const Process& other) {
+    return other.lives() && std::ranges::any_of(other.allocations, [&](const auto& allocation) {
+             return shares.contains(allocation.share);
+           });
+  });
+}
+
 }  // namespace cudaclean

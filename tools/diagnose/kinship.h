@@ -14,4 +14,7 @@ const Task& eldest_heir(const Snapshot& snapshot, const Task& task);
 // The ended process that this one was forked from after CUDA came up; null if no ledger tells.
 const Process* ended_origin(const Snapshot& snapshot, const Task& task);
 
+// Whether a living process's ledger shows memory that this one exported.
+bool has_an_importer(const Snapshot& snapshot, const Process& exporter);
+
 }  // namespace cudaclean

@@ -15,7 +15,7 @@ uint64_t room_to_grow(const Snapshot& snapshot, const Process& process, const Te
                       uint8_t gpu) {
   uint64_t capacity = process.gpus[gpu].total_bytes;
   for (const NvmlGpu& seen : snapshot.nvml.gpus) {
-    if (seen.uuid == process.gpu_uuid(gpu) && seen.error == 0)
+    if (seen.uuid == process.gpu_uuid(gpu) && seen.knows_memory())
       capacity = seen.free_bytes + tensors.pools.reserved_bytes[gpu];
   }
   return capacity - std::min(capacity, tensors.gpus[gpu].peak_bytes);

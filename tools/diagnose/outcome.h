@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 
 namespace cudaclean {
 
@@ -14,5 +16,11 @@ inline const char* name_of(Outcome outcome) {
 }
 
 inline bool has_ended(Outcome outcome) { return outcome <= Outcome::kKilled; }
+
+// Memory that should have come back by now.
+struct Unreleased {
+  int pid = 0;
+  std::optional<uint64_t> bytes{};
+};
 
 }  // namespace cudaclean

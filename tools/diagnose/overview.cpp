@@ -47,12 +47,17 @@ std::vector<GpuRows> known_gpus(const Snapshot& snapshot, const std::vector<Hold
 class RowMaker {
  public:
   RowMaker(const Snapshot& snapshot, GpuRows& shown)
-      : snapshot_(snapshot), gpu_(shown.gpu), rows_(shown.rows), unclaimed_(gpu_.clients) {}
+      : snapshot_(snapshot),
+        gpu_(shown.gpu),
+        use_(shown.use),
+        rows_(shown.rows),
+        unclaimed_(gpu_.clients) {}
 
   void add(const Holder& holder) {
     if (!has_memory_here(holder)) return;
     const Process* source = holder.memory_ledger();
     Row row{holder.pid(), holder.task, &holder, holder.ledger};
+    row.is_stuck = is_unkillable(snapshot_, *holder.task);
     if (holder.inherited) {
       row.busy = false;
       row.shares = !origins_.insert({source, source != nullptr ? 0 : holder.task->uid}).second;
@@ -66,6 +71,17 @@ class RowMaker {
       if (source != nullptr) row.bytes = bytes_held(snapshot_, holder, gpu_);
       if (holder.task->listed_by_nvml) charge(row, claim(row.pid));
     }
+    rows_.push_back(row);
+  }
+
+  void add(const Releasing& releasing) {
+    if (!releasing.is_on(snapshot_, gpu_) || releasing.doubt == Releasing::Doubt::kHiddenProcess)
+      return;
+    Row row{releasing.pid, releasing.task, nullptr, releasing.ledger};
+    if (const ProcessGpu* used = row.ledger != nullptr ? use_of(*row.ledger, gpu_.uuid) : nullptr)
+      row.bytes = used->live_bytes;
+    charge(row, claim(row.pid));
+    row.releasing_for = std::chrono::nanoseconds(snapshot_.now_ns - releasing.since_ns);
     rows_.push_back(row);
   }
 
@@ -93,6 +109,7 @@ class RowMaker {
       charge(*std::ranges::find_if(rows_, has_context), unclaimed_[0]);
     }
     add_remainder();
+    for (Row& row : rows_) add_idle_time(row);
     std::ranges::stable_sort(rows_, std::greater(), [](const Row& row) {
       return std::pair(row.pid != 0 && !row.has_ended(), row.bytes.value_or(0));
     });
@@ -101,6 +118,14 @@ class RowMaker {
  private:
   static bool has_context(const Row& row) {
     return !row.has_ended() && (row.holder == nullptr || !row.holder->inherited);
+  }
+
+  void add_idle_time(Row& row) const {
+    if (!row.is_idle()) return;
+    const auto found =
+        snapshot_.idle_since_ns.find({row.pid, row.task->stat.start_ticks, gpu_.index});
+    if (found != snapshot_.idle_since_ns.end() && found->second < snapshot_.now_ns)
+      row.idle_for = std::chrono::nanoseconds(snapshot_.now_ns - found->second);
   }
 
   bool has_memory_here(const Holder& holder) const {
@@ -134,20 +159,19 @@ class RowMaker {
     }
   }
 
-  // Other users' processes, and ended ones. What is charged to the latter is their heirs'.
+  // What is charged to an ended process is its heirs'.
   void add_listed_by_nvml_alone() {
     const auto lacks_origin = [](const Row& row) {
       return row.holder != nullptr && row.holder->inherited && !row.shares &&
              row.holder->inherited_from == nullptr;
     };
+    const bool are_all_theirs = use_ && !use_->abandoned_is_bound;
     for (const NvmlClient& client : unclaimed_) {
-      const Task* task = snapshot_.task(client.pid);
-      if (task != nullptr && !task->hidden) task = nullptr;  // the PID was given out again
-      if (task == nullptr && client.bytes && std::ranges::count_if(rows_, lacks_origin) == 1) {
+      if (client.bytes && are_all_theirs && std::ranges::count_if(rows_, lacks_origin) == 1) {
         Row& heir = *std::ranges::find_if(rows_, lacks_origin);
         heir.bytes = heir.bytes.value_or(0) + *client.bytes;
       } else {
-        charge(rows_.emplace_back(Row{client.pid, task}), client);
+        charge(rows_.emplace_back(Row{client.pid}), client);
       }
     }
   }
@@ -164,6 +188,7 @@ class RowMaker {
 
   const Snapshot& snapshot_;
   const NvmlGpu& gpu_;
+  const std::optional<GpuUse>& use_;
   std::vector<Row>& rows_;
   std::vector<NvmlClient> unclaimed_;
   std::set<std::pair<const Process*, uid_t>> origins_;
@@ -179,8 +204,20 @@ std::string Row::command() const {
   return task != nullptr ? task->command : ledger != nullptr ? ledger->command() : "";
 }
 
+std::string Row::title() const {
+  if (task != nullptr && !(task->dying && ledger != nullptr)) return task->title;
+  return ledger != nullptr ? ledger->title() : "";
+}
+
+std::optional<Verdict> Row::verdict() const {
+  if (holder != nullptr) return holder->verdict;
+  const bool is_unseen = pid != 0 && task == nullptr && ledger == nullptr && !releasing_for;
+  return is_unseen ? std::optional(Verdict::kUnknown) : std::nullopt;
+}
+
 const char* Row::state() const {
-  if (task != nullptr && task->uninterruptible) return "stuck";
+  if (releasing_for) return "releasing";
+  if (task != nullptr && task->kill_pending) return is_stuck ? "stuck" : "dying";
   if (task != nullptr && task->is_stopped()) return "stopped";
   if (ledger != nullptr && ledger->state != State::kRunning) return name_of(ledger->state);
   if (task == nullptr && ledger == nullptr) return "unseen";
@@ -190,10 +227,12 @@ const char* Row::state() const {
 Overview overview_of(const Snapshot& snapshot, const std::vector<Holder>& holders,
                      const std::vector<const Process*>& processes) {
   Overview overview{known_gpus(snapshot, holders, processes), {}};
+  const std::vector<Releasing> all_releasing = find_releasing(snapshot);
   std::set<const void*> placed;
   for (GpuRows& gpu : overview.gpus) {
     RowMaker maker(snapshot, gpu);
     for (const Holder& holder : holders) maker.add(holder);
+    for (const Releasing& releasing : all_releasing) maker.add(releasing);
     for (const Process* process : processes) maker.add(*process);
     maker.finish();
     for (const Row& row : gpu.rows) placed.insert({row.holder, row.ledger});
@@ -218,6 +257,10 @@ std::vector<UserTotal> totals_by_user(const Overview& overview) {
       auto total = std::ranges::find(totals, row.user(), &UserTotal::user);
       if (total == totals.end()) total = totals.insert(total, {row.user()});
       total->bytes += row.bytes.value_or(0);
+      total->knows_activity = total->knows_activity || row.busy.has_value();
+      if (row.is_idle()) total->idle_bytes += row.bytes.value_or(0);
+      total->longest_idle =
+          std::max(total->longest_idle, row.idle_for.value_or(total->longest_idle));
       if (gpu.use && std::ranges::count(total->gpus, gpu.gpu.index) == 0)
         total->gpus.push_back(gpu.gpu.index);
     }

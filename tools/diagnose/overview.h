@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "diagnose/gpu_use.h"
+#include "diagnose/releasing.h"
 
 namespace cudaclean {
 
@@ -17,12 +18,18 @@ struct Row {
   std::optional<uint64_t> bytes{};  // with its context, where NVML tells
   bool shares = false;              // an earlier row has the memory that both keep
   std::optional<bool> busy{};
+  std::optional<std::chrono::nanoseconds> idle_for{};  // where an exporter has been watching
+  std::optional<std::chrono::nanoseconds> releasing_for{};
+  bool is_stuck = false;  // it is overdue to die
 
   std::string user() const;  // empty if not known
   std::string command() const;
+  std::string title() const;
+  std::optional<Verdict> verdict() const;
   const char* state() const;
+  bool is_idle() const { return task != nullptr && busy == false && !releasing_for; }
   // Then `bytes` is what it left unfreed, which has come back.
-  bool has_ended() const { return ledger != nullptr && !ledger->lives(); }
+  bool has_ended() const { return ledger != nullptr && !ledger->lives() && !releasing_for; }
 };
 
 struct GpuRows {
@@ -43,7 +50,10 @@ Overview overview_of(const Snapshot& snapshot, const std::vector<Holder>& holder
 struct UserTotal {
   std::string user;
   uint64_t bytes = 0;
-  std::vector<int> gpus{};  // NVML's indices
+  std::vector<int> gpus{};      // NVML's indices
+  bool knows_activity = false;  // of any of its processes
+  uint64_t idle_bytes = 0;
+  std::chrono::nanoseconds longest_idle{};
 };
 
 // The largest first.

@@ -20,6 +20,7 @@ const char* name_of(Verdict verdict) {
     case Verdict::kInUse: return "in-use";
     case Verdict::kAbandoned: return "abandoned";
     case Verdict::kProtected: return "protected";
+    case Verdict::kUnknown: return "unknown";
     case Verdict::kUnsure: break;
   }
   return "unsure";
@@ -53,11 +54,13 @@ std::string describe_ending(const Snapshot& snapshot, const Process& process) {
   }
 }
 
-std::string describe(const Snapshot& snapshot, const Process& process) {
+std::string abridged(const std::string& command) {
   constexpr size_t kMostLetters = 100;
-  std::string command = process.command();
-  if (command.size() > kMostLetters) command = command.substr(0, kMostLetters) + "...";
-  return fmt::format("\"{}\" (pid {}{}, {})", command, process.pid,
+  return command.size() > kMostLetters ? command.substr(0, kMostLetters) + "..." : command;
+}
+
+std::string describe(const Snapshot& snapshot, const Process& process) {
+  return fmt::format("\"{}\" (pid {}{}, {})", abridged(process.title()), process.pid,
                      process.foreign_pid ? " in another namespace" : "",
                      describe_ending(snapshot, process));
 }

@@ -98,6 +98,20 @@ void plan_for_abandoned(const Snapshot& snapshot, Holder holder, const ReapReque
   (reason.empty() ? plan.targets : plan.postponed).push_back(std::move(holder));
 }
 
+// A process that is gone no longer shows its Slurm job. Memory that surely has no keeper is missing
+// from the node whoever had it, so only what is known to be another job's is left out.
+bool is_to_be_awaited(const Releasing& releasing, const ReapRequest& request) {
+  if (request.slurm_job) {
+    const SlurmJob& job = *request.slurm_job;
+    return releasing.doubt == Releasing::Doubt::kNone &&
+           releasing.user().value_or(job.user) == job.user &&
+           (releasing.task == nullptr || is_of_job(*releasing.task, job) != false);
+  }
+  if (!request.pids.empty()) return std::ranges::count(request.pids, releasing.pid) > 0;
+  return request.workers_of == 0 && !request.least_idle &&
+         releasing.doubt != Releasing::Doubt::kHiddenProcess;
+}
+
 }  // namespace
 
 ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
@@ -107,6 +121,11 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
   const auto in_scope = [&](const Holder& holder) { return !gpu || holds_gpu(holder, *gpu); };
 
   ReapPlan plan;
+  std::ranges::copy_if(find_releasing(snapshot), std::back_inserter(plan.releasing),
+                       [&](const Releasing& releasing) {
+                         return is_to_be_awaited(releasing, request) &&
+                                (!gpu || releasing.is_on(snapshot, *gpu));
+                       });
   if (request.slurm_job) {
     for (const Holder& holder : holders) {
       if (in_scope(holder)) plan_for_job(snapshot, holder, *request.slurm_job, plan);
@@ -132,6 +151,7 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
   }
   for (const int pid : std::set(request.pids.begin(), request.pids.end())) {
     const auto holder = std::ranges::find(holders, pid, &Holder::pid);
+    if (std::ranges::count(plan.releasing, pid, &Releasing::pid) > 0) continue;
     std::string why;
     if (holder == holders.end()) {
       const Task* task = snapshot.task(pid);
@@ -139,7 +159,7 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
                                             : "it holds no GPU";
     } else if (!in_scope(*holder)) {
       why = "it does not hold GPU " + request.gpu;
-    } else if (holder->verdict == Verdict::kProtected) {
+    } else if (holder->verdict == Verdict::kProtected || holder->verdict == Verdict::kUnknown) {
       why = holder->evidence.back();
     } else if (holder->verdict == Verdict::kInUse && !holder->is_stopped()) {
       why = "nothing shows that it is abandoned. If it is yours to end, use kill";
@@ -149,15 +169,6 @@ ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
     if (!why.empty()) plan.refusals.push_back(fmt::format("will not end pid {}: {}", pid, why));
   }
   return plan;
-}
-
-std::vector<int> still_charged(const Snapshot& after, const ReapPlan& plan) {
-  std::vector<int> pids;
-  for (const Holder& target : plan.targets) {
-    if (!target.task->listed_by_nvml || after.task(target.pid()) != nullptr) continue;
-    if (after.nvml.charges(target.pid())) pids.push_back(target.pid());
-  }
-  return pids;
 }
 
 }  // namespace cudaclean

@@ -7,6 +7,7 @@
 
 #include "diagnose/diagnosis.h"
 #include "diagnose/outcome.h"
+#include "diagnose/releasing.h"
 
 namespace cudaclean {
 
@@ -36,18 +37,27 @@ struct ReapPlan {
   std::vector<Holder> stopped;         // in use, but a user may name them
   std::vector<Holder> postponed;       // abandoned, but left for now; the last evidence says why
   std::vector<Holder> of_unknown_job;  // the Slurm user's holders whose job cannot be told
+  std::vector<Releasing> releasing;    // they need no signal, and are waited for
+
+  bool has_work() const { return !targets.empty() || !releasing.empty(); }
 };
 
 struct ReapResult {
   std::vector<Outcome> outcomes;        // one for each target of the plan
   std::optional<uint64_t> freed_bytes;  // by NVML, or else by the ledgers
   std::vector<int> still_holding;       // targets that live on, and heirs of those that ended
+  std::vector<Unreleased> still_releasing;
+  std::vector<int>
+      kept_by_others;           // targets that have ended, and whose memory another process keeps
+  bool is_unconfirmed = false;  // NVML has stopped answering
+
+  bool memory_is_back() const {
+    return still_holding.empty() && still_releasing.empty() && kept_by_others.empty() &&
+           !is_unconfirmed;
+  }
 };
 
 ReapPlan plan_reap(const Snapshot& snapshot, const std::vector<Holder>& holders,
                    const ReapRequest& request);
-
-// The targets that have ended, and that NVML still charges with memory: something else keeps it.
-std::vector<int> still_charged(const Snapshot& after, const ReapPlan& plan);
 
 }  // namespace cudaclean

@@ -102,6 +102,10 @@ View view_of(const Snapshot& snapshot, const Diagnosis& diagnosis, const Selecti
 
 bool concerns(const Finding& finding, const View& view) {
   return std::ranges::count(view.processes, finding.pid, &Process::pid) > 0 ||
+         std::ranges::any_of(view.overview.gpus,
+                             [&](const GpuRows& gpu) {
+                               return std::ranges::count(gpu.rows, finding.pid, &Row::pid) > 0;
+                             }) ||
          std::ranges::count(view.holders, finding.pid, &Holder::pid) > 0;
 }
 

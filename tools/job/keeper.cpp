@@ -135,6 +135,7 @@ class Keeper {
       passed_.note(signal.number, command_);
     // HUP may ask for a reload or be ignored, and QUIT for a dump of the stacks.
     if (from_job || (signal.number != SIGTERM && signal.number != SIGINT)) return;
+    wait_is_cancelled_ = awaits_memory_;
     if (signal.typed) {
       // One key press may be meant for a debugger or a prompt.
       interrupts_ = succession_.passed() ? 1 : interrupts_ + 1;
@@ -184,12 +185,20 @@ class Keeper {
       wait_for_news(kBetweenSteps);
       return urgency_;
     };
+    sweep.release_wait = request_.release_wait.value_or(kUsualReleaseWait);
+    // Nothing is lost by not waiting for memory, so one signal during that wait is enough.
+    sweep.stops_waiting = [this] {
+      awaits_memory_ = true;
+      wait_for_news({});
+      return wait_is_cancelled_;
+    };
     return sweep;
   }
 
   std::vector<Survivor> end_the_rest() {
-    if (!collect_children()) return {};
+    const bool any_left = collect_children();
     if (!can_see_processes()) {
+      if (!any_left) return {};
       tell("/proc is not this PID namespace's, so only the command itself can be ended");
       end_command_unseen();
       return {};
@@ -240,6 +249,7 @@ class Keeper {
     for (const Deadline watch(kWatchForLateHolders); collect_children() && !watch.passed();) {
       SweepRequest sweep = sweep_request();
       sweep.command = 0;
+      sweep.stops_waiting = [] { return true; };  // no one waits for us any more
       if (has_holder()) sweep_job(sweep);
       sleep_for(seconds(1));
     }
@@ -260,6 +270,8 @@ class Keeper {
   int doomed_group_ = 0;              // the command's, once the user's time is up
   Deadline succession_{{}};
   int interrupts_ = 0;
+  bool awaits_memory_ = false;
+  bool wait_is_cancelled_ = false;
 };
 
 }  // namespace

@@ -14,6 +14,8 @@ namespace cudaclean {
 namespace {
 
 JobRequest completed(JobRequest request) {
+  // A mistake in the settings shows now, and not when the job is over.
+  request.release_wait = request.release_wait.value_or(Scope().release_wait);
   if (request.tag.empty()) {
     // Under `cudaclean check`, this job's processes are still that job's too.
     request.tag = request.variable("CUDACLEAN_JOB").value_or("").substr(0, ledger::kJobLetters) +

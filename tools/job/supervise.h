@@ -19,7 +19,8 @@ struct JobRequest {
   std::string tag;                                  // its CUDACLEAN_JOB; a new one if empty
   std::optional<std::chrono::nanoseconds> grace;    // also the deadline after a signal
   std::optional<std::chrono::nanoseconds> timeout;  // counted from the command's start; 0 for none
-  std::optional<uint64_t> wait_for;                 // bytes that must be free on a GPU first
+  std::optional<std::chrono::nanoseconds> release_wait;
+  std::optional<uint64_t> wait_for;  // bytes that must be free on a GPU first
 
   // As the job will see it.
   std::optional<std::string> variable(const char* name) const;

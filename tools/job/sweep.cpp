@@ -1,10 +1,17 @@
 #include "job/sweep.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "act/await_memory.h"
+#include "act/survey.h"
 #include "diagnose/condition.h"
+#include "diagnose/diagnosis.h"
 #include "diagnose/job_members.h"
 #include "diagnose/protection.h"
+#include "diagnose/releasing.h"
+#include "render/text.h"
 
 namespace cudaclean {
 namespace {
@@ -29,11 +36,8 @@ bool needs_nvml(const Task& task) {
 }
 
 Survivor describe(const Snapshot& snapshot, const Task& task, int command) {
-  constexpr size_t kMostLetters = 100;
   return {.pid = task.stat.pid,
-          .command = task.command.size() > kMostLetters
-                         ? task.command.substr(0, kMostLetters) + "..."
-                         : task.command,
+          .command = abridged(task.title),
           .is_command = task.stat.pid == command,
           .held_gpu = keeps_memory(snapshot, task),
           .outcome = std::nullopt,
@@ -48,7 +52,7 @@ class Sweep {
   bool round(Snapshot snapshot) {
     left_.clear();
     for (const int pid : descendants_of(snapshot.tasks, getpid())) {
-      if (withstood(pid)) continue;
+      if (withstood(pid) || snapshot.tasks.at(pid).dying) continue;
       add_details(snapshot.tasks.at(pid));
       left_.push_back(describe(snapshot, snapshot.tasks.at(pid), request_.command));
     }
@@ -72,13 +76,50 @@ class Sweep {
     return !targets.empty();
   }
 
+  // Returns what has not come back; nothing if there was no need to wait.
+  std::optional<std::vector<Unreleased>> await_release() {
+    if (signalled_.empty() &&
+        observe({.job = request_.tag, .ask_nvml = false, .scan_holders = false}).processes.empty())
+      return std::nullopt;
+    Scope scope{.job = request_.tag, .release_wait = request_.release_wait};
+    // A GPU on which NVML is slow to start has been let go of. That is not worth a wait.
+    const Snapshot snapshot = observe(scope, NvmlQuestion(kNvmlsMoment).answer());
+    std::vector<Unreleased> known = unreleased(snapshot);
+    if (known.empty()) return std::nullopt;
+    scope.ask_nvml = snapshot.nvml.fine();
+    return await_memory({scope, request_.release_wait, std::bind_front(&Sweep::unreleased, this),
+                         std::move(known), request_.stops_waiting})
+        .unreleased;
+  }
+
   std::vector<Survivor> survivors() const {
     std::vector<Survivor> all = signalled_;
+    for (Survivor& survivor : all) {
+      const auto stat = read_stat(survivor.pid);
+      if (survivor.outcome == Outcome::kUnkillable && (!stat || stat->ended() || is_dying(*stat)))
+        survivor.outcome = Outcome::kKilled;
+    }
     all.insert(all.end(), left_.begin(), left_.end());
     return all;
   }
 
  private:
+  std::vector<Unreleased> unreleased(const Snapshot& snapshot) const {
+    std::vector<Unreleased> all;
+    for (const Releasing& releasing : find_releasing(snapshot)) {
+      // What the job has exported may be in use outside it.
+      if (std::ranges::count(signalled_, releasing.pid, &Survivor::pid) > 0 ||
+          (releasing.ledger != nullptr && releasing.doubt == Releasing::Doubt::kNone))
+        all.push_back({releasing.pid, releasing.bytes});
+    }
+    for (const int pid : descendants_of(snapshot.tasks, getpid())) {
+      const Task& task = snapshot.tasks.at(pid);
+      if ((task.dying || task.kill_pending) && std::ranges::count(all, pid, &Unreleased::pid) == 0)
+        all.push_back({pid, task.nvml_bytes});
+    }
+    return all;
+  }
+
   // Moves those that are picked, and may be signalled, out of the ones that are left.
   std::vector<Survivor> take(const auto& is_picked) {
     const auto picked = std::ranges::stable_partition(left_, [&](const Survivor& survivor) {
@@ -113,8 +154,21 @@ bool has_holder() { return any_of_job(may_keep_memory); }
 
 std::vector<Survivor> sweep_job(const SweepRequest& request) {
   Sweep sweep(request);
-  for (int round = 0; round < kMostRounds; ++round) {
-    if (!sweep.round(observe({.job = request.tag, .ask_nvml = any_of_job(needs_nvml)}))) break;
+  const auto end_holders = [&] {
+    int rounds = 0;
+    while (rounds < kMostRounds && sweep.round(observe({.job = request.tag,
+                                                        .ask_nvml = any_of_job(needs_nvml),
+                                                        .release_wait = request.release_wait})))
+      ++rounds;
+    return rounds > 0;
+  };
+  end_holders();
+  auto unreleased = sweep.await_release();
+  // Forks that seemed to have let go count as holders once the wait was in vain.
+  if (unreleased && !request.stops_waiting() && end_holders()) unreleased = sweep.await_release();
+  if (unreleased && !unreleased->empty()) {
+    tell(fmt::format("{} has not come back. To find out why: cudaclean doctor",
+                     describe(*unreleased)));
   }
   return sweep.survivors();
 }

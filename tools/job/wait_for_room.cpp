@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "act/survey.h"
 #include "clock.h"
 #include "diagnose/diagnosis.h"
 #include "render/text.h"
@@ -37,38 +38,67 @@ class Unstoppable {
 
 class Waiter {
  public:
-  Waiter(const JobRequest& job, uint64_t bytes) : job_(job), bytes_(bytes) {}
+  Waiter(const JobRequest& job, JobSignals& signals)
+      : job_(job), bytes_(job.wait_for.value_or(0)), signals_(signals) {}
 
-  Room wait(JobSignals& signals) {
-    refuse_the_impossible(ask_nvml());
+  Room wait() {
     const Deadline begun({});
-    while (true) {
+    while (interrupted_by_ == 0) {
       const bool looked = look();
+      if (!is_measurable_.value_or(true)) return {};
       if (room_.reservation) break;
-      show_progress(-begun.left());
-      is_readable_within(signals.descriptor(), looked ? kBetweenLooks : kBetweenTries);
-      while (const auto signal = signals.read()) {
-        if (may_end_job(signal->number)) return {std::nullopt, "", signal->number};
-      }
+      if (interrupted_by_ == 0) show_progress(-begun.left());
+      heed_signals(looked ? kBetweenLooks : kBetweenTries);
     }
+    if (interrupted_by_ != 0) return {std::nullopt, "", interrupted_by_};
     if (!shown_.empty() || !room_.visible_devices.empty()) tell(state_);
     return std::move(room_);
   }
 
  private:
+  void heed_signals(milliseconds time) {
+    is_readable_within(signals_.descriptor(), time);
+    while (const auto signal = signals_.read()) {
+      if (interrupted_by_ == 0 && may_end_job(signal->number)) interrupted_by_ = signal->number;
+    }
+  }
+
+  // It has no GPUs if a signal ends the wait.
+  Nvml ask() {
+    NvmlQuestion question;
+    for (const Deadline moment(kNvmlsMoment); !question.wait(kBetweenTries);) {
+      if (moment.passed() && !question.has_started() && !std::exchange(told_of_nvml_, true))
+        tell(kNvmlIsStarting);
+      heed_signals({});
+      if (interrupted_by_ != 0) return {};
+    }
+    return question.answer();
+  }
+
   std::vector<VisibleGpu> visible(const Nvml& nvml) const {
     return visible_gpus(nvml.gpus, job_.variable("CUDA_VISIBLE_DEVICES"),
                         job_.variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID");
   }
 
-  void refuse_the_impossible(const Nvml& nvml) const {
+  // False, with a warning, if only a GPU whose memory is unknown could have room. Throws if none
+  // can.
+  bool can_be_measured(const Nvml& nvml) const {
     if (!nvml.fine()) {
       throw std::runtime_error("the job was not started, as --wait-for cannot tell what is free: " +
                                nvml.trouble());
     }
     uint64_t largest = 0;
+    bool any_unknown = false;
     for (const auto& [word, gpu] : visible(nvml)) {
-      if (gpu.error == 0) largest = std::max(largest, gpu.used_bytes + gpu.free_bytes);
+      largest = std::max(largest, gpu.used_bytes + gpu.free_bytes);
+      any_unknown = any_unknown || (gpu.error == 0 && !gpu.knows_memory());
+    }
+    if (any_unknown && (largest == 0 || largest < bytes_)) {
+      tell(
+          "--wait-for: NVML does not tell how much is free on the job's GPU, as with MIG or on "
+          "GB10. "
+          "Starting the job without waiting");
+      return false;
     }
     if (largest == 0) {
       throw std::runtime_error(
@@ -80,6 +110,7 @@ class Waiter {
           fmt::format("--wait-for {} can never be met: the largest GPU that the job can see has {}",
                       format_size(bytes_), format_size(largest)));
     }
+    return true;
   }
 
   // False if another waiter is looking.
@@ -89,7 +120,10 @@ class Waiter {
     if (!book) return false;
     // In this order, bytes that a job takes meanwhile are counted twice and never missed.
     const Promised promised = book->promised();
-    const Nvml nvml = ask_nvml();
+    const Nvml nvml = ask();
+    if (interrupted_by_ != 0) return true;
+    if (!is_measurable_) is_measurable_ = can_be_measured(nvml);
+    if (!*is_measurable_) return true;
     const std::vector<VisibleGpu> gpus = nvml.fine() ? visible(nvml) : std::vector<VisibleGpu>();
     if (gpus.empty()) {
       state_ = nvml.fine() ? "the job's GPUs are gone" : nvml.trouble();
@@ -132,6 +166,10 @@ class Waiter {
 
   const JobRequest& job_;
   uint64_t bytes_;
+  JobSignals& signals_;
+  int interrupted_by_ = 0;
+  bool told_of_nvml_ = false;
+  std::optional<bool> is_measurable_;  // by the first look
   Room room_;
   std::string state_;
   std::string shown_;
@@ -142,7 +180,7 @@ class Waiter {
 }  // namespace
 
 Room wait_for_room(const JobRequest& job, JobSignals& signals) {
-  return Waiter(job, job.wait_for.value_or(0)).wait(signals);
+  return Waiter(job, signals).wait();
 }
 
 }  // namespace cudaclean

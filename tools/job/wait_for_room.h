@@ -13,7 +13,7 @@ struct Room {
   int interrupted_by = 0;
 };
 
-// Shows its progress on standard error. Throws if there can never be room, or NVML cannot say.
+// Shows its progress on standard error. Throws if there can never be room, or NVML does not work.
 Room wait_for_room(const JobRequest& job, JobSignals& signals);
 
 }  // namespace cudaclean

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <system_error>
 
@@ -37,62 +38,67 @@ using std::chrono::milliseconds;
   _exit(0);
 }
 
-// With SIGCHLD ignored, as a parent may leave it, the kernel discards a child's status.
-class KeepChildStatus {
- public:
-  KeepChildStatus() {
-    struct sigaction now {};
-    was_ignored_ = sigaction(SIGCHLD, nullptr, &now) == 0 && now.sa_handler == SIG_IGN;
-    if (was_ignored_) signal(SIGCHLD, SIG_DFL);
-  }
-  KeepChildStatus(const KeepChildStatus&) = delete;
-  KeepChildStatus& operator=(const KeepChildStatus&) = delete;
-  ~KeepChildStatus() {
-    if (was_ignored_) signal(SIGCHLD, SIG_IGN);
-  }
-
- private:
-  bool was_ignored_;
-};
-
 }  // namespace
 
-ChildAnswer ask_child(std::chrono::nanoseconds timeout,
-                      const std::function<void(const Send&)>& work) {
+AskedChild::KeepChildStatus::KeepChildStatus() {
+  struct sigaction now {};
+  was_ignored_ = sigaction(SIGCHLD, nullptr, &now) == 0 && now.sa_handler == SIG_IGN;
+  if (was_ignored_) signal(SIGCHLD, SIG_DFL);
+}
+
+AskedChild::KeepChildStatus::~KeepChildStatus() {
+  if (was_ignored_) signal(SIGCHLD, SIG_IGN);
+}
+
+AskedChild::AskedChild(const std::function<void(const Send&)>& work) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
-  const Descriptor from_child(ends[0]);
-  Descriptor to_parent(ends[1]);
-  const KeepChildStatus keep_status;
-  const pid_t child = fork();
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
-  if (child == 0) be_child(to_parent.get(), work);
-  to_parent = Descriptor();
+  from_child_ = Descriptor(ends[0]);
+  const Descriptor to_parent(ends[1]);
+  pid_ = fork();
+  if (pid_ < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  if (pid_ == 0) be_child(to_parent.get(), work);
+}
 
-  ChildAnswer answer;
-  for (const Deadline deadline(timeout);;) {
-    answer.timed_out = deadline.passed();
-    if (answer.timed_out) break;
-    pollfd ready{from_child.get(), POLLIN, 0};
-    const timespec left = to_timespec(deadline.left());
-    if (ppoll(&ready, 1, &left, nullptr) <= 0) continue;
+bool AskedChild::wait(std::chrono::nanoseconds time) {
+  for (const Deadline deadline(time); from_child_;) {
+    pollfd ready{from_child_.get(), POLLIN, 0};
+    const timespec left = to_timespec(std::max(deadline.left(), {}));
+    if (ppoll(&ready, 1, &left, nullptr) <= 0) {
+      if (deadline.passed()) return false;
+      continue;
+    }
     char buffer[4096];
-    const ssize_t size = read(from_child.get(), buffer, sizeof buffer);
-    if (size == 0) break;
-    if (size > 0) answer.bytes.append(buffer, static_cast<size_t>(size));
+    const ssize_t size = read(from_child_.get(), buffer, sizeof buffer);
+    if (size == 0) from_child_ = Descriptor();
+    if (size > 0) answer_.bytes.append(buffer, static_cast<size_t>(size));
   }
-  if (answer.timed_out) kill(child, SIGKILL);
+  return true;
+}
+
+const ChildAnswer& AskedChild::finish() {
+  const int child = std::exchange(pid_, 0);
+  if (child == 0) return answer_;
+  answer_.timed_out = !wait({});
+  if (answer_.timed_out) kill(child, SIGKILL);
   int status = 0;
   for (const Deadline deadline(milliseconds(500)); waitpid(child, &status, WNOHANG) == 0;) {
     if (deadline.passed()) {
-      if (answer.timed_out) answer.unkillable_pid = child;
+      if (answer_.timed_out) answer_.unkillable_pid = child;
       break;
     }
     sleep_for(std::chrono::microseconds(200));
   }
-  answer.crashed = !answer.timed_out && status != 0;
-  return answer;
+  answer_.crashed = !answer_.timed_out && status != 0;
+  return answer_;
+}
+
+ChildAnswer ask_child(std::chrono::nanoseconds timeout,
+                      const std::function<void(const Send&)>& work) {
+  AskedChild child(work);
+  child.wait(timeout);
+  return child.finish();
 }
 
 }  // namespace cudaclean

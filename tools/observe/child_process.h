@@ -7,6 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "files.h"
+#include "pinned.h"
+
 namespace cudaclean {
 
 struct ChildAnswer {
@@ -34,7 +37,36 @@ inline std::chrono::nanoseconds or_no_limit(std::chrono::nanoseconds timeout) {
   return timeout.count() != 0 ? timeout : std::chrono::years(1);
 }
 
-// Runs `work` in a forked child that has none of our descriptors, and kills it at the timeout.
+// Runs `work` in a forked child that has none of our descriptors, and does not outlive this.
+class AskedChild : Pinned {
+ public:
+  explicit AskedChild(const std::function<void(const Send&)>& work);
+  ~AskedChild() { finish(); }
+
+  // Takes what it sends for up to this long. True once it has sent all.
+  bool wait(std::chrono::nanoseconds time);
+  const ChildAnswer& answer() const { return answer_; }
+  // Kills it, unless it has sent all.
+  const ChildAnswer& finish();
+
+ private:
+  // With SIGCHLD ignored, as a parent may leave it, the kernel discards a child's status.
+  class KeepChildStatus : Pinned {
+   public:
+    KeepChildStatus();
+    ~KeepChildStatus();
+
+   private:
+    bool was_ignored_;
+  };
+
+  const KeepChildStatus keep_status_;
+  Descriptor from_child_;  // closed once it has sent all
+  int pid_ = 0;
+  ChildAnswer answer_;
+};
+
+// The same, with one wait.
 ChildAnswer ask_child(std::chrono::nanoseconds timeout,
                       const std::function<void(const Send&)>& work);
 

@@ -16,11 +16,6 @@
 namespace cudaclean {
 namespace {
 
-const char* chosen_folder() {
-  const char* folder = std::getenv("CUDACLEAN_DIR");
-  return folder != nullptr && *folder != '\0' ? folder : nullptr;
-}
-
 bool belongs_to_job(const ReadAt& read_at, const std::string& job) {
   char tag[sizeof(ledger::Header::job) + 1] = {};
   return read_at(offsetof(ledger::Header, job), {tag, sizeof tag - 1}) &&
@@ -175,15 +170,20 @@ std::optional<Process> ledger_in(const Descriptor& folder, const std::string& pa
 
 }  // namespace
 
+const char* chosen_ledger_folder() {
+  const char* folder = std::getenv("CUDACLEAN_DIR");
+  return folder != nullptr && *folder != '\0' ? folder : nullptr;
+}
+
 std::string ledger_folder_of(uid_t user) {
-  if (const char* chosen = chosen_folder()) return chosen;
+  if (const char* chosen = chosen_ledger_folder()) return chosen;
   return ledger::kDefaultFolderPrefix + std::to_string(user);
 }
 
 std::string own_ledger_folder() { return ledger_folder_of(geteuid()); }
 
 std::vector<std::string> ledger_folders() {
-  if (const char* chosen = chosen_folder()) return {chosen};
+  if (const char* chosen = chosen_ledger_folder()) return {chosen};
   std::vector<std::string> folders;
   for_each_entry(Descriptor::open("/dev/shm", O_RDONLY | O_DIRECTORY), [&](const char* name) {
     std::string path = std::string("/dev/shm/") + name;
@@ -195,7 +195,7 @@ std::vector<std::string> ledger_folders() {
 
 void read_ledger_folder(const std::string& path, const std::string& job,
                         std::vector<Process>& processes, std::vector<Problem>& problems) {
-  const int link_rule = chosen_folder() != nullptr ? 0 : O_NOFOLLOW;
+  const int link_rule = chosen_ledger_folder() != nullptr ? 0 : O_NOFOLLOW;
   const Descriptor folder = Descriptor::open(path.c_str(), O_RDONLY | O_DIRECTORY | link_rule);
   struct stat status {};
   if (!folder || fstat(folder.get(), &status) != 0) {
@@ -233,7 +233,7 @@ std::optional<Process> read_contained_ledger(const Task& task, const std::string
                                              const std::vector<Process>& read_so_far,
                                              std::vector<Problem>& problems) {
   std::optional<Process> found;
-  if (chosen_folder() != nullptr) return found;
+  if (chosen_ledger_folder() != nullptr) return found;
   const Descriptor shm = open_below(open_below(root_of(task.stat.pid), "dev"), "shm");
   if (!shm || is_our_shm(shm)) return found;
   // The folder's name has the user's number inside the container, which need not be ours for it.

@@ -17,6 +17,9 @@ struct Problem {
   bool operator==(const Problem&) const = default;
 };
 
+// CUDACLEAN_DIR, or null.
+const char* chosen_ledger_folder();
+
 // Where a user's ledgers go: CUDACLEAN_DIR, or the default.
 std::string ledger_folder_of(uid_t user);
 std::string own_ledger_folder();

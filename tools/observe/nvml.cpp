@@ -5,13 +5,9 @@
 #include <nvml.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
-#include <stdexcept>
 
-#include "clock.h"
-#include "observe/child_process.h"
-#include "units.h"
+#include "observe/time_setting.h"
 
 namespace cudaclean {
 namespace {
@@ -60,11 +56,18 @@ class Reporter {
     if (result == NVML_SUCCESS)
       result = call<decltype(nvmlDeviceGetCount_v2)>("nvmlDeviceGetCount_v2", &count);
     if (result != NVML_SUCCESS) return send({Message::Type::kFailed, result});
+    // Some drivers wake a GPU only when its handle is asked for, so that is part of the start.
+    std::vector<std::pair<nvmlReturn_t, nvmlDevice_t>> handles(count);
+    for (unsigned index = 0; index < count; ++index) {
+      handles[index].first = call<decltype(nvmlDeviceGetHandleByIndex_v2)>(
+          "nvmlDeviceGetHandleByIndex_v2", index, &handles[index].second);
+    }
     Message driver{Message::Type::kDriver};
     call<decltype(nvmlSystemGetDriverVersion)>("nvmlSystemGetDriverVersion", driver.id,
                                                sizeof driver.id - 1);
     send(driver);
-    for (unsigned index = 0; index < count; ++index) report_gpu(index);
+    for (unsigned index = 0; index < count; ++index)
+      report_gpu(index, handles[index].first, handles[index].second);
   }
 
  private:
@@ -77,12 +80,11 @@ class Reporter {
 
   void send(const Message& message) const { send_(&message, sizeof message); }
 
-  void report_gpu(unsigned index) {
+  void report_gpu(unsigned index, nvmlReturn_t error, nvmlDevice_t device) {
     Message message{Message::Type::kGpu};
     NvmlFacts& gpu = message.gpu;
     gpu.index = static_cast<int>(index);
-    nvmlDevice_t device{};
-    gpu.error = CALL(nvmlDeviceGetHandleByIndex_v2, index, &device);
+    gpu.error = error;
     if (gpu.error != NVML_SUCCESS) return send(message);
     CALL(nvmlDeviceGetUUID, device, message.id, sizeof message.id - 1);
     CALL(nvmlDeviceGetName, device, message.name, sizeof message.name - 1);
@@ -118,8 +120,11 @@ class Reporter {
       return take(second);
     }
     nvmlMemory_t first{};
-    gpu.error = CALL(nvmlDeviceGetMemoryInfo, device, &first);
-    if (gpu.error == NVML_SUCCESS) take(first);
+    const nvmlReturn_t result = CALL(nvmlDeviceGetMemoryInfo, device, &first);
+    if (result == NVML_SUCCESS) return take(first);
+    // GB10 gives the first, as its memory is the host's. A container with MIG gives the second.
+    if (result != NVML_ERROR_NOT_SUPPORTED && result != NVML_ERROR_NO_PERMISSION)
+      gpu.error = result;
   }
 
   void read_health(nvmlDevice_t device, NvmlFacts& gpu) const {
@@ -204,6 +209,9 @@ std::string Nvml::trouble() const {
   switch (status) {
     case Status::kMissing:
       return "NVML (libnvidia-ml.so.1) is not installed, so the GPUs' own figures are missing";
+    case Status::kStarting:
+      return "NVML is slow to start, as it is without persistence mode, so the GPUs' own figures "
+             "are missing. To make it quick: sudo nvidia-smi -pm 1";
     case Status::kHung:
       return "NVML did not answer in time. If the driver is hung, no signal will help: it takes a "
              "GPU reset or a reboot. To find out: cudaclean doctor";
@@ -214,16 +222,31 @@ std::string Nvml::trouble() const {
   }
 }
 
-std::chrono::nanoseconds nvml_timeout() {
-  const char* text = std::getenv("CUDACLEAN_NVML_TIMEOUT");
-  if (text == nullptr || *text == '\0') return std::chrono::seconds(5);
-  if (const auto time = parse_time(text)) return or_no_limit(*time);
-  throw std::runtime_error(fmt::format("CUDACLEAN_NVML_TIMEOUT={} is not a time such as 5s", text));
+NvmlTimeout nvml_timeout() {
+  const auto time = time_setting("CUDACLEAN_NVML_TIMEOUT");
+  return time ? NvmlTimeout(or_no_limit(*time)) : std::nullopt;
 }
 
-Nvml ask_nvml(std::chrono::nanoseconds timeout, bool for_activity) {
-  const ChildAnswer answer =
-      ask_child(timeout, [&](const Send& send) { Reporter(send, for_activity).report(); });
+NvmlQuestion::NvmlQuestion(NvmlTimeout timeout, bool for_activity)
+    : limit_(timeout.value_or(kTimeToStartNvml)),
+      answers_get_own_time_(!timeout),
+      child_([&](const Send& send) { Reporter(send, for_activity).report(); }) {}
+
+bool NvmlQuestion::wait(std::chrono::nanoseconds time) {
+  constexpr std::chrono::nanoseconds kStep = std::chrono::milliseconds(100);
+  const Deadline deadline(time);
+  while (!child_.wait(std::min({kStep, deadline.left(), limit_.left()}))) {
+    if (has_started() && std::exchange(answers_get_own_time_, false))
+      limit_ = Deadline(kTimeForNvmlsAnswers);
+    if (limit_.passed()) break;
+    if (deadline.passed()) return false;
+  }
+  return true;
+}
+
+Nvml NvmlQuestion::answer() {
+  while (!wait(kTimeToStartNvml)) continue;
+  const ChildAnswer& answer = child_.finish();
   Nvml nvml;
   nvml.status = Nvml::Status::kFine;
   for (const Message& message : answer.messages<Message>()) {
@@ -240,7 +263,9 @@ Nvml ask_nvml(std::chrono::nanoseconds timeout, bool for_activity) {
       case Message::Type::kClient: nvml.gpus.back().clients.push_back(message.client); break;
     }
   }
-  if (answer.timed_out) nvml.status = Nvml::Status::kHung;
+  if (answer.timed_out)
+    nvml.status =
+        has_started() || slow_start_.passed() ? Nvml::Status::kHung : Nvml::Status::kStarting;
   if (answer.crashed) nvml.status = Nvml::Status::kCrashed;
   return nvml;
 }

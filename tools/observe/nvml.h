@@ -8,6 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "clock.h"
+#include "observe/child_process.h"
+
 namespace cudaclean {
 
 // The most that an idle GPU shows as used. An H100 is reported to show 4 to 14 MiB.
@@ -24,13 +27,14 @@ struct NvmlClient {
 struct NvmlFacts {
   int index = 0;   // NVML's order, which nvidia-smi shows; not CUDA's
   int minor = -1;  // the N of /dev/nvidiaN
-  int error = 0;   // the nvmlReturn_t that the GPU's handle or memory query gave
+  int error = 0;   // the nvmlReturn_t that shows the GPU to be faulty or out of reach
+  // A healthy GPU may not tell its memory. These three are then 0, and mean nothing.
   uint64_t total_bytes = 0;
   uint64_t used_bytes = 0;  // without the driver's reserved memory, where NVML tells them apart
   uint64_t free_bytes = 0;
   uint64_t bar1_total_bytes = 0;
   uint64_t bar1_free_bytes = 0;
-  int compute_mode = 0;  // an nvmlComputeMode_t
+  std::optional<int> compute_mode{};  // an nvmlComputeMode_t
   bool mig = false;
   int health_error = 0;  // the nvmlReturn_t that the query of remapped rows gave
   bool remap_pending = false;
@@ -38,6 +42,8 @@ struct NvmlFacts {
   bool lists_clients = false;
   bool lists_mps_clients = false;
   std::optional<unsigned> busy_percent{};
+
+  bool knows_memory() const { return total_bytes > 0; }
 };
 
 struct NvmlGpu : NvmlFacts {
@@ -47,13 +53,14 @@ struct NvmlGpu : NvmlFacts {
 };
 
 struct Nvml {
-  enum class Status { kNotAsked, kFine, kMissing, kFailed, kHung, kCrashed };
+  enum class Status { kNotAsked, kFine, kMissing, kFailed, kStarting, kHung, kCrashed };
   Status status = Status::kNotAsked;
   int error = 0;  // the nvmlReturn_t, if kFailed
   std::string driver_version;
   std::vector<NvmlGpu> gpus;  // as far as it got
 
   bool fine() const { return status == Status::kFine; }
+  bool timed_out() const { return status == Status::kStarting || status == Status::kHung; }
   // Whether any GPU lists this PID, living or not.
   bool charges(int pid) const {
     return std::ranges::any_of(gpus, [pid](const NvmlGpu& gpu) {
@@ -64,9 +71,35 @@ struct Nvml {
   std::string trouble() const;
 };
 
-// CUDACLEAN_NVML_TIMEOUT, or 5 s.
-std::chrono::nanoseconds nvml_timeout();
+// Without persistence mode, NVML's start wakes each GPU. That is reported to take over 25 s.
+inline constexpr std::chrono::seconds kTimeToStartNvml(60);
+inline constexpr std::chrono::seconds kTimeForNvmlsAnswers(5);
 
-Nvml ask_nvml(std::chrono::nanoseconds timeout = nvml_timeout(), bool for_activity = false);
+inline constexpr char kNvmlIsStarting[] =
+    "waiting for NVML, which can take half a minute to start without persistence mode";
+
+// The limit on the start and the answers together. Without one, each has its time above.
+using NvmlTimeout = std::optional<std::chrono::nanoseconds>;
+
+// CUDACLEAN_NVML_TIMEOUT.
+NvmlTimeout nvml_timeout();
+
+// One question to NVML, during which the caller can do other things.
+class NvmlQuestion {
+ public:
+  explicit NvmlQuestion(NvmlTimeout timeout = nvml_timeout(), bool for_activity = false);
+
+  // True once it is answered, or its time is up.
+  bool wait(std::chrono::nanoseconds time);
+  bool has_started() const { return !child_.answer().bytes.empty(); }
+  // Waits for the rest.
+  Nvml answer();
+
+ private:
+  const Deadline slow_start_{kTimeToStartNvml};
+  Deadline limit_;
+  bool answers_get_own_time_;
+  AskedChild child_;
+};
 
 }  // namespace cudaclean

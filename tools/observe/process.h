@@ -105,6 +105,7 @@ struct Process {
   // It has ended, has left forks with no device files, and NVML charges it even so.
   bool still_charged = false;
   std::string user;                               // the file's owner
+  std::string workers_title;                      // if it is a pool's worker; see observe/titles.h
   mutable std::unordered_map<Ref, Stack> stacks;  // a cache, which Symbols fills
   mutable size_t resolved_bytes = 0;
 
@@ -119,6 +120,7 @@ struct Process {
   bool is_whole() const { return complete() && (!tensors || tensors->complete); }
   bool has(ledger::Flag flag) const { return (header.flags & flag) != 0; }
   std::string command() const { return header.command; }
+  std::string title() const { return workers_title.empty() ? command() : workers_title; }
   const ledger::Total& total(ledger::Account account = ledger::Account::kDevice) const {
     return header.totals[static_cast<size_t>(account)];
   }

@@ -6,6 +6,8 @@
 #include "clock.h"
 #include "event.h"
 #include "identity.h"
+#include "observe/time_setting.h"
+#include "observe/titles.h"
 
 namespace cudaclean {
 namespace {
@@ -15,7 +17,7 @@ Task* find_writer(Snapshot& snapshot, const Process& process) {
   const ledger::Identity& owner = process.header.owner;
   if (snapshot.boot_id != owner.boot_id) return nullptr;
   const auto is_writer = [&](Task& task) {
-    if (task.stat.ended()) return false;
+    if (task.stat.ended() || task.dying) return false;
     add_details(task);
     return task.hidden || (task.uid == process.file_owner && task.namespace_pid == owner.pid &&
                            task.pid_namespace == owner.pid_namespace);
@@ -48,11 +50,11 @@ bool writer_is_gone(const Snapshot& snapshot, const Process& process) {
     if (named != nullptr && named->mapped_ledgers.contains(process.inode)) return false;
     // Read anew: it may have started after the scan.
     const auto stat = can_see_processes() ? read_stat(owner.pid) : std::nullopt;
-    return stat && (stat->ended() || stat->start_ticks != owner.start_ticks);
+    return stat && (stat->ended() || is_dying(*stat) || stat->start_ticks != owner.start_ticks);
   }
   bool sees_namespace = false;
   for (const auto& [pid, task] : snapshot.tasks) {
-    if (!task.stat.ended() && task.stat.start_ticks == owner.start_ticks &&
+    if (!task.stat.ended() && !task.dying && task.stat.start_ticks == owner.start_ticks &&
         (!task.detailed || task.hidden || task.namespace_pid == owner.pid)) {
       return false;
     }
@@ -98,10 +100,28 @@ void add_contained_ledgers(Snapshot& snapshot, const std::string& job) {
   }
 }
 
+void add_if_unlisted(Snapshot& snapshot, int pid) {
+  if (!snapshot.proc_hides || snapshot.tasks.contains(pid)) return;
+  if (auto task = find_unlisted(pid)) snapshot.tasks.emplace(pid, std::move(*task));
+}
+
+// Everywhere else, a PID that has no task counts as that of an ended process.
+void add_unlisted_relatives(Snapshot& snapshot) {
+  snapshot.proc_hides = can_see_processes() && find_unlisted(1);
+  if (!snapshot.proc_hides) return;
+  std::set<int> relatives{1};
+  for (const auto& [pid, task] : snapshot.tasks)
+    relatives.insert({task.stat.parent, task.stat.group, task.stat.session});
+  for (const int pid : relatives) add_if_unlisted(snapshot, pid);
+  snapshot.problems.push_back(
+      {"", "/proc hides other users' processes. Run as root to see their holders"});
+}
+
 void scan(Snapshot& snapshot) {
   const DevicePaths devices(device_folder());
   snapshot.scanned_ns = now_ns();
   snapshot.tasks = scan_tasks(devices, snapshot.problems);
+  add_unlisted_relatives(snapshot);
   snapshot.no_device_files = !devices.any() && !snapshot.nvml.gpus.empty();
   if (snapshot.no_device_files) {
     snapshot.problems.push_back({"", device_folder() +
@@ -121,7 +141,7 @@ void scan(Snapshot& snapshot) {
 void detail_ancestors_of_holders(Tasks& tasks) {
   std::set<int> seen;
   for (const auto& [pid, task] : tasks) {
-    if (!task.holds()) continue;
+    if (!task.holds() && !task.listed_by_nvml) continue;
     if (const auto server = tasks.find(task.multiplexer()); server != tasks.end())
       add_details(server->second);
     for (auto ancestor = tasks.find(task.stat.parent);
@@ -144,20 +164,31 @@ void join_nvml(Snapshot& snapshot) {
   for (const auto& [pid, task] : snapshot.tasks) {
     if (!task.holds()) continue;
     const Process* own = snapshot.ledger_of(task);
-    any_context = any_context || (own != nullptr && own->has_active_context());
+    any_context =
+        any_context || (own != nullptr ? own->has_active_context()
+                                       : task.has_driver_thread && !task.context_devices.empty());
     any_listed = any_listed || (snapshot.has_own_context(task) && listed.contains(pid));
   }
+  const auto has_just_ended = [&](int pid) {
+    const Task* task = snapshot.task(pid);
+    if (task != nullptr) return task->dying;
+    return std::ranges::any_of(snapshot.processes, [&](const Process& process) {
+      return process.pid == pid && !process.foreign_pid && process.has_active_context();
+    });
+  };
+  const bool all_have_ended = !listed.empty() && std::ranges::all_of(listed, has_just_ended);
   snapshot.nvml_pids_are_ours =
-      any_listed || (!any_context && snapshot.pid_namespace == kHostPidNamespace);
+      any_listed ||
+      (!any_context && (snapshot.pid_namespace == kHostPidNamespace || all_have_ended));
   if (!snapshot.nvml_pids_are_ours) return;
-  const bool considers_unseen = device_folder() == "/dev";
+  for (const int pid : listed) add_if_unlisted(snapshot, pid);
   for (const NvmlGpu& gpu : snapshot.nvml.gpus) {
     for (const NvmlClient& client : gpu.clients) {
       const auto found = snapshot.tasks.find(client.pid);
       if (found == snapshot.tasks.end()) continue;
       Task& task = found->second;
-      if (task.holds() || task.hidden) add_details(task);
-      if (!task.holds() && !(task.hidden && considers_unseen)) continue;
+      if (!task.holds() && !task.hidden) continue;
+      add_details(task);
       task.listed_by_nvml = true;
       task.nvml_lists_as_mps = task.nvml_lists_as_mps || client.mps;
       if (client.bytes) task.nvml_bytes = task.nvml_bytes.value_or(0) + *client.bytes;
@@ -166,13 +197,15 @@ void join_nvml(Snapshot& snapshot) {
 }
 
 // A fork that seems to have let go may keep its dead parent's memory in a way that we cannot see.
-// NVML is asked again for that: the parent may have died only after its first answer.
-void confirm_charges(Snapshot& snapshot, std::chrono::nanoseconds timeout) {
-  constexpr std::chrono::milliseconds kTimeToRelease(200);
+// It is blamed only once the driver has had its time to release that memory. NVML is then asked
+// again: the parent may have died only after its first answer.
+void confirm_charges(Snapshot& snapshot, NvmlTimeout timeout) {
+  constexpr std::chrono::milliseconds kPause(200);
   std::optional<Nvml> later;
   for (Process& process : snapshot.processes) {
     if (!snapshot.nvml_pids_are_ours || process.lives() || process.foreign_pid ||
-        snapshot.task(process.pid) != nullptr || !snapshot.nvml.charges(process.pid))
+        snapshot.task(process.pid) != nullptr || !snapshot.nvml.charges(process.pid) ||
+        now_ns() < after(process.header.ending.seen_ns, snapshot.release_wait))
       continue;
     for (auto& [pid, task] : snapshot.tasks) {
       if (!task.has_shim || task.has_cudas_files() ||
@@ -180,8 +213,8 @@ void confirm_charges(Snapshot& snapshot, std::chrono::nanoseconds timeout) {
         continue;
       add_details(task);
       if (!later) {
-        sleep_for(kTimeToRelease);
-        later = ask_nvml(timeout);
+        sleep_for(kPause);
+        later = NvmlQuestion(timeout).answer();
       }
       process.still_charged = later->charges(process.pid);
     }
@@ -217,15 +250,24 @@ bool Snapshot::has_own_context(const Task& task) const {
          (own != nullptr && own->header.gpu_count > 0);
 }
 
+std::chrono::nanoseconds release_wait() {
+  return time_setting("CUDACLEAN_RELEASE_WAIT").value_or(kUsualReleaseWait);
+}
+
 Snapshot observe(const Scope& scope) {
+  return observe(scope, scope.ask_nvml ? NvmlQuestion(scope.nvml_timeout).answer() : Nvml());
+}
+
+Snapshot observe(const Scope& scope, Nvml nvml) {
   Snapshot snapshot;
+  snapshot.release_wait = scope.release_wait;
   const ledger::Identity self = identify_this_process();
+  snapshot.viewer = geteuid();
   snapshot.boot_id = self.boot_id;
   snapshot.pid_namespace = self.pid_namespace;
   // In this order, a process that NVML lists and the scan lacks has ended, and a holder that has a
   // ledger is never seen without it.
-  if (scope.ask_nvml)
-    snapshot.nvml = ask_nvml(scope.nvml_timeout.value_or(nvml_timeout()), scope.ask_activity);
+  snapshot.nvml = std::move(nvml);
   if (scope.scan_holders) scan(snapshot);
   detail_ancestors_of_holders(snapshot.tasks);
   snapshot.connections = read_connections(snapshot.tasks);
@@ -252,13 +294,17 @@ Snapshot observe(const Scope& scope) {
   std::ranges::sort(snapshot.processes, {},
                     [](const Process& process) { return process.header.created_unix_ns; });
   join_nvml(snapshot);
-  confirm_charges(snapshot, scope.nvml_timeout.value_or(nvml_timeout()));
+  detail_ancestors_of_holders(snapshot.tasks);  // of those that only NVML shows
+  confirm_charges(snapshot, scope.nvml_timeout);
+  add_titles(snapshot);
+  if (snapshot.nvml.fine()) snapshot.idle_since_ns = read_idle_times();
   for (auto& [pid, task] : snapshot.tasks) {
+    if (task.dying) add_details(task);
     if (task.detailed) task.ending_note = read_ending_note(task.stat, task.uid);
   }
   const bool any_holder =
       std::ranges::any_of(snapshot.tasks, [](const auto& entry) { return entry.second.holds(); });
-  if (scope.ask_nvml && !snapshot.nvml.fine() &&
+  if (snapshot.nvml.status != Nvml::Status::kNotAsked && !snapshot.nvml.fine() &&
       (any_holder || snapshot.nvml.status != Nvml::Status::kMissing)) {
     snapshot.problems.push_back({"", snapshot.nvml.trouble()});
   }

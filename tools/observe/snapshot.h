@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "observe/connections.h"
+#include "observe/idle_times.h"
 #include "observe/ledger_folders.h"
 #include "observe/nvml.h"
 #include "observe/process.h"
@@ -14,10 +15,18 @@
 
 namespace cudaclean {
 
+// For how long an ended process may keep its memory before we take it to be stuck. With hundreds of
+// GiB pinned, the driver is reported to take half a minute or more.
+inline constexpr std::chrono::minutes kUsualReleaseWait(2);
+
+// CUDACLEAN_RELEASE_WAIT, or that.
+std::chrono::nanoseconds release_wait();
+
 struct Snapshot {
   uint64_t now_ns = 0;  // on the ledgers' clock
   uint64_t now_unix_ns = 0;
   uint64_t scanned_ns = 0;  // when the scan of processes began
+  uid_t viewer = 0;
   std::string boot_id;
   uint64_t pid_namespace = 0;
   std::vector<Process> processes;  // oldest first
@@ -25,9 +34,14 @@ struct Snapshot {
   Connections connections;  // only where there are ranks
   Nvml nvml;
   bool nvml_pids_are_ours = false;  // in a container they may be the host's
+  bool proc_hides = false;          // it is mounted with hidepid
   bool partial_proc = false;        // see proc_is_partial()
   bool no_device_files = false;     // there are GPUs, but nothing by which to find their holders
   std::vector<Problem> problems;
+  std::chrono::nanoseconds release_wait = kUsualReleaseWait;
+  // By PID, when a process was first seen killed or releasing memory; see act/survey.h.
+  std::map<int, uint64_t> dying_since_ns;
+  IdleTimes idle_since_ns;
 
   const Task* task(int pid) const;
   size_t hidden_tasks() const;
@@ -54,10 +68,12 @@ struct Scope {
   std::string job{};  // if set, only that job's ledgers
   bool ask_nvml = true;
   bool scan_holders = true;
-  std::optional<std::chrono::nanoseconds> nvml_timeout{};
-  bool ask_activity = false;  // who keeps each GPU busy
+  NvmlTimeout nvml_timeout = cudaclean::nvml_timeout();
+  std::chrono::nanoseconds release_wait = cudaclean::release_wait();
 };
 
 Snapshot observe(const Scope& scope = {});
+// With what NVML has just answered, or with none of its figures.
+Snapshot observe(const Scope& scope, Nvml nvml);
 
 }  // namespace cudaclean

@@ -7,7 +7,6 @@
 #include <csignal>
 #include <stdexcept>
 
-#include "event.h"
 #include "files.h"
 #include "observe/moved_environment.h"
 #include "observe/tasks.h"
@@ -53,20 +52,9 @@ void take_status(std::string_view text, Task& task) {
     } else if (key == "NSsid:") {
       task.namespace_session = leading_number<int>(value.substr(value.rfind('\t') + 1));
     } else if (key == "SigPnd:" || key == "ShdPnd:") {
-      task.kill_pending = task.kill_pending || has_signal(value, SIGKILL);
+      task.kill_pending = task.kill_pending || (has_signal(value, SIGKILL) && !task.dying);
     }
   }
-}
-
-// Every process passes through state D when it reads a disk; a stuck one stays, and never runs.
-bool stays_in_state_d(const Descriptor& thread) {
-  const std::string before = read_text(thread, "schedstat");
-  for (int look = 0; look < 5; ++look) {
-    sleep_for(std::chrono::milliseconds(20));
-    const auto stat = parse_stat(read_text(thread, "stat"));
-    if (!stat || stat->state != 'D') return false;
-  }
-  return read_text(thread, "schedstat") == before;
 }
 
 // Returns the folder of a thread that still runs.
@@ -74,7 +62,6 @@ Descriptor look_at_threads(Task& task) {
   const Descriptor threads =
       Descriptor::open(ShortText("/proc/", task.stat.pid, "/task").c_str(), O_RDONLY | O_DIRECTORY);
   Descriptor living;
-  bool sampled = false;
   for_each_entry(threads, [&](const char* id) {
     if (living && !task.holds()) return;
     Descriptor thread = Descriptor::open(id, O_RDONLY | O_DIRECTORY, threads.get());
@@ -84,11 +71,7 @@ Descriptor look_at_threads(Task& task) {
     if (stat->pid == task.stat.pid) task.name = read_text(thread, "comm");
     if (stat->state == 'Z') return;
     task.has_driver_thread = task.has_driver_thread || is_drivers_thread(text);
-    if (stat->state == 'D' && task.holds() && !std::exchange(sampled, true) &&
-        stays_in_state_d(thread)) {
-      task.uninterruptible = true;
-      task.wait_channel = read_text(thread, "wchan");
-    }
+    if (stat->state == 'D' || task.dying) task.wait_channel = read_text(thread, "wchan");
     if (!living) {
       task.stat.stack_start = stat->stack_start;
       living = std::move(thread);
@@ -198,6 +181,11 @@ std::string slurm_job_in(std::string_view cgroups) {
   return number != 0 ? std::to_string(number) : "";
 }
 
+void add_status(Task& task) {
+  const ShortText path("/proc/", task.stat.pid);
+  take_status(read_text(Descriptor::open(path.c_str(), O_RDONLY | O_DIRECTORY), "status"), task);
+}
+
 void add_details(Task& task) {
   if (std::exchange(task.detailed, true)) return;
   const Descriptor thread = look_at_threads(task);
@@ -209,6 +197,7 @@ void add_details(Task& task) {
   task.program = program_of(words_in(task.command).data());
   std::ranges::replace(task.command, '\0', ' ');
   if (task.command.empty()) task.command = task.name;
+  task.title = task.command;
   if (struct stat status{}; fstatat(thread.get(), "ns/pid", &status, 0) == 0) {
     task.pid_namespace = status.st_ino;
   }

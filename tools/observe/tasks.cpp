@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <climits>
 #include <condition_variable>
+#include <csignal>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -131,11 +132,11 @@ Tasks scan_with_patience(const DevicePaths& devices, std::vector<Problem>& probl
       Task& task = scan->tasks[pid];
       task.stat = *stat;
       task.hidden = task.detailed = true;  // the details would hang too
-      task.uninterruptible = stat->state == 'D';
+      add_status(task);
       scan_descriptors(pid, devices, task);
     }
     problems.push_back(
-        {"", fmt::format("reading /proc/{} hangs: that process is stuck in the kernel", pid)});
+        {"", fmt::format("reading /proc/{} hangs, so that process is not looked into", pid)});
     std::thread(scan_from, scan, scan->next).detach();
   }
   return std::move(scan->tasks);
@@ -169,12 +170,34 @@ bool can_see_processes() {
   return self && self->pid == getpid();
 }
 
+bool is_dying(const ProcStat& stat) {
+  if (!stat.thread_is_exiting() || stat.ended()) return false;
+  return std::ranges::all_of(
+      numbers_in(ShortText("/proc/", stat.pid, "/task").c_str()), [&](int id) {
+        const auto thread = read_stat(ShortText("/proc/", stat.pid, "/task/", id, "/stat").c_str());
+        return !thread || thread->thread_is_exiting();
+      });
+}
+
+std::optional<Task> find_unlisted(int pid) {
+  if (pid <= 0 || read_stat(pid)) return std::nullopt;
+  const int error = kill(pid, 0) == 0 ? 0 : errno;
+  if (error == ESRCH) return std::nullopt;
+  Task task;
+  task.stat = {.pid = pid, .group = getpgid(pid), .session = getsid(pid)};
+  task.hidden = task.unlisted = task.detailed = true;
+  task.is_anothers = error == EPERM;
+  return task;
+}
+
 std::optional<Task> scan_task(int pid, const DevicePaths& devices) {
   const auto stat = read_stat(pid);
   if (!stat) return std::nullopt;
   Task task;
   task.stat = *stat;
   if (stat->ended() || (stat->flags & kKernelThread) != 0) return task;
+  task.dying = is_dying(*stat);
+  if (task.dying) return task;
 
   // Once the main thread has left, only the others show the descriptors. A thread may also have a
   // table of its own.
@@ -188,6 +211,14 @@ std::optional<Task> scan_task(int pid, const DevicePaths& devices) {
     }
   }
   if (!task.hidden) scan_mappings(threads[0], devices, task);
+  // The files of a process that has died meanwhile belong to root.
+  if (const auto later = task.hidden ? read_stat(pid) : stat;
+      !later || later->ended() || is_dying(*later)) {
+    if (!later) return std::nullopt;
+    task = Task();
+    task.stat = *later;
+    task.dying = !later->ended();
+  }
   return task;
 }
 
@@ -204,11 +235,6 @@ Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems) {
     if (is_our_helper(tasks, task)) helpers.push_back(pid);
   }
   for (const int pid : helpers) tasks.erase(pid);
-
-  if (geteuid() != 0 && !tasks.contains(1) && getpid() != 1) {
-    problems.push_back(
-        {"", "/proc hides other users' processes. Run as root to see their holders"});
-  }
   return tasks;
 }
 

@@ -41,6 +41,11 @@ struct Task {
   bool has_device(const std::string& device) const {
     return open_devices.contains(device) || mapped_devices.contains(device);
   }
+  // NVML and cuInit open every GPU's file, so a context's mapping is the better witness.
+  bool may_use_gpu(int minor) const {
+    const std::string device = "nvidia" + std::to_string(minor);
+    return context_devices.empty() ? has_device(device) : context_devices.contains(device);
+  }
   // As opposed to only those that NVML opens, which keep no memory. Only CUDA opens nvidia-uvm.
   bool has_cudas_files() const {
     return !context_devices.empty() || has_device("nvidia-uvm") || (holds() && !has_nvml);
@@ -53,6 +58,12 @@ struct Task {
   bool nvml_lists_as_mps = false;
   std::optional<uint64_t> nvml_bytes;
   bool hidden = false;  // we were not allowed to look, or looking hung
+  // /proc leaves it out, as with hidepid. Only its PID, group and session are known.
+  bool unlisted = false;
+  bool is_anothers = false;  // of an unlisted one: we may not signal it
+  // It runs no more code, and shows no descriptors or mappings, but the kernel is still closing
+  // them.
+  bool dying = false;
 
   // Its other descriptors, which outlast a new title
   std::string input;  // what descriptor 0 is
@@ -62,6 +73,7 @@ struct Task {
   // The rest is read only for holders, their ancestors, and processes with a ledger.
   std::string name;
   std::string command;
+  std::string title;  // the command as we show it; see observe/titles.h
   Program program = Program::kOther;
   uid_t uid = static_cast<uid_t>(-1);
   std::string user;
@@ -76,10 +88,9 @@ struct Task {
   RankVariables ranks;
   std::set<ino_t> sockets;  // if it has rank variables: those that it opened itself
   bool has_driver_thread = false;
-  bool kill_pending = false;
+  bool kill_pending = false;      // it has been sent SIGKILL, and has not begun to die
   bool looks_daemonised = false;  // works in / and prints to /dev/null
-  bool uninterruptible = false;   // some thread stayed in state D
-  std::string wait_channel;       // where that thread is in the kernel
+  std::string wait_channel;       // where in the kernel it waits, if it is dying or in state D
 
   std::optional<EndingNote> ending_note;
 
@@ -113,7 +124,15 @@ Tasks scan_tasks(const DevicePaths& devices, std::vector<Problem>& problems);
 // One process, with what it has of the GPU but no details.
 std::optional<Task> scan_task(int pid, const DevicePaths& devices);
 
+// Whether every thread of the process is past its last instruction.
+bool is_dying(const ProcStat& stat);
+
+// A process that exists although /proc does not show it.
+std::optional<Task> find_unlisted(int pid);
+
 void add_details(Task& task);
+// Only its user and its pending signals, which can be read of a process whose other files hang.
+void add_status(Task& task);
 
 // The number, if it has no name.
 std::string user_name(uid_t uid);

@@ -24,9 +24,11 @@ std::string render_gpu(const GpuCheckup& entry) {
   for (const std::string& part : {gpu.name, gpu.uuid}) heading += part.empty() ? "" : "  " + part;
   std::string outcome =
       entry.tried ? describe(entry.tried->attempt) : "not tried: CUDA does not offer it here";
-  if (gpu.total_bytes > 0) {
+  if (gpu.knows_memory()) {
     outcome +=
         fmt::format("; {} of {} free", format_size(gpu.free_bytes), format_size(gpu.total_bytes));
+  } else if (gpu.index >= 0 && gpu.error == 0) {
+    outcome += "; NVML does not tell its memory";
   }
   const bool good = entry.tried && entry.ailments.empty();
   return fmt::format("{}\n  {}\n{}", styled(Style::kBold, heading),
@@ -72,7 +74,10 @@ std::string render_checkup(const Checkup& checkup) {
     text += render_ailments(checkup.ailments);
   }
   for (const GpuCheckup& gpu : checkup.gpus) text += (text.empty() ? "" : "\n") + render_gpu(gpu);
-  return checkup.healthy() ? text + "\nNothing is wrong.\n" : text;
+  if (!checkup.healthy()) return text;
+  return text + (checkup.blind_spot.empty()
+                     ? "\nNothing is wrong.\n"
+                     : "\nNo fault shows from here, but " + checkup.blind_spot + "\n");
 }
 
 std::string checkup_json(const Snapshot& snapshot, const Checkup& checkup) {
@@ -81,9 +86,7 @@ std::string checkup_json(const Snapshot& snapshot, const Checkup& checkup) {
   add_findings(findings, checkup.ailments, Json());
   for (const GpuCheckup& entry : checkup.gpus) {
     const NvmlGpu& gpu = entry.gpu;
-    const auto measured = [&](uint64_t bytes) {
-      return gpu.total_bytes > 0 ? Json(bytes) : Json();
-    };
+    const auto measured = [&](uint64_t bytes) { return gpu.knows_memory() ? Json(bytes) : Json(); };
     const Json index = gpu.index >= 0 ? Json(gpu.index) : Json();
     gpus.push_back({{"index", index},
                     {"uuid", or_null(gpu.uuid)},
@@ -95,6 +98,7 @@ std::string checkup_json(const Snapshot& snapshot, const Checkup& checkup) {
   }
   return to_text({{"schema", kJsonSchema},
                   {"healthy", checkup.healthy()},
+                  {"blind_spot", or_null(checkup.blind_spot)},
                   {"driver_version", or_null(snapshot.nvml.driver_version)},
                   {"start", attempt_json(checkup.start)},
                   {"gpus", gpus},

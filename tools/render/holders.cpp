@@ -56,7 +56,7 @@ std::string render_holders(const Snapshot& snapshot, std::vector<Holder> holders
                format_time(snapshot.age_of(task)),
                {name_of(holder.verdict), style_of(holder.verdict)},
                where.empty() ? "-" : where,
-               task.command});
+               task.title});
   }
   return table.render() + render_evidence(explained);
 }

@@ -90,15 +90,23 @@ Json summary_of(const Inspection& inspection, const Process& process) {
   return entry;
 }
 
+Json seconds_or_null(const std::optional<std::chrono::nanoseconds>& time) {
+  return time ? Json(*time / std::chrono::seconds(1)) : Json();
+}
+
 Json processes_of(const GpuRows& gpu) {
   Json all = Json::array();
   for (const Row& row : gpu.rows) {
     if (row.pid == 0 || row.has_ended()) continue;
+    const std::optional<Verdict> verdict = row.verdict();
     all.push_back({{"pid", row.pid},
                    {"user", or_null(row.user())},
                    {"bytes", or_null(row.bytes)},
                    {"state", row.state()},
-                   {"verdict", row.holder != nullptr ? Json(name_of(row.holder->verdict)) : Json()},
+                   {"idle_seconds", seconds_or_null(row.idle_for)},
+                   {"releasing_seconds", seconds_or_null(row.releasing_for)},
+                   {"verdict", verdict ? Json(name_of(*verdict)) : Json()},
+                   {"title", or_null(row.title())},
                    {"command", or_null(row.command())}});
   }
   return all;
@@ -155,17 +163,21 @@ void write_json(const Inspection& inspection, std::FILE* file) {
     if (!shown.use) continue;
     const GpuUse& use = *shown.use;
     const NvmlGpu& gpu = shown.gpu;
-    top["gpus"].push_back({{"gpu", gpu.uuid},
-                           {"index", gpu.index},
-                           {"name", gpu.name},
-                           {"total_bytes", gpu.total_bytes},
-                           {"used_bytes", gpu.used_bytes},
-                           {"free_bytes", gpu.free_bytes},
-                           {"ledger_bytes", use.ledger_bytes},
-                           {"unexplained_bytes", use.unexplained_bytes},
-                           {"abandoned_bytes", use.abandoned_bytes},
-                           {"busy_percent", or_null(gpu.busy_percent)},
-                           {"processes", processes_of(shown)}});
+    const auto measured = [&](uint64_t bytes) { return gpu.knows_memory() ? Json(bytes) : Json(); };
+    top["gpus"].push_back(
+        {{"gpu", gpu.uuid},
+         {"index", gpu.index},
+         {"name", gpu.name},
+         {"total_bytes", measured(gpu.total_bytes)},
+         {"used_bytes", measured(gpu.used_bytes)},
+         {"free_bytes", measured(gpu.free_bytes)},
+         {"ledger_bytes", use.ledger_bytes},
+         {"unexplained_bytes", or_null(use.unexplained_bytes)},
+         {"abandoned_bytes", use.abandoned_is_known ? Json(use.abandoned_bytes) : Json()},
+         {"releasing_bytes", use.releasing_bytes},
+         {"unknown_bytes", use.unknown_bytes},
+         {"busy_percent", or_null(gpu.busy_percent)},
+         {"processes", processes_of(shown)}});
   }
   for (const UserTotal& total : totals_by_user(view.overview))
     top["users"].push_back({{"user", total.user}, {"bytes", total.bytes}, {"gpus", total.gpus}});

@@ -41,7 +41,7 @@ std::string memory_text(const Row& row) {
 }
 
 std::string age_text(const Snapshot& snapshot, const Row& row) {
-  if (row.task != nullptr) return format_time(snapshot.age_of(*row.task));
+  if (row.task != nullptr && !row.task->unlisted) return format_time(snapshot.age_of(*row.task));
   return row.ledger != nullptr
              ? format_time(snapshot.since(*row.ledger, row.ledger->header.created_ns))
              : "-";
@@ -50,8 +50,9 @@ std::string age_text(const Snapshot& snapshot, const Row& row) {
 // Folders would fill the column before the script's name came.
 std::string command_text(const Snapshot& snapshot, const Row& row) {
   if (row.pid == 0) return "no process in sight";
-  const std::string whole = row.command();
-  if (whole.empty()) return "ended, or hidden from us";
+  const std::string whole = row.title();
+  if (whole.empty() && row.releasing_for) return "ended";
+  if (whole.empty()) return row.task != nullptr ? "hidden from us" : "ended, or hidden from us";
   std::string text;
   std::string_view rest = whole;
   for (int word = 0; word < (is_wide() ? 1 : 2) && rest.starts_with('/'); ++word)
@@ -66,16 +67,17 @@ std::string command_text(const Snapshot& snapshot, const Row& row) {
 }
 
 std::vector<Table::Cell> cells_of(const Snapshot& snapshot, const Row& row) {
-  const std::string_view state = row.pid == 0 ? "-" : row.state();
+  std::string state = row.pid == 0 ? "-" : row.state();
   const bool is_well = state == "busy" || state == "running";
+  if (state == "idle" && row.idle_for >= std::chrono::seconds(1))
+    state += " for " + format_time(row.idle_for.value_or(std::chrono::seconds(0)));
+  const std::optional<Verdict> verdict = row.verdict();
   return {pid_text(row),
           row.user().empty() ? "-" : row.user(),
           memory_text(row),
           age_text(snapshot, row),
           {state, is_well ? Style::kGood : Style::kWarning},
-          row.holder != nullptr
-              ? Table::Cell(name_of(row.holder->verdict), style_of(row.holder->verdict))
-              : "-",
+          verdict ? Table::Cell(name_of(*verdict), style_of(*verdict)) : "-",
           command_text(snapshot, row)};
 }
 
@@ -98,7 +100,9 @@ std::vector<Table::Cell> cells_of(const NvmlGpu& gpu) {
 
 // Each GPU's line. Those with figures are aligned with one another.
 std::vector<std::string> headings_of(const std::vector<GpuRows>& gpus) {
-  const auto has_figures = [](const GpuRows& shown) { return shown.use && shown.gpu.error == 0; };
+  const auto has_figures = [](const GpuRows& shown) {
+    return shown.use && shown.gpu.knows_memory();
+  };
   Table table({"", "", ">", ">", ">", ""});
   for (const GpuRows& shown : gpus) {
     if (has_figures(shown)) table.add(cells_of(shown.gpu));
@@ -109,6 +113,10 @@ std::vector<std::string> headings_of(const std::vector<GpuRows>& gpus) {
     const NvmlGpu& gpu = shown.gpu;
     if (has_figures(shown)) {
       headings.push_back(lines[next++]);
+    } else if (shown.use && gpu.error == 0) {
+      headings.push_back(
+          paragraph(Style::kBold, fmt::format("GPU {}", gpu.index),
+                    fmt::format(" {}: NVML does not tell how full it is", gpu.name)));
     } else if (shown.use) {
       headings.push_back(
           paragraph(Style::kBold, fmt::format("GPU {}", gpu.index),
@@ -204,6 +212,25 @@ std::string render_abandoned(const Inspection& inspection) {
   return text + (any_proven ? "To end the abandoned holders: cudaclean reap --yes\n" : "");
 }
 
+std::string render_maybe_abandoned(const Inspection& inspection) {
+  std::string text;
+  for (const GpuRows& shown : inspection.view.overview.gpus) {
+    uint64_t bytes = 0;
+    for (const Row& row : shown.rows) {
+      if (row.verdict() == Verdict::kUnknown && is_shown(row, inspection) &&
+          (row.holder == nullptr || row.holder->seems_left_behind))
+        bytes += row.bytes.value_or(0);
+    }
+    if (bytes == 0 || !shown.use || shown.use->unknown_bytes == 0) continue;
+    text +=
+        paragraph(Style::kWarning, fmt::format("On GPU {},", shown.gpu.index),
+                  fmt::format("{} may be abandoned by processes that we may not look into. To find "
+                              "out: sudo cudaclean reap",
+                              format_size(bytes)));
+  }
+  return text;
+}
+
 }  // namespace
 
 bool is_asked_for(const Holder& holder, const Inspection& inspection) {
@@ -221,7 +248,8 @@ std::string render_overview(const Inspection& inspection) {
   std::string text = render_table(inspection);
   for (const std::string& part :
        {inspection.selection.pid ? "" : render_totals(inspection.view.overview),
-        render_waits(inspection) + render_doubts(inspection) + render_abandoned(inspection)}) {
+        render_waits(inspection) + render_doubts(inspection) + render_abandoned(inspection) +
+            render_maybe_abandoned(inspection)}) {
     if (!part.empty()) text += "\n" + part;
   }
   return text;

@@ -51,7 +51,8 @@ std::string render_left_out(const Inspection& inspection) {
 }  // namespace
 
 std::string render_hidden(const Snapshot& snapshot) {
-  if (snapshot.hidden_tasks() == 0) return {};
+  // Where /proc hides them, their number is unknown, and a problem says so.
+  if (snapshot.hidden_tasks() == 0 || snapshot.proc_hides) return {};
   return styled(Style::kDim,
                 fmt::format("Was not allowed to look into {} of {} processes; that takes {}.",
                             snapshot.hidden_tasks(), snapshot.tasks.size(),

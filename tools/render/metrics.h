@@ -1,15 +1,26 @@
-// Prometheus's text format. No label names a process, so the number of series is fixed.
+// Prometheus's text format. No label names a process, so there are only so many series for each GPU
+// and each user.
 #pragma once
 
+#include <optional>
 #include <string>
 
-#include "diagnose/diagnosis.h"
+#include "diagnose/machine_totals.h"
 
 namespace cudaclean {
 
-std::string render_metrics(const Snapshot& snapshot, const Diagnosis& diagnosis);
+struct MetricsOptions {
+  bool by_user = true;
+  bool awaits_nvml = false;  // it is neither up nor down yet
+};
+
+std::string render_metrics(const Snapshot& snapshot, const MachineTotals& totals,
+                           const MetricsOptions& options);
 
 // For when looking at the machine failed altogether: only cudaclean_up, all 0.
 std::string render_blind_metrics();
+
+std::string render_counters(std::optional<uint64_t> out_of_memory,
+                            std::optional<uint64_t> ended_by_timer);
 
 }  // namespace cudaclean

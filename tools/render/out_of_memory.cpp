@@ -68,7 +68,7 @@ std::vector<Portion> other_holders(const Snapshot& snapshot, const std::vector<H
     if (holder.verdict != Verdict::kInUse) notes += fmt::format(", {}", name_of(holder.verdict));
     rows.push_back(
         {bytes_held(snapshot, holder, gpu), fmt::format("pid {} ({}) {}", owner, printable(notes),
-                                                        shortened(holder.task->command, 48))});
+                                                        shortened(holder.task->title, 48))});
   }
   for (const NvmlClient& client : gpu.clients) {
     if (snapshot.nvml_pids_are_ours && named.insert(client.pid).second) {
@@ -155,7 +155,7 @@ std::string render_other_holders(const Snapshot& snapshot, const std::vector<Hol
   const bool by_nvml = use != uses.end();
   NvmlGpu gpu = by_nvml ? *use->gpu : NvmlGpu();
   gpu.uuid = uuid;
-  std::string text = by_nvml
+  std::string text = gpu.knows_memory()
                          ? fmt::format("  GPU {} has {} free of {}.", gpu.index,
                                        format_size(gpu.free_bytes), format_size(gpu.total_bytes))
                          : "  NVML gave no figures for this GPU.";

@@ -35,11 +35,17 @@ std::string render_plan(const Snapshot& snapshot, const ReapPlan& plan) {
     text += styled(Style::kBold, "Stopped, but not abandoned") + "\n" +
             render_holders(snapshot, plan.stopped) + render_trees(plan.stopped) + "\n";
   }
+  if (!plan.releasing.empty()) {
+    text += styled(Style::kBold, "Still releasing") + "\n";
+    for (const Releasing& releasing : plan.releasing)
+      text += paragraph(Style::kPlain, "-", describe(snapshot, releasing), 2);
+    text += "\n";
+  }
   if (!plan.postponed.empty()) {
     text += styled(Style::kBold, "Abandoned, but left for now") + "\n" +
             render_holders(snapshot, plan.postponed) + "\n";
-    if (plan.targets.empty()) return text;
   }
+  if (plan.targets.empty() && plan.postponed.size() + plan.releasing.size() > 0) return text;
   if (plan.targets.empty())
     return text + "No holder is proven abandoned.\n" + render_hidden(snapshot);
   return text + styled(Style::kBold, "To be ended") + "\n" +
@@ -54,7 +60,10 @@ std::string render_result(const ReapPlan& plan, const ReapResult& result) {
   if (result.freed_bytes) text += format_size(*result.freed_bytes) + " came back.\n";
   for (const int pid : result.still_holding)
     text += fmt::format("pid {} still holds the device files.\n", pid);
-  if (result.still_holding.empty()) text += "They have all let go of the GPU.\n";
+  for (const Unreleased& one : result.still_releasing)
+    text +=
+        fmt::format("The driver is still releasing {}. Run: cudaclean doctor\n", describe({one}));
+  if (result.memory_is_back()) text += "They have all let go of the GPU.\n";
   return text;
 }
 
@@ -64,6 +73,8 @@ std::string reap_json(const Snapshot& snapshot, const ReapPlan& plan, const Reap
            {"holders", Json::array()},
            {"unsure", Json::array()},
            {"postponed", Json::array()},
+           {"releasing", Json::array()},
+           {"still_releasing", Json::array()},
            {"refused", plan.refusals},
            {"freed_bytes",
             result != nullptr && result->freed_bytes ? Json(*result->freed_bytes) : Json()},
@@ -75,6 +86,16 @@ std::string reap_json(const Snapshot& snapshot, const ReapPlan& plan, const Reap
   }
   for (const Holder& holder : plan.unsure) top["unsure"].push_back(json_of(snapshot, holder));
   for (const Holder& holder : plan.postponed) top["postponed"].push_back(json_of(snapshot, holder));
+  for (const Releasing& releasing : plan.releasing) {
+    top["releasing"].push_back(
+        {{"pid", releasing.pid},
+         {"bytes", or_null(releasing.bytes)},
+         {"seconds", (snapshot.now_ns - releasing.since_ns) / 1'000'000'000}});
+  }
+  if (result != nullptr) {
+    for (const Unreleased& one : result->still_releasing)
+      top["still_releasing"].push_back({{"pid", one.pid}, {"bytes", or_null(one.bytes)}});
+  }
   return to_text(top) + "\n";
 }
 

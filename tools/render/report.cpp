@@ -140,7 +140,7 @@ std::string report_json(const Report& report) {
   Json processes = Json::array();
   for (const Process* process : report.processes) {
     processes.push_back({{"pid", process->pid},
-                         {"command", printable(process->command())},
+                         {"command", printable(process->title())},
                          {"user", printable(process->user)},
                          {"state", name_of(process->state)},
                          {"ending", describe_ending(snapshot, *process)},

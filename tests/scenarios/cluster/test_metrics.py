@@ -11,6 +11,7 @@ import urllib.parse
 
 from lab import CONTEXT, CUDACLEAN, GIB, MIB, PATIENCE, UNOWNED, wait_until
 from programs.cluster import CLUSTER_FILES, HERE, free_port, get, servers
+from programs.machines import samples
 
 ABANDONED = 64 * MIB + CONTEXT
 RULES = CLUSTER_FILES / "prometheus-alerts.yml"
@@ -29,11 +30,6 @@ def abandon(lab):
     job.end(signal.SIGKILL)
 
 
-def samples(page):
-    pairs = (line.split() for line in page.splitlines() if not line.startswith("#"))
-    return {name.replace("cudaclean_", ""): int(value) for name, value in pairs}
-
-
 def on_gpu(lab, name, gpu=0):
     return f'gpu_{name}{{gpu="{gpu}",uuid="{lab.sim.uuid(gpu)}"}}'
 
@@ -49,12 +45,12 @@ def promtool(*words, page=None):
     return subprocess.run(argv, input=page, text=True, check=False).returncode
 
 
-def test_holders_change_the_values_and_not_the_series(lab):
+def test_holders_add_no_series_but_their_users(lab):
     idle = samples(lab.cudaclean("metrics").stdout)
     abandon(lab)
     page = lab.cudaclean("metrics").stdout
     seen = samples(page)
-    assert seen.keys() == idle.keys()
+    assert {name for name in seen if not name.startswith("user_")} == idle.keys()
     assert [seen[on_gpu(lab, "abandoned_bytes", gpu)] for gpu in (0, 1)] == [ABANDONED, 0]
     assert seen['holders{verdict="abandoned"}'] == seen['findings{kind="inherited-holder"}'] == 1
     assert [value for name, value in seen.items() if name.startswith("up")] == [1, 1, 1]
@@ -173,7 +169,10 @@ def test_an_abandoned_holder_fires_the_alert_and_shows_on_the_dashboard(lab):
         return sorted(float(one["value"][1]) for one in series)
 
     dashboard = json.loads((CLUSTER_FILES / "grafana-dashboard.json").read_text())
-    assert {panel["title"]: values(panel) for panel in dashboard["panels"]} == {
+    panels = {panel["title"]: panel for panel in dashboard["panels"]}
+    idle_time = panels.pop("Longest idle time by user")
+    wait_until(lambda: values(idle_time) > [0])  # which takes a second scrape, as increase() does
+    assert {title: values(panel) for title, panel in panels.items()} == {
         "Abandoned memory": [ABANDONED],
         "Stuck holders": [0],
         "Sources and GPUs that cannot be read": [0],
@@ -181,11 +180,17 @@ def test_an_abandoned_holder_fires_the_alert_and_shows_on_the_dashboard(lab):
         "Share of each GPU in use": [UNOWNED / GIB, (ABANDONED + UNOWNED) / GIB],
         "Abandoned memory by GPU": [0, ABANDONED],
         "Memory in no ledger": [UNOWNED, ABANDONED + UNOWNED],
-        "Holders by verdict": [0, 0, 0, 1],
-        "Findings": [0, 0, 0, 0, 0, 1],
+        "Holders by verdict": [0, 0, 0, 0, 1],
+        "Findings": [0, 0, 0, 0, 0, 0, 0, 1],
+        "Memory by user": [ABANDONED],
+        "Idle memory by user": [ABANDONED],
+        "Out-of-memory failures in the last hour": [0],
+        "Growing jobs": [0],
+        "Ended by the timer in the last hour": [0],
     }
     metric, label = re.findall(r"\w+", dashboard["templating"]["list"][1]["query"])[1:]
     machines = json.loads(get(port, f"/api/v1/label/{label}/values?match[]={metric}"))["data"]
     assert machines == [f"127.0.0.1:{exporter}"]
-    assert lab.cudaclean("reap", "--yes").returncode == 0
+    assert lab.cudaclean("reap", "--yes", "--unattended", "--idle=0").returncode == 0
     wait_until(lambda: not alerts())
+    assert values(panels["Ended by the timer in the last hour"]) > [0]

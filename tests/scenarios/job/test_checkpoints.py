@@ -47,8 +47,7 @@ def test_the_exit_deadline_waits_for_every_shard(lab):
 
 @pytest.mark.root
 def test_a_file_on_a_dead_mount_does_not_hang_the_look(lab):
-    (lab.folder / "mount").mkdir()
-    mounted = ["unshare", "--mount", sys.executable, PROGRAMS / "run/dead_mount.py", "mount"]
+    mounted = ["unshare", "--mount", sys.executable, PROGRAMS / "run/dead_mount.py", "GETATTR"]
     victim = rank("handle=SIGTERM")
     job = lab.start(
         [*mounted, CUDACLEAN, "run", "--grace", "0.2", "--timeout", "2", *victim], shim=False

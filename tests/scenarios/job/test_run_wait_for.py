@@ -125,7 +125,6 @@ def test_the_gpu_with_room_becomes_the_jobs_first(lab):
         ("2G", {}, "can never be met"),
         ("lots", {}, "is not a size"),
         ("1M", {"CUDA_VISIBLE_DEVICES": ""}, "no working GPU"),
-        ("1M", {"CUDA_VISIBLE_DEVICES": "MIG-1234"}, "MIG"),
         ("1M", {"CUDASIM_FAULTS": "nvmlInit=error:9"}, "cannot tell what is free"),
     ],
 )

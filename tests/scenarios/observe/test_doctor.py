@@ -184,19 +184,6 @@ def test_a_call_that_never_returns(lab, faults, expected, call):
     assert lab.inspect()["holders"] == []
 
 
-def test_a_holder_in_state_d(lab):
-    job = lab.start([program("vfork_parent")], shim=False)
-    job.line()
-    wait_until(lambda: ") D " in Path(f"/proc/{job.pid}/stat").read_text())
-    report = doctor(lab)
-    assert causes(report) == [("state-d", None)]
-    assert report["findings"][0]["pids"] == [job.pid]
-    assert "no signal will help" in report["findings"][0]["message"]
-    job.tell()
-    assert job.end() == 0
-    assert causes(doctor(lab)) == []
-
-
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [

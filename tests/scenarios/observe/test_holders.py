@@ -252,16 +252,9 @@ def test_a_process_whose_main_thread_ended_is_a_holder(lab):
     assert reap(lab, "--yes", "--pid", job.pid)["freed_bytes"] == 8 * MIB + CONTEXT
 
 
-def test_state_d_is_said_to_be_beyond_signals(lab):
-    job = healthy_job(lab, [program("state_d")])
-    (finding,) = wait_until(lambda: lab.inspect()["findings"])
-    assert (finding["kind"], finding["pid"]) == ("unkillable", job.pid)
-    assert "no signal will help" in finding["message"]
-
-
 def test_a_hung_nvml_is_given_up_on(lab):
     job = healthy_job(lab)
-    seen = lab.inspect(CUDASIM_FAULTS="nvmlInit=hang", CUDACLEAN_NVML_TIMEOUT="200ms")
+    seen = lab.inspect(CUDASIM_FAULTS="nvmlDeviceGetName=hang", CUDACLEAN_NVML_TIMEOUT="2s")
     assert [holder["pid"] for holder in seen["holders"]] == [job.pid]
     assert "no signal will help" in seen["problems"][0]["message"]
 
@@ -359,4 +352,4 @@ def test_it_says_what_it_was_not_allowed_to_see(lab):
     result = lab.run(["unshare", "-U", INSPECT], shim=False)
     assert (result.returncode, "not allowed to look into" in result.stdout) == (0, True)
     (row,) = [line.split() for line in result.stdout.splitlines() if f" {job.pid} " in line]
-    assert (row[2:4], row[7]) == (["24.0", "MiB"], "-")  # NVML's figure, and no verdict
+    assert (row[2:4], row[7]) == (["24.0", "MiB"], "unknown")

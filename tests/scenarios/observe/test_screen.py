@@ -45,7 +45,7 @@ def test_a_job_on_each_gpu_fits_one_screen(lab, viewer, columns):
         state = "idle" if user == "search" else "busy"
         assert row[6:10] == [
             state,
-            "in-use" if viewer in ("root", user) else "-",
+            "in-use" if viewer in ("root", user) else "unknown",
             "python",
             "train.py",
         ]
@@ -89,7 +89,7 @@ def test_a_dead_jobs_memory_stands_once_under_its_heirs_user(lab, shim):
     shown = ask(lab, "inspect").stdout
     assert "By user: speech 30.4 GiB, vision 8.4 GiB" in shown and " shared " in shown
     assert "On GPU 2, 30.4 GiB is abandoned" in shown and "cudaclean reap --yes" in shown
-    assert brief(rows(lab, user="vision")[2])[0] == (None, 30 * GIB + CONTEXT, "unseen", None)
+    assert brief(rows(lab, user="vision")[2])[0] == (None, 30 * GIB + CONTEXT, "unseen", "unknown")
 
 
 def test_what_nvml_does_not_tell_is_not_guessed(lab):

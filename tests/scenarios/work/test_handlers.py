@@ -141,11 +141,12 @@ def test_a_fork_counts_as_a_holder_while_nvml_charges_its_dead_parent(lab, under
         fork()
     """
     argv = [*under, *trainer(lab, code)]
-    job, fork = kill_trainer(lab, argv, shim=not under)
+    job, fork = kill_trainer(lab, argv, shim=not under, CUDACLEAN_RELEASE_WAIT="3s")
     job.end()
     if not under:
         assert (lab.sim.used(), alive(fork)) == (MIB, True)
-        assert "NVML still charges" in str(reap(lab, "--yes")["holders"])
+        assert reap(lab)["holders"] == []  # the driver may only be slow
+        assert "NVML still charges" in str(reap(lab, "--yes", "--release-wait=3s")["holders"])
     assert (lab.sim.used(), alive(fork), checkpoint(lab)) == (0, False, "1000")
 
 
@@ -153,7 +154,8 @@ def test_but_not_if_the_parent_only_died_after_nvml_had_answered(lab):
     job = lab.start(trainer(lab, "take(); fork()"))
     fork = int(job.line())
     slow = "nvmlDeviceGetGraphicsRunningProcesses=sleep:2000@1"
-    reaping = lab.start([CUDACLEAN, "reap", "--yes"], shim=False, CUDASIM_FAULTS=slow)
+    argv = [CUDACLEAN, "reap", "--yes", "--release-wait=0"]
+    reaping = lab.start(argv, shim=False, CUDASIM_FAULTS=slow)
     time.sleep(1)
     job.end(signal.SIGKILL)
     assert (reaping.end(), alive(fork), lab.sim.used()) == (0, True, 0)
