@@ -19,6 +19,7 @@ struct Unit {
 constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kLargest = uint64_t{1} << 61;  // leaves room to add a clock reading
 constexpr uint64_t kK = 1024, kM = kK * kK, kG = kM * kK, kT = kG * kK;
+constexpr uint64_t kLeastBareBytes = kM;  // more than any GPU has of MiB, which Slurm counts in
 
 constexpr Unit kSizeUnits[] = {
     {"b", 1}, {"k kb ki kib", kK}, {"m mb mi mib", kM}, {"g gb gi gib", kG}, {"t tb ti tib", kT}};
@@ -32,6 +33,11 @@ std::string_view take_any_of(std::string_view& text, std::string_view letters) {
   const std::string_view taken = text.substr(0, text.find_first_not_of(letters));
   text = trimmed(text.substr(taken.size()));
   return taken;
+}
+
+bool is_bare(std::string_view text) {
+  text = trimmed(text);
+  return !take_any_of(text, "0123456789.").empty() && text.empty();
 }
 
 // Takes a number and its unit off `text`. A bare number is in the first unit, if that is allowed.
@@ -48,6 +54,9 @@ std::optional<uint64_t> take_quantity(std::string_view& text, std::span<const Un
   if (unit == units.end()) return std::nullopt;
   __uint128_t value = __uint128_t{leading_number(digits)} * unit->scale;
   for (size_t place = 0; place < fraction.size(); ++place) value /= 10;
+  // Rounding must not turn something into 0, which often means "off", nor 1.5 into one byte.
+  const bool has_fraction = fraction.find_first_not_of('0') != fraction.npos;
+  if (has_fraction && value < (unit->scale == 1 ? kLeastBareBytes : 1)) return std::nullopt;
   return value <= kLargest ? std::optional<uint64_t>(value) : std::nullopt;
 }
 
@@ -90,6 +99,19 @@ std::optional<uint64_t> parse_size(std::string_view raw) {
   std::string_view rest = text;
   const auto bytes = take_quantity(rest, kSizeUnits, true);
   return rest.empty() ? bytes : std::nullopt;
+}
+
+std::optional<uint64_t> parse_large_size(std::string_view text) {
+  const auto bytes = parse_size(text);
+  const bool lacks_unit = bytes && *bytes != 0 && *bytes < kLeastBareBytes && is_bare(text);
+  return lacks_unit ? std::nullopt : bytes;
+}
+
+std::string expected_size(std::string_view text) {
+  const std::string usual = "a size such as 8GiB";
+  if (trimmed(text).ends_with('%')) return usual + " (a percentage is not supported)";
+  if (!is_bare(text)) return usual;
+  return usual + " (with no unit it counts bytes, not GiB, MiB or a fraction of the GPU)";
 }
 
 std::optional<std::chrono::nanoseconds> parse_time(std::string_view raw) {

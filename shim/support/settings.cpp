@@ -56,7 +56,7 @@ class Reader {
     const auto read = [&](const std::string& text) { return is_off(text) ? Value{} : parse(text); };
     const std::string given = normalized(text(name));
     if (const auto value = read(given.empty() ? usual : given)) return *value;
-    complain(name, std::is_integral_v<Value> ? "a size such as 4GiB" : "a time such as 1h30m",
+    complain(name, std::is_integral_v<Value> ? expected_size(given) : "a time such as 1h30m",
              usual);
     return read(usual).value_or(Value{});
   }
@@ -107,7 +107,7 @@ void load_settings() {
   all.native_stacks = is_among(stacks, "all native");
   all.python_stacks = is_among(stacks, "all python");
   all.tensors = read.choice("CUDACLEAN_TENSORS", "on off") == "on";
-  all.limit_bytes = read.amount("CUDACLEAN_LIMIT", parse_size, "off");
+  all.limit_bytes = read.amount("CUDACLEAN_LIMIT", parse_large_size, "off");
   all.explain_deadline = read.amount("CUDACLEAN_EXPLAIN_DEADLINE", parse_time, "2s");
   all.shows_warnings = !is_among(level, "off critical error");
   read.warn();

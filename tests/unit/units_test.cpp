@@ -19,6 +19,29 @@ TEST(Units, ReadsSizesAsPeopleWriteThem) {
   }
 }
 
+TEST(Units, RefusesWhatRoundingWouldChangeIntoSomethingElse) {
+  for (const char* text : {"0.5", ".9", "1.5", "0.5B", "0.0001K"}) {
+    EXPECT_EQ(parse_size(text), std::nullopt) << text;
+  }
+  EXPECT_EQ(parse_time("0.0000000001"), std::nullopt);
+  EXPECT_EQ(parse_size("0.0"), 0U);
+  EXPECT_EQ(parse_size("512"), 512U);
+  EXPECT_EQ(parse_size("0.1K"), 102U);
+  EXPECT_EQ(parse_size("7730941132.8"), 7730941132U);  // a script's 0.9 * total
+}
+
+TEST(Units, ALargeSizeNeedsItsUnitOrIsPlainlyInBytes) {
+  for (const char* text : {"0.5", "1.0", "8", " 8\n", "81920", "1048575"}) {
+    EXPECT_EQ(parse_large_size(text), std::nullopt) << text;
+    EXPECT_NE(expected_size(text).find("no unit"), std::string::npos) << text;
+  }
+  EXPECT_EQ(parse_large_size("0"), 0U);
+  EXPECT_EQ(parse_large_size("8B"), 8U);
+  EXPECT_EQ(parse_large_size("0.5G"), 1U << 29);
+  EXPECT_EQ(parse_large_size("1048576"), 1U << 20);
+  EXPECT_EQ(expected_size("lots"), "a size such as 8GiB");
+}
+
 TEST(Units, ReadsTimesAsPeopleWriteThem) {
   const std::pair<const char*, std::chrono::nanoseconds> kCases[] = {{"500ms", 500ms},
                                                                      {"30S", 30s},

@@ -136,12 +136,40 @@ def test_racing_threads_get_exactly_the_limit(lab):
     assert lab.run([program("race_to_limit"), "churn"], CUDACLEAN_LIMIT="8M").stdout == "4000 0\n"
 
 
-@pytest.mark.parametrize("value", ["lots", "-1G"])
+NO_UNIT = " (with no unit it counts bytes, not GiB, MiB or a fraction of the GPU)"
+CAUSES = {
+    "lots": "",
+    "-1G": "",
+    "0.5": NO_UNIT,
+    "1.0": NO_UNIT,
+    "8": NO_UNIT,
+    "8192": NO_UNIT,
+    "50%": " (a percentage is not supported)",
+}
+
+
+@pytest.mark.parametrize("value", CAUSES)
 def test_a_bad_limit_is_one_warning_and_no_limit(lab, value):
     result = lab.run(script(lab, "print(info())"), CUDACLEAN_LIMIT=value)
     assert result.stdout == "(1004, 1024)\n"
     (warning,) = result.stderr.splitlines()
-    assert f"CUDACLEAN_LIMIT={value} is not a size" in warning
+    said = f"CUDACLEAN_LIMIT={value} is not a size such as 8GiB{CAUSES[value]}; using off."
+    assert warning.endswith(said)
+
+
+@pytest.mark.parametrize(("value", "total"), [("0", 1024), ("0.5G", 512), (64 * MIB, 64)])
+def test_a_limit_that_only_looks_like_a_mistake_is_taken_in_silence(lab, value, total):
+    result = lab.run(script(lab, "print(info()[1])"), CUDACLEAN_LIMIT=value)
+    assert (result.stdout, result.stderr) == (f"{total}\n", "")
+
+
+@pytest.mark.parametrize(
+    "words", ["run --wait-for", "check --max-peak", "check --min-growth", "check --slack"]
+)
+def test_no_size_option_takes_a_fraction_for_zero(lab, words):
+    result = lab.cudaclean(*words.split(), "0.5", "--", "echo", "started")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert '"0.5" is not a size such as 8GiB' in result.stderr
 
 
 @pytest.mark.torch
