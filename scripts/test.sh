@@ -29,6 +29,7 @@ need_apt build test sandbox
 need_python test
 need_wheels cudart
 need_conda driver cuda-compat-impl=595.45.04
+need_conda apptainer apptainer=1.4.5
 for version in 3.{8..15}; do need_conda "python$version" "python=$version"; done
 for minor in 13 14; do need_conda "python3.${minor}t" "python-freethreading=3.$minor"; done
 export CUDACLEAN_TEST_PYTHONS=$CACHE/conda

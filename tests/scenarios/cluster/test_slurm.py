@@ -47,7 +47,10 @@ def test_cancelling_one_of_two_jobs_frees_only_its_memory(lab, slurm):
     first, first_worker = slurm.submit([*script, "64"], CUDACLEAN_ORPHANS="report")
     second, second_worker = slurm.submit([*script, "8"], LD_PRELOAD="libm.so.6")
     assert {entry["pid"] for entry in lab.inspect()["processes"]} == {first_worker, second_worker}
-    assert b"LD_PRELOAD=libm.so.6:/" in Path(f"/proc/{second_worker}/environ").read_bytes()
+    environment = Path(f"/proc/{second_worker}/environ").read_text()
+    assert "\0LD_PRELOAD=libm.so.6:/" in f"\0{environment}"
+    assert "SINGULARITYENV_LD_PRELOAD=libm.so.6\0" in environment
+    assert "APPTAINERENV_CUDACLEAN_HIDE=${LD_PRELOAD=}\0" in environment
     assert {holder["verdict"] for holder in lab.inspect()["holders"]} == {"in-use"}
 
     slurm.cancel(bare)
@@ -122,10 +125,13 @@ def test_the_prolog_adds_the_shim_once_and_never_fails(lab):
         return result.stdout
 
     share, shim = install(lab.folder / "prefix"), lab.folder / "prefix/lib/libcudaclean.so"
-    assert prolog(share, PATH="/nowhere") == f"export LD_PRELOAD={shim}\n"
+    assert prolog(share, PATH="/nowhere").startswith(f"export LD_PRELOAD={shim}\n")
     assert prolog(share, LD_PRELOAD=shim) == ""
     assert prolog(share, LD_PRELOAD="libm.so.6\nexport A=b") == ""
     assert prolog(install(lab.folder / "a space")) == ""
+    incomplete = install(lab.folder / "incomplete")
+    (incomplete / "preload.sh").unlink()
+    assert prolog(incomplete) == ""
     shim.unlink()
     (lab.folder / "prefix/bin/cudaclean").unlink()
     assert prolog(share) == ""
