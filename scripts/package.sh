@@ -34,7 +34,8 @@ export LDFLAGS=-specs=$folder/specs
 # The build requirements stay in one place, so that a second run compiles only what has changed.
 mapfile -t requirements < <("$VENV/bin/python" -c 'import build, sys
 print(*sorted(build.ProjectBuilder(sys.argv[1]).build_system_requires), sep="\n")' "$ROOT")
-locked pip_install "$CACHE/venv-release" build "${requirements[@]}"
+locked pip_install "$CACHE/venv-release" --constraint "$PACKAGES/python-package.txt" \
+  build "${requirements[@]}"
 
 say "Building in $folder"
 settings=(CUDACLEAN_LIBRARIES=pinned CUDACLEAN_USE_TOOLKIT=OFF "CUDACLEAN_OLDEST_GLIBC=$glibc")

@@ -18,7 +18,8 @@ function(cudaclean_channel_url out)
 print(rattler.Channel(sys.argv[2]).base_url)" ${helper} ${channel})
     execute_process(COMMAND ${ask} OUTPUT_VARIABLE url ERROR_QUIET)
     if(NOT url)
-      execute_process(COMMAND ${Python3_EXECUTABLE} -m pip install --quiet --target ${helper} py-rattler
+      execute_process(COMMAND ${Python3_EXECUTABLE} -m pip install --quiet --target ${helper}
+        --requirement ${PROJECT_SOURCE_DIR}/scripts/packages/python-conda.txt
         OUTPUT_VARIABLE said ERROR_VARIABLE said)
       execute_process(COMMAND ${ask} OUTPUT_VARIABLE url ERROR_QUIET)
     endif()

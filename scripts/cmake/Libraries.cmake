@@ -41,7 +41,8 @@ function(cudaclean_fail_for_libraries why)
     "  apt-get install libcli11-dev libdw-dev libfmt-dev libspdlog-dev nlohmann-json3-dev pkg-config\n"
     "  dnf install cli11-devel elfutils-devel fmt-devel spdlog-devel json-devel pkgconf\n"
     "Or, without root, let the build fetch them from conda-forge. `pip install .` does; plain CMake "
-    "does after `python3 -m pip install py-rattler`. CUDACLEAN_CONDA_CHANNEL names a mirror.")
+    "does after `python3 -m pip install -r scripts/packages/python-conda.txt`. "
+    "CUDACLEAN_CONDA_CHANNEL names a mirror.")
 endfunction()
 
 function(cudaclean_fetch_libraries folder why)
