@@ -8,7 +8,7 @@ source "$ROOT/scripts/lib/build.sh"
 
 case ${1:-} in -h | --help) usage && exit ;; esac
 
-need_apt build test bench
+need_apt build test-build bench
 need_python test
 need_python bench
 if [[ $# == 0 || " $* " =~ \ (pytorch|tensors)\  ]]; then

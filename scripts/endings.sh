@@ -26,7 +26,7 @@ done
 if $rebuild; then build_product_and_simulator; fi
 need_torch
 need_launchers
-need_apt test
+need_apt endings
 
 export CUDACLEAN_TEST_BUILD=$BUILD CUDACLEAN_TEST_PYTHONS=$CACHE/conda
 export PYTHONPATH=$ROOT/tests/scenarios:$ROOT/tests/simulator

@@ -10,7 +10,7 @@ source "$ROOT/scripts/lib/build.sh"
 case ${1:-} in -h | --help) usage && exit ;; esac
 runs=${1:-50000}
 
-need_apt build test fuzz
+need_apt build test-build fuzz
 BUILD=$BUILD/fuzz
 configure -DBUILD_TESTING=ON -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 build fuzz

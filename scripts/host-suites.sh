@@ -19,8 +19,9 @@ for argument in "$@"; do
 done
 
 if $rebuild; then
-  build_product_and_simulator
-  build libcuda_up
+  need_apt build test-build
+  configure -DBUILD_TESTING=ON
+  build cudaclean_shim cudaclean simulator libcuda_up
 fi
 need_apt hosts
 

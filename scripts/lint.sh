@@ -37,7 +37,7 @@ lint_python() {
   return "$status"
 }
 
-lint_shell() { sources '*.sh' .ci/run | xargs -0 shellcheck; }
+lint_shell() { sources '*.sh' .ci/run scripts/debian | xargs -0 shellcheck; }
 
 lint_layout() { "$VENV/bin/python" scripts/check_layout.py; }
 
@@ -51,7 +51,7 @@ for linter in "${linters[@]}"; do
   esac
 done
 
-need_apt build test lint
+need_apt build test-build lint
 need_python test # mypy reads the types of what the code imports
 need_python lint
 if [[ ${linters[*]} == *tidy* ]]; then configure -DBUILD_TESTING=ON; fi

@@ -9,7 +9,7 @@ source "$ROOT/scripts/lib/build.sh"
 case ${1:-} in -h | --help) usage && exit ;; esac
 (($#)) || set -- address,undefined thread
 
-need_apt build test
+need_apt build test-build test
 need_python test
 configure -DBUILD_TESTING=ON
 build all

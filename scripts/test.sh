@@ -25,7 +25,7 @@ for argument in "$@"; do
   esac
 done
 
-need_apt build test sandbox
+need_apt build test-build test sandbox
 need_python test
 need_wheels cudart
 need_conda driver cuda-compat-impl=595.45.04

@@ -25,7 +25,9 @@ build() {
 
 # The shim, the commands and the simulator, without the tests.
 build_product_and_simulator() {
-  need_apt build test # the simulator is configured along with the tests
-  configure -DBUILD_TESTING=ON
+  local tests=OFF
+  if [[ -f $BUILD/CTestTestfile.cmake ]]; then tests=ON; fi # a folder that has them keeps them
+  need_apt build
+  configure -DCUDACLEAN_SIMULATOR=ON "-DBUILD_TESTING=$tests"
   build cudaclean_shim cudaclean simulator
 }

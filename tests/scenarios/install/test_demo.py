@@ -7,6 +7,8 @@ from lab import BUILD, ROOT, wait_until
 
 DEMO = [ROOT / "scripts/demo.sh", "--no-build"]
 SETTINGS = {"shim": False, "CUDACLEAN_TEST_BUILD": BUILD}
+TEST_LIBRARIES = ["GTest", "rapidcheck", "benchmark"]
+PYTHON_LISTS = ["conda", "demo", "uv"]
 
 
 def assert_fault_then_cure(result):
@@ -51,6 +53,45 @@ def test_ending_the_demo_leaves_nothing_on_the_gpu(lab):
     demo.terminate()
     assert demo.end() == 143
     wait_until(lambda: lab.sim.used() == 0)
+
+
+def test_on_a_bare_system_it_asks_only_for_what_builds_the_product(lab):
+    """dpkg knows no package here, and the demo stops where it would configure."""
+    stand_ins = lab.folder / "bin"
+    stand_ins.mkdir()
+    for name, script in {
+        "dpkg-query": "exit 1",
+        "sudo": 'exec "$@"',
+        "apt-get": 'echo "$@" >>asked',
+        "cmake": 'echo "$@" >configured; exit 1',
+    }.items():
+        (stand_ins / name).write_text(f"#!/bin/sh\n{script}\n")
+        (stand_ins / name).chmod(0o755)
+    path = f"{stand_ins}:/usr/bin:/bin"
+    lab.run(DEMO[:1], shim=False, PATH=path, CUDACLEAN_TEST_BUILD=lab.folder / "build")
+    asked = (lab.folder / "asked").read_text().partition("--no-install-recommends")[2].split()
+    documented = (ROOT / "docs/install.md").read_text().partition("| apt |")[2].splitlines()[0]
+    assert asked == re.findall(r"`(.*?)`", documented)
+    assert len(asked) <= 15
+
+    # With those options, the build needs none of the tests' libraries.
+    options = re.findall(r"-D\S+", (lab.folder / "configured").read_text())
+    options += [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in TEST_LIBRARIES]
+    headers = ";".join(map(str, BUILD.glob("nvidia/*/nvidia/cu13/include")))
+    options += [f"-DCUDACLEAN_NVIDIA_INCLUDE={headers}", f"-DCUDACLEAN_ARCHIVES={BUILD}/archives"]
+    result = lab.run(["cmake", "-S", ROOT, "-B", "build", "-GNinja", *options], shim=False)
+    assert result.returncode == 0, result.stderr
+    assert "build simulator:" in (lab.folder / "build/build.ninja").read_text()
+
+
+def test_what_a_build_fetches_from_pypi_is_pinned_and_alike_in_both_places():
+    project = (ROOT / "pyproject.toml").read_text()
+    required = re.findall(r'^  "(.*)",', project.partition("build-backend")[0], re.MULTILINE)
+    lists = [(ROOT / f"scripts/packages/python-{name}.txt").read_text() for name in PYTHON_LISTS]
+    listed = re.findall(r"^\w.*", "".join(lists), re.MULTILINE)
+    assert [line for line in required + listed if not re.match(r"[\w-]+==\d", line)] == []
+    ours, theirs = ([line for line in lines if "rattler" in line] for lines in (required, listed))
+    assert ours == theirs != []
 
 
 @pytest.mark.torch
