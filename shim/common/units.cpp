@@ -108,7 +108,7 @@ std::optional<uint64_t> parse_large_size(std::string_view text) {
 }
 
 std::string expected_size(std::string_view text) {
-  const std::string usual = "a size such as 8GiB";
+  std::string usual = "a size such as 8GiB";
   if (trimmed(text).ends_with('%')) return usual + " (a percentage is not supported)";
   if (!is_bare(text)) return usual;
   return usual + " (with no unit it counts bytes, not GiB, MiB or a fraction of the GPU)";
