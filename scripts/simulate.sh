@@ -44,7 +44,7 @@ mkdir -p -- "$dir" || die "cannot use --dir $dir"
 dir=$(realpath -- "$dir")
 
 # Standard input and output are the command's alone.
-need_apt build </dev/null >&2
+need_apt build simulate </dev/null >&2
 exports=$(locked python3 "$ROOT/tests/simulator/cudasim.py" env "$BUILD" "$dir/dev" "${gpus[@]}")
 if $rebuild; then locked build_product_and_simulator </dev/null >&2; fi
 "$need_python" </dev/null >&2
