@@ -65,7 +65,7 @@ def machine(lab):
 
 
 def without_scripts(lab):
-    """The package as release 0.1 made it, but for the programs, which only take time here."""
+    """The package as it was before it had scripts. The programs would only take time here."""
     must(lab, "dpkg-deb", "--raw-extract", released("*.deb"), "old")
     must(lab, "sh", "-c", "cd old; rm -r DEBIAN/p* DEBIAN/md5sums usr/bin usr/share")
     must(lab, "dpkg-deb", "-Znone", "--build", "old", "old.deb")
