@@ -15,6 +15,7 @@ class Doctor : public testing::Test {
     snapshot.nvml.status = Nvml::Status::kFine;
     gpu.uuid = "GPU-a";
     gpu.minor = 0;
+    gpu.compute_mode = 0;
     gpu.total_bytes = gpu.free_bytes = gpu.bar1_total_bytes = gpu.bar1_free_bytes = 80 * kGib;
     trial.gpus = {{0, "GPU-a", {}}};
   }
@@ -93,7 +94,7 @@ TEST_F(Doctor, AnAbandonedHolderOfAnExclusiveGpuNeedsNoChangeOfMode) {
 TEST_F(Doctor, NoResetIsAdvisedWhileTheComputeModeIsUnknown) {
   fail_with(46);
   EXPECT_EQ(causes(), "needs-reset;");
-  gpu.total_bytes = 0;
+  gpu.compute_mode.reset();
   EXPECT_EQ(causes(), "unknown;");
 }
 

@@ -34,6 +34,7 @@ TEST(ForkedHolder, IsAbandonedOnlyWithTheContextOfAnEndedProcess) {
     NvmlGpu& gpu = snapshot.nvml.gpus.emplace_back();
     gpu.minor = 0;
     gpu.lists_clients = true;
+    gpu.total_bytes = 1024 * kMib;
     gpu.used_bytes = each.ownerless_bytes;
     snapshot.tasks[5].stat = {
         .pid = 5, .session = 5, .stack_start = each.parent_is_its_origin ? 100U : 200U};

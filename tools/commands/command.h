@@ -36,6 +36,8 @@ class Options {
   void pids(const char* names, std::vector<int>& values, const char* help);
   void pid(const char* names, std::optional<int>& value, const char* help);
   void size(const char* names, std::optional<uint64_t>& value, const char* help);
+  // For a whole job's memory, where a small bare number is a mistake.
+  void large_size(const char* names, std::optional<uint64_t>& value, const char* help);
   void time(const char* names, std::optional<std::chrono::nanoseconds>& value, const char* help);
   // All that follows "--", or the first word that is no option. Required.
   void command(std::vector<std::string>& words);

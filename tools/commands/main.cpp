@@ -22,14 +22,15 @@ std::vector<Registered>& commands() {
 
 std::vector<std::string>* wanted_command = nullptr;
 
-template <class Value, class Parse>
+// `expected` ends the sentence "TEXT is not ...".
+template <class Value, class Parse, class Expect>
 CLI::Option* add_parsed(CLI::App& app, const char* names, std::optional<Value>& value,
-                        const char* help, Parse parse, const char* expected) {
+                        const char* help, Parse parse, Expect expected) {
   return app.add_option_function<std::string>(
       names,
       [=, &value](const std::string& text) {
         value = parse(text);
-        if (!value) throw CLI::ValidationError(names, "\"" + text + "\" is not " + expected);
+        if (!value) throw CLI::ValidationError(names, "\"" + text + "\" is not " + expected(text));
       },
       help);
 }
@@ -134,17 +135,22 @@ void Options::pids(const char* names, std::vector<int>& values, const char* help
 }
 
 void Options::pid(const char* names, std::optional<int>& value, const char* help) {
-  add_parsed(app_, names, value, help, parse_pid, "a PID")->type_name("N");
+  add_parsed(app_, names, value, help, parse_pid, [](auto) { return "a PID"; })->type_name("N");
 }
 
 void Options::size(const char* names, std::optional<uint64_t>& value, const char* help) {
-  add_parsed(app_, names, value, help, parse_size, "a size such as 8GiB")->type_name("SIZE");
+  add_parsed(app_, names, value, help, parse_size, expected_size)->type_name("SIZE");
+}
+
+void Options::large_size(const char* names, std::optional<uint64_t>& value, const char* help) {
+  add_parsed(app_, names, value, help, parse_large_size, expected_size)->type_name("SIZE");
 }
 
 void Options::time(const char* names, std::optional<std::chrono::nanoseconds>& value,
                    const char* help) {
-  add_parsed(app_, names, value, help, parse_time, "a time such as 30s, 1h30m or 01:30:00")
-      ->type_name("TIME");
+  add_parsed(app_, names, value, help, parse_time, [](auto) {
+    return "a time such as 30s, 1h30m or 01:30:00";
+  })->type_name("TIME");
 }
 
 void Options::command(std::vector<std::string>& words) {

@@ -16,7 +16,7 @@ class Run : public Command {
     options.time("--timeout", request_.timeout,
                  "End the job after this long, and exit with 124 (0: no limit)");
     options.time("--release-wait", request_.release_wait, kReleaseWaitHelp);
-    options.size("--wait-for", request_.wait_for, "Start only when a GPU has this much free");
+    options.large_size("--wait-for", request_.wait_for, "Start only when a GPU has this much free");
     options.command(request_.command);
   }
 

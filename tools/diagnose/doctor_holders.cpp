@@ -9,17 +9,33 @@
 namespace cudaclean {
 namespace {
 
+std::string fix_for(const Snapshot& snapshot, const Releasing& releasing) {
+  if (is_stuck(snapshot, releasing)) {
+    return fmt::format(
+        "No signal will help. Look for the driver's own account: `{}`. If the memory "
+        "stays taken, stop this GPU's jobs and run `sudo nvidia-smi --gpu-reset`.",
+        kKernelLog);
+  }
+  if (is_overdue(snapshot, releasing.since_ns)) {
+    return "Imported memory comes back when its importer ends. If it stays taken once this GPU's "
+           "other processes have ended, ask again.";
+  }
+  return "Wait: with much pinned memory this can take minutes. `cudaclean reap --yes` returns "
+         "when the memory is back.";
+}
+
 Ailment slow_release(const Snapshot& snapshot, const Releasing& releasing) {
-  const std::string fix =
-      is_overdue(snapshot, releasing.since_ns)
-          ? fmt::format(
-                "No signal will help. Look for the driver's own account: `{}`. If the memory "
-                "stays taken, stop this GPU's jobs and run `sudo nvidia-smi --gpu-reset`.",
-                kKernelLog)
-          : "Wait: with much pinned memory this can take minutes. `cudaclean reap --yes` returns "
-            "when the memory is back.";
-  return {
-      Cause::kReleasing, capitalized(describe(snapshot, releasing)) + ".", fix, {releasing.pid}};
+  return {Cause::kReleasing,
+          capitalized(describe(snapshot, releasing)) + ".",
+          fix_for(snapshot, releasing),
+          {releasing.pid}};
+}
+
+// NVML may list no process at all for an ended one's memory.
+bool may_hide_memory(const Snapshot& snapshot, const NvmlGpu& gpu) {
+  return snapshot.viewer != 0 && snapshot.hidden_tasks() > 0 &&
+         (!gpu.knows_memory() ||
+          bytes_beyond_the_others(snapshot, gpu, {}) > static_cast<int64_t>(gpu.total_bytes / 20));
 }
 
 Ailment slow_kill(const Snapshot& snapshot, const Holder& holder) {
@@ -62,6 +78,7 @@ void examine_the_hidden(const Snapshot& snapshot, const std::vector<Holder>& hol
   bool any_unknown = snapshot.proc_hides;
   for (GpuCheckup& entry : checkup.gpus) {
     if (!entry.is_ours(trial)) continue;
+    any_unknown = any_unknown || may_hide_memory(snapshot, entry.gpu);
     std::vector<int> pids;
     for (const Releasing& one : ended) {
       if (one.doubt == Releasing::Doubt::kHiddenProcess && one.is_on(snapshot, entry.gpu))

@@ -110,11 +110,11 @@ void find_stuck(const Snapshot& snapshot, const Thresholds& thresholds, Diagnosi
 void find_slow_releases(const Snapshot& snapshot, Diagnosis& diagnosis) {
   for (const Releasing& releasing : find_releasing(snapshot)) {
     if (releasing.doubt == Releasing::Doubt::kHiddenProcess) continue;
-    const bool is_stuck = is_overdue(snapshot, releasing.since_ns);
+    const bool is_late = is_overdue(snapshot, releasing.since_ns);
     diagnosis.findings.push_back(
-        {is_stuck ? "stuck-releasing" : "releasing", releasing.pid,
+        {is_stuck(snapshot, releasing) ? "stuck-releasing" : "releasing", releasing.pid,
          describe(snapshot, releasing) +
-             (is_stuck ? ". Run: cudaclean doctor" : ". To wait for it: cudaclean reap --yes"),
+             (is_late ? ". Run: cudaclean doctor" : ". To wait for it: cudaclean reap --yes"),
          releasing.ledger});
   }
 }

@@ -165,7 +165,11 @@ uint64_t killed_since_ns(const Snapshot& snapshot, const Task& task) {
 }
 
 bool is_overdue(const Snapshot& snapshot, uint64_t since_ns) {
-  return after(since_ns, snapshot.release_wait) < snapshot.now_ns;
+  return after(since_ns, snapshot.time_to_release()) < snapshot.now_ns;
+}
+
+bool is_stuck(const Snapshot& snapshot, const Releasing& releasing) {
+  return releasing.doubt == Releasing::Doubt::kNone && is_overdue(snapshot, releasing.since_ns);
 }
 
 bool is_unkillable(const Snapshot& snapshot, const Task& task) {

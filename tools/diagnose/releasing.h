@@ -35,6 +35,8 @@ uint64_t killed_since_ns(const Snapshot& snapshot, const Task& task);
 
 // Whether a release or a kill that began then has had all the time that it gets.
 bool is_overdue(const Snapshot& snapshot, uint64_t since_ns);
+// Memory that an importer may keep is never taken to be stuck.
+bool is_stuck(const Snapshot& snapshot, const Releasing& releasing);
 bool is_unkillable(const Snapshot& snapshot, const Task& task);
 
 // Such as: pid 4211 ("python train.py") has ended, and is still releasing 11.2 GiB after 9 s

@@ -203,7 +203,9 @@ class Keeper {
       end_command_unseen();
       return {};
     }
-    std::vector<Survivor> survivors = sweep_job(sweep_request());
+    SweepRequest sweep = sweep_request();
+    sweep.any_left = any_left;
+    std::vector<Survivor> survivors = sweep_job(sweep);
     news_.keeper_stays = collect_children();
     return survivors;
   }

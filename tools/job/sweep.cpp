@@ -52,6 +52,7 @@ class Sweep {
   bool round(Snapshot snapshot) {
     left_.clear();
     for (const int pid : descendants_of(snapshot.tasks, getpid())) {
+      any_dying_ = any_dying_ || snapshot.tasks.at(pid).dying;
       if (withstood(pid) || snapshot.tasks.at(pid).dying) continue;
       add_details(snapshot.tasks.at(pid));
       left_.push_back(describe(snapshot, snapshot.tasks.at(pid), request_.command));
@@ -73,12 +74,13 @@ class Sweep {
       targets[index].outcome = outcomes[index];
       if (outcomes[index] != Outcome::kWasGone) signalled_.push_back(targets[index]);
     }
+    any_dying_ = any_dying_ || !targets.empty();
     return !targets.empty();
   }
 
   // Returns what has not come back; nothing if there was no need to wait.
   std::optional<std::vector<Unreleased>> await_release() {
-    if (signalled_.empty() &&
+    if (!any_dying_ &&
         observe({.job = request_.tag, .ask_nvml = false, .scan_holders = false}).processes.empty())
       return std::nullopt;
     Scope scope{.job = request_.tag, .release_wait = request_.release_wait};
@@ -144,6 +146,7 @@ class Sweep {
 
   const SweepRequest& request_;
   bool is_first_ = true;
+  bool any_dying_ = false;
   std::vector<Survivor> signalled_;
   std::vector<Survivor> left_;
 };
@@ -156,9 +159,10 @@ std::vector<Survivor> sweep_job(const SweepRequest& request) {
   Sweep sweep(request);
   const auto end_holders = [&] {
     int rounds = 0;
-    while (rounds < kMostRounds && sweep.round(observe({.job = request.tag,
-                                                        .ask_nvml = any_of_job(needs_nvml),
-                                                        .release_wait = request.release_wait})))
+    while (request.any_left && rounds < kMostRounds &&
+           sweep.round(observe({.job = request.tag,
+                                .ask_nvml = any_of_job(needs_nvml),
+                                .release_wait = request.release_wait})))
       ++rounds;
     return rounds > 0;
   };

@@ -10,6 +10,7 @@ struct SweepRequest {
   int command = 0;  // if it still runs, and is to be ended
   int group = 0;    // if the user's time is up: the command's process group, which then goes too
   EndingOptions options;
+  bool any_left = true;  // if not, there is only memory to wait for
   std::chrono::nanoseconds release_wait{};
   std::function<bool()> stops_waiting = [] { return false; };
 };

@@ -205,7 +205,7 @@ void confirm_charges(Snapshot& snapshot, NvmlTimeout timeout) {
   for (Process& process : snapshot.processes) {
     if (!snapshot.nvml_pids_are_ours || process.lives() || process.foreign_pid ||
         snapshot.task(process.pid) != nullptr || !snapshot.nvml.charges(process.pid) ||
-        now_ns() < after(process.header.ending.seen_ns, snapshot.release_wait))
+        now_ns() < after(process.header.ending.seen_ns, snapshot.time_to_release()))
       continue;
     for (auto& [pid, task] : snapshot.tasks) {
       if (!task.has_shim || task.has_cudas_files() ||

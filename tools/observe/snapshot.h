@@ -45,6 +45,10 @@ struct Snapshot {
 
   const Task* task(int pid) const;
   size_t hidden_tasks() const;
+  // After this long a release or a kill is overdue. Not to wait at all is no word on that.
+  std::chrono::nanoseconds time_to_release() const {
+    return release_wait.count() > 0 ? release_wait : kUsualReleaseWait;
+  }
   bool knows_holders() const { return !tasks.empty() && !no_device_files; }
   // The ledger that this task has mapped. Unlike a PID in a file, that cannot be forged.
   const Process* ledger_of(const Task& task) const;

@@ -211,14 +211,13 @@ std::optional<Task> scan_task(int pid, const DevicePaths& devices) {
     }
   }
   if (!task.hidden) scan_mappings(threads[0], devices, task);
-  // The files of a process that has died meanwhile belong to root.
-  if (const auto later = task.hidden ? read_stat(pid) : stat;
-      !later || later->ended() || is_dying(*later)) {
-    if (!later) return std::nullopt;
-    task = Task();
-    task.stat = *later;
-    task.dying = !later->ended();
-  }
+  if (!task.hidden) return task;
+  // The files of a process that has begun to die meanwhile belong to root.
+  const auto later = read_stat(pid);
+  if (!later) return std::nullopt;
+  task.stat = *later;
+  task.dying = is_dying(*later);
+  task.hidden = !task.dying && !later->ended();
   return task;
 }
 

@@ -80,6 +80,20 @@ def test_the_node_is_drained_when_memory_does_not_come_back(lab, slurm):
     assert f"will not end pid {protected}: it is an MPI daemon" in slurm.log.read_text()
 
 
+def test_a_slow_release_is_waited_for_and_one_that_never_ends_drains(lab, slurm):
+    holds = lab.script(DETACHES.replace("os.fork() == 0", "True").replace("os.setsid()", "pass"))
+    slurm.use_epilog(True)
+    slow, _ = slurm.submit([*holds, "64"], CUDASIM_RELEASE_DELAY="3s", CUDACLEAN_PRELOAD="off")
+    slurm.cancel(slow)
+    assert (lab.sim.used(), slurm.node_state()) == (0, "idle")
+
+    slurm.use_epilog(True, CUDACLEAN_RELEASE_WAIT="1s")
+    job, pid = slurm.submit([*holds, "64"], CUDASIM_RELEASE_DELAY="forever", CUDACLEAN_PRELOAD="0")
+    slurm.run("scancel", job)
+    wait_until(lambda: slurm.node_state().startswith("drain"))
+    assert f"still releasing 80.0 MiB of pid {pid}" in slurm.log.read_text()
+
+
 def test_the_job_and_the_user_must_both_match(lab):
     ours, others = holder(lab, 7), [holder(lab, 77), holder(lab, None)]
 

@@ -124,6 +124,8 @@ def test_the_gpu_with_room_becomes_the_jobs_first(lab):
     [
         ("2G", {}, "can never be met"),
         ("lots", {}, "is not a size"),
+        ("8", {}, "with no unit it counts bytes"),
+        ("0.5", {}, "fraction of the GPU"),
         ("1M", {"CUDA_VISIBLE_DEVICES": ""}, "no working GPU"),
         ("1M", {"CUDASIM_FAULTS": "nvmlInit=error:9"}, "cannot tell what is free"),
     ],

@@ -27,9 +27,10 @@ def lab(tmp_path):
     made.close()
 
 
-def ask(lab, user, hidepid, *words):
+def ask(lab, user, hidepid, *words, **settings):
     mounts = ["sh", "-c", f'mount -t proc -o hidepid={hidepid} proc /proc && exec "$@"', "sh"]
-    return lab.run(["unshare", "-m", *mounts, *lab.as_user(user, CUDACLEAN, *words)], shim=False)
+    argv = ["unshare", "-m", *mounts, *lab.as_user(user, CUDACLEAN, *words)]
+    return lab.run(argv, shim=False, **settings)
 
 
 def inspect(lab, user, hidepid):
@@ -98,6 +99,15 @@ def test_another_users_abandoned_memory_is_unknown_and_never_fine(lab, hidepid, 
     assert ("maybe-abandoned: 15.4 GiB" in result.stdout) == has_evidence
     shown = ask(lab, "vision", hidepid, "inspect").stdout
     assert ("15.4 GiB may be abandoned" in shown) == has_evidence
+
+
+def test_nor_is_it_fine_where_nvml_lists_no_process_for_it(lab):
+    def verdict():
+        return ask(lab, "vision", 0, "doctor", CUDASIM_NVML="hide-dead").stdout.splitlines()[-1]
+
+    assert verdict() == "Nothing is wrong."
+    leave_forks(lab, "speech", 15)
+    assert "whether their memory is abandoned is unknown" in verdict()
 
 
 def test_another_users_healthy_job_is_no_finding(lab):

@@ -75,6 +75,16 @@ def test_the_inspector_shows_the_bytes_and_for_how_long(lab, shim):
     assert "is still releasing 80.0 MiB after " in lab.cudaclean("inspect").stdout
 
 
+def test_no_reset_is_advised_while_a_neighbour_may_have_imported_the_memory(lab):
+    neighbour = running(lab)
+    killed(lab, **NEVER)
+    (finding,) = ask(lab, "doctor", **BRIEFLY)[1]["findings"]
+    assert ("importer" in finding["fix"], "reset" in finding["fix"]) == (True, False)
+    assert kinds(lab, **BRIEFLY) == ["releasing"]
+    neighbour.end(signal.SIGKILL)
+    assert kinds(lab, **BRIEFLY) == ["stuck-releasing"]
+
+
 @pytest.mark.parametrize("named", [False, True])
 def test_reap_waits_for_a_job_that_was_killed_before_it_came(lab, named):
     pid = killed(lab, **SLOW)

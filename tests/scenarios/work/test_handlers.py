@@ -154,7 +154,7 @@ def test_but_not_if_the_parent_only_died_after_nvml_had_answered(lab):
     job = lab.start(trainer(lab, "take(); fork()"))
     fork = int(job.line())
     slow = "nvmlDeviceGetGraphicsRunningProcesses=sleep:2000@1"
-    argv = [CUDACLEAN, "reap", "--yes", "--release-wait=0"]
+    argv = [CUDACLEAN, "reap", "--yes", "--release-wait=1ms"]
     reaping = lab.start(argv, shim=False, CUDASIM_FAULTS=slow)
     time.sleep(1)
     job.end(signal.SIGKILL)

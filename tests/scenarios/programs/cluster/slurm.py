@@ -118,9 +118,10 @@ class Slurm:
             daemon.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def use_epilog(self, wanted):
+    def use_epilog(self, wanted, **settings):
         """Slurm clears an epilog's environment, so a wrapper points it at the lab."""
-        env = self.lab.env(shim=False, CUDACLEAN_EPILOG_LOG=self.log, CUDACLEAN_GRACE="1s")
+        settings.update(CUDACLEAN_EPILOG_LOG=self.log, CUDACLEAN_GRACE="1s")
+        env = self.lab.env(shim=False, **settings)
         ours = ("CUDA", "LD_LIBRARY_PATH", "LAB_")
         words = [f"{name}={value}" for name, value in env.items() if name.startswith(ours)]
         command = shlex.join(["/usr/bin/env", *words, str(self.share / "slurm-epilog.sh")])
