@@ -98,8 +98,9 @@ class Inspect : public Command {
       if (!json_) fmt::print(stderr, "{}", view_without_nvml(symbols));
       tell(kNvmlIsStarting);
     }
+    if (!snapshot) snapshot = finish_survey();
     return look(
-        snapshot ? std::move(*snapshot) : finish_survey(), symbols,
+        *snapshot, symbols,
         [&](const Inspection& inspection) {
           if (json_) return write_json(inspection, stdout);
           fmt::print("{}{}", render_text(inspection), watch_ ? "\n" : "");

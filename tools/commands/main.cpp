@@ -135,7 +135,9 @@ void Options::pids(const char* names, std::vector<int>& values, const char* help
 }
 
 void Options::pid(const char* names, std::optional<int>& value, const char* help) {
-  add_parsed(app_, names, value, help, parse_pid, [](auto) { return "a PID"; })->type_name("N");
+  add_parsed(app_, names, value, help, parse_pid, [](const auto&) {
+    return "a PID";
+  })->type_name("N");
 }
 
 void Options::size(const char* names, std::optional<uint64_t>& value, const char* help) {
@@ -148,7 +150,7 @@ void Options::large_size(const char* names, std::optional<uint64_t>& value, cons
 
 void Options::time(const char* names, std::optional<std::chrono::nanoseconds>& value,
                    const char* help) {
-  add_parsed(app_, names, value, help, parse_time, [](auto) {
+  add_parsed(app_, names, value, help, parse_time, [](const auto&) {
     return "a time such as 30s, 1h30m or 01:30:00";
   })->type_name("TIME");
 }

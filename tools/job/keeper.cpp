@@ -74,13 +74,21 @@ class Keeper {
   void keep(const JobSignals& signals) {
     start(signals);
     if (news_.start_error == 0) watch_command();
-    if (!command_lives()) let_the_rest_follow();
-    report(end_the_rest());
+    if (!command_lives() || status_if_dying()) let_the_rest_follow();
+    const std::vector<Survivor> survivors = end_the_rest();
+    if (command_lives()) news_.wait_status = status_if_dying();
+    collect_children();  // it may have ended since
+    report(survivors);
     if (news_.keeper_stays) watch_for_late_holders();
   }
 
  private:
   bool command_lives() const { return !news_.wait_status; }
+  // A parent hears of an exit only after the last close, for which the driver may take for ever.
+  std::optional<int> status_if_dying() const {
+    const auto stat = can_see_processes() ? read_stat(command_) : std::nullopt;
+    return stat && is_dying(*stat) ? std::optional(stat->exit_code) : std::nullopt;
+  }
   bool supervised() const { return supervisor_.get() >= 0; }
 
   // The command stays in the supervisor's process group, and so has the terminal, Ctrl-Z and its
@@ -155,7 +163,12 @@ class Keeper {
   void watch_command() {
     const auto limit = request_.timeout.value_or(seconds(0));
     const Deadline timeout(limit);
+    Deadline next_look(seconds(1));
     for (wait_for_news(); command_lives(); wait_for_news()) {
+      if (next_look.passed()) {
+        if (status_if_dying()) return;
+        next_look = Deadline(seconds(1));
+      }
       if (!supervised()) return tell("the job's supervisor was killed; ending the job");
       if (deadline_ && deadline_->passed()) {
         tell("the job was told to stop and has not; ending it. To give it longer, change --grace");

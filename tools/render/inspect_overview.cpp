@@ -221,7 +221,7 @@ std::string render_maybe_abandoned(const Inspection& inspection) {
           (row.holder == nullptr || row.holder->seems_left_behind))
         bytes += row.bytes.value_or(0);
     }
-    if (bytes == 0 || !shown.use || shown.use->unknown_bytes == 0) continue;
+    if (bytes == 0 || shown.use.value_or(GpuUse()).unknown_bytes == 0) continue;
     text +=
         paragraph(Style::kWarning, fmt::format("On GPU {},", shown.gpu.index),
                   fmt::format("{} may be abandoned by processes that we may not look into. To find "

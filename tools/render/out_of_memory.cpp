@@ -63,7 +63,7 @@ std::vector<Portion> other_holders(const Snapshot& snapshot, const std::vector<H
     if (!has_memory(snapshot, holder)) continue;
     const int owner = origin != nullptr ? origin->pid : holder.pid();
     if (!named.insert(owner).second) continue;
-    std::string notes = holder.task->user;
+    std::string notes = holder.task->unlisted ? "hidden from us" : holder.task->user;
     if (origin != nullptr) notes += fmt::format(", ended, held by pid {}", holder.pid());
     if (holder.verdict != Verdict::kInUse) notes += fmt::format(", {}", name_of(holder.verdict));
     rows.push_back(

@@ -39,7 +39,7 @@ std::string render_plan(const Snapshot& snapshot, const ReapPlan& plan) {
     text += styled(Style::kBold, "Still releasing") + "\n";
     for (const Releasing& releasing : plan.releasing)
       text += paragraph(Style::kPlain, "-", describe(snapshot, releasing), 2);
-    text += "\n";
+    text += '\n';
   }
   if (!plan.postponed.empty()) {
     text += styled(Style::kBold, "Abandoned, but left for now") + "\n" +

@@ -192,6 +192,18 @@ def test_run_waits_for_a_worker_in_its_last_close(lab):
     assert (job.end(), lab.sim.used(), "with SIGTERM" in job.messages()) == (0, 0, True)
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("returns", [True, False])
+def test_run_waits_for_its_command_in_its_last_close_but_not_for_ever(lab, returns):
+    dies = command(lab, "file = open('mount/log', 'rb'); os._exit(3)")
+    limit = "2m" if returns else "1s"
+    job = on_a_dead_mount(lab, "FLUSH", [CUDACLEAN, "run", "--release-wait", limit, *dies])
+    if returns:
+        wait_until(lambda: "waiting up to 2 min for 80.0 MiB" in job.messages())
+        (lab.folder / "answer").touch()
+    assert (job.end(), "has not come back" in job.messages()) == (3, not returns)
+
+
 def test_state_d_alone_is_no_finding(lab):
     job = lab.start([program("state_d")], shim=False)
     wait_until(lambda: ") D " in Path(f"/proc/{job.pid}/stat").read_text())

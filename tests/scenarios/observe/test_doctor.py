@@ -2,10 +2,9 @@ import json
 import os
 import re
 import signal
-from pathlib import Path
 
 import pytest
-from lab import CONTEXT, CUDACLEAN, GIB, MIB, ROOM, alive, program, wait_until
+from lab import CONTEXT, CUDACLEAN, GIB, MIB, ROOM, alive
 
 FULL = ROOM - CONTEXT  # leaves room for another context, and no more
 HOLDER = """

@@ -121,7 +121,8 @@ nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t* ou
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending) {
   return CallOnDevice(__func__, device, [&](const Gpu&) {
     if (!current || !pending) return NVML_ERROR_INVALID_ARGUMENT;
-    *current = *pending = HasQuirk("mig-container") ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
+    *current = *pending =
+        HasQuirk("mig-container") ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
     return NVML_SUCCESS;
   });
 }
