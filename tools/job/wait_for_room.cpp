@@ -96,8 +96,7 @@ class Waiter {
     if (any_unknown && (largest == 0 || largest < bytes_)) {
       tell(
           "--wait-for: NVML does not tell how much is free on the job's GPU, as with MIG or on "
-          "GB10. "
-          "Starting the job without waiting");
+          "GB10. Starting the job without waiting");
       return false;
     }
     if (largest == 0) {

@@ -170,13 +170,23 @@ bool can_see_processes() {
   return self && self->pid == getpid();
 }
 
+// A main thread that has left, or is being replaced by another's exec, is exiting too. A thread
+// that is exiting starts no other, so a list that is the same afterwards was whole.
 bool is_dying(const ProcStat& stat) {
+  constexpr int kMostTries = 100;
   if (!stat.thread_is_exiting() || stat.ended()) return false;
-  return std::ranges::all_of(
-      numbers_in(ShortText("/proc/", stat.pid, "/task").c_str()), [&](int id) {
-        const auto thread = read_stat(ShortText("/proc/", stat.pid, "/task/", id, "/stat").c_str());
-        return !thread || thread->thread_is_exiting();
-      });
+  const ShortText folder("/proc/", stat.pid, "/task");
+  const auto runs = [&](int id) {
+    const auto thread = read_stat(ShortText(folder.c_str(), "/", id, "/stat").c_str());
+    return thread && !thread->thread_is_exiting();
+  };
+  std::vector<int> threads = numbers_in(folder.c_str());
+  for (int tries = 0; tries < kMostTries && std::ranges::none_of(threads, runs); ++tries) {
+    std::vector<int> later = numbers_in(folder.c_str());
+    if (later == threads) return true;
+    threads = std::move(later);
+  }
+  return false;
 }
 
 std::optional<Task> find_unlisted(int pid) {
