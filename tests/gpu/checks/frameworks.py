@@ -49,6 +49,17 @@ def command_for(machine: Machine, python: str, name: str, *under: object) -> lis
     return [python, *launcher, *under, PROGRAMS / "training" / f"{TRAINING[name].file}.py"]
 
 
+def left_beside_libraries(machine: Machine, pid: int, ledgers: str) -> int:
+    """The device memory that a process left, apart from that of NCCL and its like."""
+    (entry,) = machine.ask("inspect", "--pid", pid, CUDACLEAN_DIR=ledgers)[1]["processes"]
+    theirs = sum(
+        one["bytes"]
+        for one in entry["allocations"]
+        if one["cache"] == "NVIDIA's libraries" and one["kind"] in ("device", "virtual")
+    )
+    return int(entry["live_bytes"] - theirs)
+
+
 def check(machine: Machine, name: str) -> Result:
     program = TRAINING[name]
     is_torch = "torch" in program.modules
@@ -68,9 +79,12 @@ def check(machine: Machine, name: str) -> Result:
     lines = re.findall(r"^reserved (.*)", job.output(), re.MULTILINE)
     reserved = sorted(sum(map(int, line.split())) for line in lines)
     # PyTorch leaves its pools at exit. The others free theirs, which only ever grew.
-    figure = "live_bytes" if is_torch else "peak_bytes"
-    held = sorted(entry[figure] for entry in seen["processes"] if entry["peak_bytes"])
-    # NVIDIA's own libraries allocate beside the pools, and their stand-ins do not.
+    held = sorted(
+        left_beside_libraries(machine, entry["pid"], ledgers) if is_torch else entry["peak_bytes"]
+        for entry in seen["processes"]
+        if entry["peak_bytes"]
+    )
+    # On a GPU, more than the pools may be left: not every library is known by its name.
     covered = len(held) == len(reserved) > 0 and all(a >= b for a, b in zip(held, reserved))
     news = sorted(words_of(job.messages()) - words_of(plain.messages()))
     expected = {

@@ -1,31 +1,79 @@
 // NCCL. Ranks really exchange what is small, such as the shapes that DDP compares. A reduction
-// computes nothing and waits for no one: each rank gets its own part back.
+// computes nothing and waits for no one: each rank gets its own part back. Memory is taken as NCCL
+// takes it: a little with the communicator, and the rest at the first use of each connection.
 #include <cuda.h>
 
 #include <functional>
+#include <optional>
 #include <random>
 #include <utility>
 
 #include "driver/contents.h"
 #include "libraries/mailbox.h"
+#include "libraries/nccl_proxy.h"
 #include "libraries/stand_in.h"
 
-extern "C" CUresult cudaMemcpyAsync(CUdeviceptr, CUdeviceptr, size_t, int, CUstream);
+extern "C" {
+CUresult cudaFreeHost(void*);
+CUresult cudaGetDevice(int*);
+CUresult cudaMallocHost(void**, size_t);
+CUresult cudaMemcpyAsync(CUdeviceptr, CUdeviceptr, size_t, int, CUstream);
+}
 
 namespace {
 
-constexpr int kNotSupported = 5;
+using cudasim::Direction;
+using cudasim::Route;
+
+constexpr int kCudaError = 1, kNotSupported = 5;
 
 struct UniqueId {
   char text[128];
 };
 
 struct Communicator {
-  Communicator(const UniqueId& id, int size, int rank)
-      : size(size), rank(rank), mailbox(id.text, size, rank) {}
+  Communicator(const UniqueId& id, int size, int rank, int device)
+      : size(size), rank(rank), mailbox(id.text, size, rank), proxy(device) {
+    tables.emplace(device, 2 << 20);
+    cudaMallocHost(&work_queue, 1 << 20);
+  }
+
+  // A rank needs no connection to itself.
+  bool Connect(Route route, Direction direction, int peer) {
+    return peer == rank || proxy.Connect({route, direction, peer});
+  }
+
+  bool ConnectRing() {
+    return Connect(Route::kRing, Direction::kReceive, (rank + size - 1) % size) &&
+           Connect(Route::kRing, Direction::kSend, (rank + 1) % size);
+  }
+
+  bool ConnectAll(Direction direction) {
+    for (int peer = 0; peer < size; ++peer) {
+      if (!Connect(Route::kDirect, direction, peer)) return false;
+    }
+    return true;
+  }
+
+  bool ConnectToRoot(int root) {
+    return rank == root ? ConnectAll(Direction::kReceive)
+                        : Connect(Route::kDirect, Direction::kSend, root);
+  }
+
+  bool HasMemory() const { return tables && *tables && work_queue; }
+
+  void FreeMemory() {
+    proxy.Stop();
+    tables.reset();
+    if (work_queue) cudaFreeHost(std::exchange(work_queue, nullptr));
+  }
+
   int size;
   int rank;
   cudasim::Mailbox mailbox;
+  cudasim::NcclProxy proxy;
+  std::optional<cudasim::NcclBuffer> tables;
+  void* work_queue = nullptr;
 };
 using Comm = Communicator*;
 
@@ -89,63 +137,95 @@ class Transfer {
   CUstream stream_;
 };
 
-void InitAll(Comm* out, int size) {
+void Destroy(Comm comm) {
+  if (comm) comm->FreeMemory();
+  delete comm;
+}
+
+bool InitRank(Comm* out, int size, const UniqueId& id, int rank) {
+  int device;
+  if (cudaGetDevice(&device) || cudaSetDevice(device)) return false;
+  *out = new Communicator(id, size, rank, device);
+  if ((*out)->HasMemory()) return true;
+  Destroy(std::exchange(*out, nullptr));
+  return false;
+}
+
+bool InitAll(Comm* out, int size, const int* devices) {
   const UniqueId id = NewId();
-  for (int rank = 0; rank < size; ++rank) out[rank] = new Communicator(id, size, rank);
+  int before;
+  if (cudaGetDevice(&before)) return false;
+  bool worked = true;
+  for (int rank = 0; worked && rank < size; ++rank) {
+    worked = !cudaSetDevice(devices ? devices[rank] : rank) && InitRank(out + rank, size, id, rank);
+  }
+  cudaSetDevice(before);
+  return worked;
 }
 
 }  // namespace
 
-extern "C" const char* ncclGetErrorString() { return "not simulated"; }
+#define REQUIRE(worked) \
+  if (!(worked)) return kCudaError
+
+extern "C" const char* ncclGetErrorString(int error) {
+  return error == kCudaError ? "a call to the simulated driver failed" : "not simulated";
+}
 extern "C" const char* ncclGetLastError() { return ""; }
 
 DOES(ncclGetVersion, (int* out), *out = 23203)
 DOES(ncclGetUniqueId, (UniqueId * out), *out = NewId())
-DOES(ncclCommInitAll, (Comm * out, int size), InitAll(out, size))
+DOES(ncclCommInitAll, (Comm * out, int size, const int* devices),
+     REQUIRE(InitAll(out, size, devices)))
 DOES(ncclCommInitRank, (Comm * out, int size, UniqueId id, int rank),
-     *out = new Communicator(id, size, rank))
+     REQUIRE(InitRank(out, size, id, rank)))
 DOES(ncclCommInitRankConfig, (Comm * out, int size, UniqueId id, int rank),
-     *out = new Communicator(id, size, rank))
+     REQUIRE(InitRank(out, size, id, rank)))
 DOES(ncclCommCount, (Comm comm, int* out), *out = comm->size)
 DOES(ncclCommUserRank, (Comm comm, int* out), *out = comm->rank)
 DOES(ncclCommGetAsyncError, (Comm, int* out), *out = 0)
-DOES(ncclCommDestroy, (Comm comm), delete comm)
-DOES_NOTHING(ncclCommAbort)  // Another thread may still be waiting in it.
+DOES(ncclCommDestroy, (Comm comm), Destroy(comm))
+// The communicator itself stays, as another thread may still be waiting in it.
+DOES(ncclCommAbort, (Comm comm), if (comm) comm->FreeMemory())
 DOES_NOTHING(ncclCommFinalize)
 DOES(ncclGroupStart, (), ++group_depth)
 DOES(ncclGroupEnd, (), EndGroup())
 
 DOES(ncclSend, (CUdeviceptr from, size_t count, int type, int peer, Comm comm, CUstream stream),
+     REQUIRE(comm->Connect(Route::kDirect, Direction::kSend, peer));
      Transfer(count, type, comm, stream).Send(from, peer))
 DOES(ncclRecv, (CUdeviceptr to, size_t count, int type, int peer, Comm comm, CUstream stream),
+     REQUIRE(comm->Connect(Route::kDirect, Direction::kReceive, peer));
      Transfer(count, type, comm, stream).Receive(to, peer))
 
 #define UNWRAP(...) __VA_ARGS__
 // `middle` has the parameters that differ. The twin takes a configuration after the stream.
-#define COLLECTIVE(name, middle, ...)                                                              \
+#define COLLECTIVE(name, middle, connect, ...)                                                     \
   DOES(name,                                                                                       \
        (CUdeviceptr from, CUdeviceptr to, size_t count, int type, UNWRAP middle, CUstream stream), \
-       const Transfer transfer(count, type, comm, stream);                                         \
-       __VA_ARGS__)                                                                                \
+       REQUIRE(connect);                                                                           \
+       const Transfer transfer(count, type, comm, stream); __VA_ARGS__)                            \
   extern "C" [[gnu::alias(#name)]] decltype(name) name##Config;
 
-COLLECTIVE(ncclAllReduce, (int, Comm comm), transfer.Keep(from, to))
-COLLECTIVE(ncclReduce, (int, int, Comm comm), transfer.Keep(from, to))
-COLLECTIVE(ncclReduceScatter, (int, Comm comm),
+COLLECTIVE(ncclAllReduce, (int, Comm comm), comm->ConnectRing(), transfer.Keep(from, to))
+COLLECTIVE(ncclReduce, (int, int, Comm comm), comm->ConnectRing(), transfer.Keep(from, to))
+COLLECTIVE(ncclReduceScatter, (int, Comm comm), comm->ConnectRing(),
            transfer.Keep(from + comm->rank * transfer.bytes(), to))
-COLLECTIVE(ncclAllGather, (Comm comm), transfer.SendToAll(from, 0), transfer.ReceiveFromAll(to))
-COLLECTIVE(ncclAlltoAll, (Comm comm), transfer.SendToAll(from, transfer.bytes()),
+COLLECTIVE(ncclAllGather, (Comm comm), comm->ConnectRing(), transfer.SendToAll(from, 0),
            transfer.ReceiveFromAll(to))
-COLLECTIVE(ncclGather, (int root, Comm comm), {
+COLLECTIVE(ncclAlltoAll, (Comm comm),
+           comm->ConnectAll(Direction::kReceive) && comm->ConnectAll(Direction::kSend),
+           transfer.SendToAll(from, transfer.bytes()), transfer.ReceiveFromAll(to))
+COLLECTIVE(ncclGather, (int root, Comm comm), comm->ConnectToRoot(root), {
   transfer.Send(from, root);
   if (comm->rank == root) transfer.ReceiveFromAll(to);
 })
-COLLECTIVE(ncclBroadcast, (int root, Comm comm), {
+COLLECTIVE(ncclBroadcast, (int root, Comm comm), comm->ConnectRing(), {
   if (comm->rank == root) transfer.SendToAll(from, 0);
   transfer.Receive(to, root);
 })
 DOES(ncclBcast, (CUdeviceptr data, size_t count, int type, int root, Comm comm, CUstream stream),
-     ncclBroadcast(data, data, count, type, root, comm, stream))
+     REQUIRE(ncclBroadcast(data, data, count, type, root, comm, stream) == 0))
 
 // PyTorch does not load without these.
 REFUSES(ncclCommDeregister)
