@@ -76,6 +76,26 @@ def test_nccls_buffers_come_from_its_own_thread(lab, cumem, kind):
     }
 
 
+def test_a_group_that_is_split_off_has_buffers_of_its_own(lab):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        def split(rank):
+            group, place, size = c_void_p(), ctypes.c_int(-1), ctypes.c_int()
+            color = [7, -1, 7, 8][rank]
+            assert nccl.ncclCommSplit(c_void_p(comms[rank]), color, -rank, ctypes.byref(group)) == 0
+            if group:
+                nccl.ncclCommUserRank(group, ctypes.byref(place))
+                nccl.ncclCommCount(group, ctypes.byref(size))
+                nccl.ncclAllReduce(None, None, large, 0, 0, group, None)
+            return [place.value, size.value]
+        tell(all_reduce())
+        tell(*ThreadPoolExecutor(4).map(split, range(4)))
+    """
+    _, told = start_nccl(lab, code, shim=False)
+    one = 2 + 24 * 12
+    assert [told(), told()] == [[one, 0], [2 * one, [1, 2], [-1, 0], [0, 2], [0, 1]]]
+
+
 def test_a_connection_that_does_not_fit_fails_and_keeps_nothing(lab):
     code = "tell(all_reduce()); tell(all_reduce())"
     _, told = start_nccl(lab, code, shim=False, CUDASIM_FAULTS="cuMemCreate=error:2@9")

@@ -3,7 +3,9 @@
 // takes it: a little with the communicator, and the rest at the first use of each connection.
 #include <cuda.h>
 
+#include <cstring>
 #include <functional>
+#include <map>
 #include <optional>
 #include <random>
 #include <utility>
@@ -33,7 +35,7 @@ struct UniqueId {
 
 struct Communicator {
   Communicator(const UniqueId& id, int size, int rank, int device)
-      : size(size), rank(rank), mailbox(id.text, size, rank), proxy(device) {
+      : size(size), rank(rank), device(device), mailbox(id.text, size, rank), proxy(device) {
     tables.emplace(device, 2 << 20);
     cudaMallocHost(&work_queue, 1 << 20);
   }
@@ -70,6 +72,7 @@ struct Communicator {
 
   int size;
   int rank;
+  int device;
   cudasim::Mailbox mailbox;
   cudasim::NcclProxy proxy;
   std::optional<cudasim::NcclBuffer> tables;
@@ -142,25 +145,50 @@ void Destroy(Comm comm) {
   delete comm;
 }
 
-bool InitRank(Comm* out, int size, const UniqueId& id, int rank) {
-  int device;
-  if (cudaGetDevice(&device) || cudaSetDevice(device)) return false;
+int CurrentDevice() {
+  int device = -1;
+  cudaGetDevice(&device);
+  return device;
+}
+
+bool InitRank(Comm* out, int size, const UniqueId& id, int rank, int device = CurrentDevice()) {
+  const int before = CurrentDevice();
+  if (cudaSetDevice(device)) return false;
   *out = new Communicator(id, size, rank, device);
+  cudaSetDevice(before);
   if ((*out)->HasMemory()) return true;
   Destroy(std::exchange(*out, nullptr));
   return false;
 }
 
+// Each rank must call it from a thread of its own, as it waits for the others.
+bool Split(Communicator& parent, int color, int key, Comm* out) {
+  struct Wish {
+    int color, key;
+    UniqueId id;
+  };
+  const Wish own = {color, key, NewId()};
+  for (int peer = 0; peer < parent.size; ++peer) {
+    parent.mailbox.Send(peer, std::string(reinterpret_cast<const char*>(&own), sizeof own));
+  }
+  std::map<std::pair<int, int>, UniqueId> members;  // By key, and then by the rank in the parent.
+  for (int peer = 0; peer < parent.size; ++peer) {
+    Wish wish;
+    std::memcpy(&wish, parent.mailbox.Receive(peer, sizeof wish).data(), sizeof wish);
+    if (wish.color == color) members[{wish.key, peer}] = wish.id;
+  }
+  *out = nullptr;
+  if (color < 0) return true;  // This rank joins no group.
+  const int rank = std::distance(members.begin(), members.find({key, parent.rank}));
+  return InitRank(out, members.size(), members.begin()->second, rank, parent.device);
+}
+
 bool InitAll(Comm* out, int size, const int* devices) {
   const UniqueId id = NewId();
-  int before;
-  if (cudaGetDevice(&before)) return false;
-  bool worked = true;
-  for (int rank = 0; worked && rank < size; ++rank) {
-    worked = !cudaSetDevice(devices ? devices[rank] : rank) && InitRank(out + rank, size, id, rank);
+  for (int rank = 0; rank < size; ++rank) {
+    if (!InitRank(out + rank, size, id, rank, devices ? devices[rank] : rank)) return false;
   }
-  cudaSetDevice(before);
-  return worked;
+  return true;
 }
 
 }  // namespace
@@ -181,6 +209,8 @@ DOES(ncclCommInitRank, (Comm * out, int size, UniqueId id, int rank),
      REQUIRE(InitRank(out, size, id, rank)))
 DOES(ncclCommInitRankConfig, (Comm * out, int size, UniqueId id, int rank),
      REQUIRE(InitRank(out, size, id, rank)))
+DOES(ncclCommSplit, (Comm comm, int color, int key, Comm* out),
+     REQUIRE(Split(*comm, color, key, out)))
 DOES(ncclCommCount, (Comm comm, int* out), *out = comm->size)
 DOES(ncclCommUserRank, (Comm comm, int* out), *out = comm->rank)
 DOES(ncclCommGetAsyncError, (Comm, int* out), *out = 0)
@@ -237,7 +267,6 @@ REFUSES(ncclCommRegister)
 REFUSES(ncclCommResume)
 REFUSES(ncclCommRevoke)
 REFUSES(ncclCommShrink)
-REFUSES(ncclCommSplit)
 REFUSES(ncclCommSuspend)
 REFUSES(ncclCommWindowDeregister)
 REFUSES(ncclCommWindowRegister)
