@@ -18,7 +18,8 @@ pack() (
   mkdir -p "$libraries" "$top/build/bin"
 
   tar -C "$ROOT" --exclude=__pycache__ -c scripts/gpu-acceptance.sh scripts/lib tests/gpu \
-    tests/simulator/{cudasim.py,site} docs/internals/gpu-acceptance.md | tar -C "$top" -x
+    tests/scenarios/programs/tensors tests/simulator/{cudasim.py,site} \
+    docs/internals/gpu-acceptance.md | tar -C "$top" -x
   cp -a "$BUILD"/bin/cudaclean* "$top/build/bin"
   cp -a "$BUILD/lib/libcudaclean.so" "$top/build/lib"
   cp -a "$BUILD/simulator" "$top/build"

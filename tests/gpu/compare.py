@@ -1,17 +1,19 @@
 """compare.py BUILD RECORDING: lists where a recorded driver differs from the simulator.
 
+RECORDING is a recording.json, or the archive of a part that has one.
 Exits with 0 if it does not, 1 if it does, and 2 if the file is no recording.
 """
 
 from __future__ import annotations
 
-import json
 import re
 import sys
+import tarfile
 from collections import Counter
 from pathlib import Path
 from typing import Any, Iterator
 
+from archive import read_json
 from machine import Machine, clean_up_on_signals
 from recording import FORMAT, record
 from results import mib
@@ -72,12 +74,12 @@ def differences(recorded: Any, simulated: Any) -> Iterator[str]:
 def main(build: str, path: str) -> int:
     clean_up_on_signals()
     try:
-        recorded = json.loads(Path(path).read_bytes())
+        recorded = read_json(Path(path), "recording.json")
         if recorded["format"] != FORMAT:
             raise ValueError(f"it has format {recorded['format']}, not {FORMAT}")
         with Machine(Path(build), [recorded["total_bytes"]] * recorded["gpus"]) as machine:
             lines = list(differences(recorded, record(machine)))
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, EOFError, tarfile.TarError, ValueError, KeyError, TypeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         print(f"gpu-acceptance.sh: {path} is no usable recording.json: {cause}", file=sys.stderr)
         return 2

@@ -29,6 +29,25 @@ def wait_until(condition: Callable[[], object], timeout: float) -> bool:
     return True
 
 
+def marked(name: str, value: str) -> list[int]:
+    """The processes that were started with this variable."""
+    mark, found = f"{name}={value}".encode(), []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if mark in Path("/proc", pid, "environ").read_bytes().split(b"\0"):
+                found.append(int(pid))
+    return sorted(found)
+
+
+def kill_marked(name: str, value: str) -> bool:
+    """Says whether there were any."""
+    found = marked(name, value)
+    for pid in found:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    return bool(found)
+
+
 def _default_signals() -> None:
     # Under nohup or in the background, these would reach the job as ignored.
     for number in (signal.SIGINT, signal.SIGHUP):
@@ -42,14 +61,13 @@ class Job:
         self, argv: Sequence[object], env: Mapping[str, str], folder: Path, log: Path
     ) -> None:
         """It works in `folder`, and prints to `log` with the endings .out and .err."""
-        token = uuid.uuid4().hex
-        self._mark = f"ACCEPTANCE_JOB={token}".encode()
+        self._token = uuid.uuid4().hex
         self._output, self._errors = Path(f"{log}.out"), Path(f"{log}.err")
         self._lines_read = 0
         with self._output.open("ab") as output, self._errors.open("ab") as errors:
             self._process = subprocess.Popen(
                 [str(word) for word in argv],
-                env={**env, "ACCEPTANCE_JOB": token},
+                env={**env, "ACCEPTANCE_JOB": self._token},
                 cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=output,
@@ -118,19 +136,11 @@ class Job:
         return self.wait(), sent
 
     def living(self) -> list[int]:
-        found = []
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError):
-                if self._mark in Path("/proc", pid, "environ").read_bytes().split(b"\0"):
-                    found.append(int(pid))
-        return sorted(found)
+        return marked("ACCEPTANCE_JOB", self._token)
 
     def close(self) -> None:
         def all_gone() -> bool:
-            living = self.living()
-            for pid in living:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            living = kill_marked("ACCEPTANCE_JOB", self._token)
             return self._process.poll() is not None and not living
 
         self._process.kill()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import json
 import os
 import shlex
@@ -21,10 +22,22 @@ MIB = 1 << 20
 GIB = 1 << 30
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 SIMULATED_GPUS = (8 * GIB, 8 * GIB)
+LONGEST_RELEASE = 120  # seconds; with much memory pinned, half a minute and more is reported
 
 
 class NoGpu(Exception):
     pass
+
+
+class Unsupported(Exception):
+    """The case cannot work on this machine, through no fault of cudaclean's."""
+
+
+class Need(enum.Enum):
+    MEMORY = "memory"  # NVML tells how much of the GPU is used
+    DEVICE_FILES = "device files"  # /proc shows who has them open
+    FORKS = "forks"  # /proc shows which processes are forks
+    NAMESPACES = "namespaces"  # /proc shows which processes share their PIDs, as ledgers need
 
 
 def program(name: str, *arguments: object, python: str = sys.executable) -> list[object]:
@@ -41,20 +54,25 @@ def clean_up_on_signals() -> None:
 class Machine:
     """The GPU is the one that CUDA numbers 0. A second is used if CUDA_VISIBLE_DEVICES names it.
 
-    `simulated` is None for hardware, or else the sizes of the GPUs to simulate.
+    `simulated` is None for hardware, or else the sizes of the GPUs to simulate. Without
+    `needs_memory`, a GPU whose memory NVML cannot tell will do, and asking is Unsupported.
     """
 
-    def __init__(self, build: Path, simulated: Sequence[int] | None) -> None:
+    def __init__(
+        self, build: Path, simulated: Sequence[int] | None, needs_memory: bool = True
+    ) -> None:
         self.build = build.resolve()
         self.shim = self.build / "lib/libcudaclean.so"
         self.cudaclean = self.build / "bin/cudaclean"
         self.simulated = simulated is not None
-        # On hardware PyTorch is required: if it is missing, its checks fail.
         own = None if self.simulated else sys.executable
         self.torch_python = os.environ.get("CUDACLEAN_TEST_TORCH_PYTHON", own)
         self.frameworks_python = os.environ.get("CUDACLEAN_TEST_FRAMEWORKS_PYTHON", own)
         # A real driver's own use of memory drifts a little.
         self.slack = 0 if simulated else 64 * MIB
+        self.lacks: dict[Need, str] = {}  # with the reason
+        self.usual_release: float | None = None  # seconds after a lone job's death, once measured
+        self.idle = 0
         self.folder = Path(tempfile.mkdtemp(prefix="cudaclean-"))
         self._jobs: list[Job] = []
         self._started = 0
@@ -72,8 +90,18 @@ class Machine:
             named = self.simulated or "CUDA_VISIBLE_DEVICES" in self._env
             self.uuids = visible[: 2 if named else 1]
             self.uuid = visible[0]
-            self._env["CUDA_VISIBLE_DEVICES"] = ",".join(self.uuids)
-            self.idle = self.used()
+            # A MIG instance gives its parent's UUID, by which CUDA might choose another instance.
+            chosen = self._env.get("CUDA_VISIBLE_DEVICES", "").split(",")[0]
+            if chosen.startswith("MIG-"):
+                self.uuids = [self.uuid]
+            self.cuda_name = chosen if chosen.startswith("MIG-") else self.uuid
+            self._env["CUDA_VISIBLE_DEVICES"] = ",".join([self.cuda_name, *self.uuids[1:]])
+            try:
+                self.idle = self.used()
+            except NvmlError as error:
+                if needs_memory:
+                    raise
+                self.lacks[Need.MEMORY] = f"NVML cannot tell this GPU's memory: {error}"
         except BaseException as error:
             self.close()
             if isinstance(error, (NvmlError, JobError)) and not self.simulated:
@@ -96,27 +124,64 @@ class Machine:
     def describe(self) -> str:
         if self.simulated:
             return "simulated driver"
-        return f"{self.nvml.name(self.uuid)}, driver {self.nvml.driver_version()}"
+        try:
+            name = self.nvml.name(self.uuid)
+        except NvmlError:
+            name = "a GPU that NVML cannot name"
+        return f"{name}, driver {self.nvml.driver_version()}"
+
+    def has(self, need: Need) -> bool:
+        return need not in self.lacks
+
+    def require(self, *needs: Need) -> None:
+        for need in needs:
+            if need in self.lacks:
+                raise Unsupported(self.lacks[need])
 
     def used(self) -> int:
+        self.require(Need.MEMORY)
         return sum(int(self.nvml.memory(uuid).used) for uuid in self.uuids)
 
     def free(self) -> int:
-        return int(self.nvml.memory(self.uuid).free)
+        return self._free_and_total()[0]
+
+    def total(self) -> int:
+        return self._free_and_total()[1]
+
+    def _free_and_total(self) -> tuple[int, int]:
+        if self.has(Need.MEMORY):
+            memory = self.nvml.memory(self.uuid)
+            return memory.free, memory.total
+        job = self.start(program("gpu_memory"), shim=False)
+        free, total = job.report()
+        job.wait()
+        return free, total
 
     def taken(self) -> int:
         """The bytes in use beyond those in use before any job started."""
         return max(0, self.used() - self.idle)
 
-    def time_until_back(self, since: float, timeout: float) -> float | None:
-        """Seconds from `since`, a time.monotonic(), until the memory is back; None if it stays."""
+    def time_until_back(self, since: float, timeout: float | None = None) -> float | None:
+        """Seconds from `since`, a time.monotonic(), until the memory is back; None if it stays.
+
+        The default timeout is for memory that should come back, however slowly.
+        """
+        if timeout is None:
+            timeout = max(45, 4 * (self.usual_release or 0))
         if wait_until(lambda: self.taken() <= self.slack, timeout):
             return time.monotonic() - since
         return None
 
+    def comes_back(self) -> bool:
+        """True also where NVML cannot tell, for a case that has other things to judge."""
+        return not self.has(Need.MEMORY) or self.time_until_back(time.monotonic()) is not None
+
+    def stay_seconds(self) -> float:
+        """Memory that is still taken after this long is kept, and not just slow to return."""
+        return max(0.2 if self.simulated else 3, 2 * (self.usual_release or 0))
+
     def stays(self) -> bool:
-        """Whether the memory is still taken after the time that a driver needs to free it."""
-        return self.time_until_back(time.monotonic(), 0.2 if self.simulated else 2) is None
+        return self.time_until_back(time.monotonic(), self.stay_seconds()) is None
 
     def start(self, argv: Sequence[object], shim: bool = True, **settings: str) -> Job:
         env = {**self._env, "LD_PRELOAD": str(self.shim) if shim else "", **settings}
@@ -150,13 +215,16 @@ class Machine:
         """The inspector's entry for the job's top process, living or ended."""
         entries = json.loads(self.inspect("--json", "--pid", job.pid))["processes"]
         if not entries:
+            self.require(Need.NAMESPACES)
             raise JobError(f"process {job.pid} has no ledger")
         return dict(entries[0])
 
-    def clear(self) -> bool:
+    def clear(self, timeout: float | None = None) -> bool:
         """Ends every job, and says whether its memory came back. What stays then counts as idle."""
         self._end_jobs()
-        back = self.time_until_back(time.monotonic(), 10) is not None
+        if not self.has(Need.MEMORY):
+            return True
+        back = self.time_until_back(time.monotonic(), timeout) is not None
         self.idle = self.used()
         return back
 

@@ -8,9 +8,10 @@ import re
 import signal
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from machine import MIB, Machine, program
+from nvml import NvmlError
 
 FORMAT = 1
 SIZE = 256 * MIB
@@ -57,16 +58,24 @@ def threads(process: Path) -> list[str]:
     return sorted(names)
 
 
+def if_nvml_tells(ask: Callable[[], Any]) -> Any:
+    """The rest of the recording is worth having without it."""
+    try:
+        return ask()
+    except NvmlError:
+        return None
+
+
 def look(machine: Machine, pid: int, job_pid: int) -> dict[str, Any]:
     process = Path("/proc", str(pid))
     roles = {pid: "child", job_pid: "job"}
-    listed = machine.nvml.processes(machine.uuid)
+    listed = if_nvml_tells(lambda: machine.nvml.processes(machine.uuid)) or {}
     return {
         "descriptors": descriptors(process),
         "mappings": mappings(process),
         "threads": threads(process),
         "nvml": {
-            "used_bytes": machine.nvml.memory(machine.uuid).used,
+            "used_bytes": if_nvml_tells(lambda: machine.nvml.memory(machine.uuid).used),
             "processes": [{"who": roles.get(p, "other"), "bytes": n} for p, n in listed.items()],
         },
     }
@@ -74,20 +83,21 @@ def look(machine: Machine, pid: int, job_pid: int) -> dict[str, Any]:
 
 def record(machine: Machine) -> dict[str, Any]:
     """After "fork" and "kill" it is the child that is looked at."""
-    job = machine.start(program("stages", SIZE), shim=False, CUDA_VISIBLE_DEVICES=machine.uuid)
+    total = machine.total()
+    job = machine.start(program("stages", SIZE), shim=False, CUDA_VISIBLE_DEVICES=machine.cuda_name)
     stages: dict[str, Any] = {}
     while "fork" not in stages:
         stage, pid = job.report()
         stages[stage] = look(machine, pid, job.pid)
         job.proceed()
     job.end(signal.SIGKILL)
-    time.sleep(0 if machine.simulated else 1)  # for whatever the driver does free
+    time.sleep(machine.stay_seconds())  # for whatever the driver does free
     stages["kill"] = look(machine, pid, job.pid)
     return {
         "format": FORMAT,
         "device": machine.describe(),
         "gpus": machine.nvml.count(),
-        "minor": machine.nvml.minor(machine.uuid),
-        "total_bytes": machine.nvml.memory(machine.uuid).total,
+        "minor": if_nvml_tells(lambda: machine.nvml.minor(machine.uuid)),
+        "total_bytes": total,
         "stages": stages,
     }

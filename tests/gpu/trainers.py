@@ -6,10 +6,10 @@ import signal
 from typing import Sequence
 
 from jobs import Job, JobError
-from machine import MIB, Machine, program
+from machine import MIB, Machine, Need, program
 
 SIZE = 512 * MIB
-NO_TORCH = "set CUDACLEAN_TEST_TORCH_PYTHON"
+NO_TORCH = "there is no PyTorch for CUDA; CUDACLEAN_TEST_TORCH_PYTHON can name its interpreter"
 
 
 def start_trainer(
@@ -42,6 +42,6 @@ def abandon_workers(job: Job) -> list[int]:
 
 def _once_ready(machine: Machine, job: Job) -> Job:
     job.report()
-    if machine.taken() < SIZE - machine.slack:
+    if machine.has(Need.MEMORY) and machine.taken() < SIZE - machine.slack:
         raise JobError("NVML does not show the job's memory; is something else using the GPU?")
     return job

@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import Machine, program
+from machine import Machine, Need, program
 from results import Result, mib, not_run, verdict
 from trainers import NO_TORCH
 
@@ -24,6 +24,7 @@ ALLOCATORS = {
 def check(machine: Machine, name: str) -> Result:
     if machine.torch_python is None:
         return not_run(name, NO_TORCH)
+    machine.require(Need.MEMORY)
     setting, count = ALLOCATORS[name]
     argv = program("torch_memory", python=machine.torch_python)
     job = machine.start(argv, PYTORCH_CUDA_ALLOC_CONF=setting)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import MIB, Machine, program
+from machine import MIB, Machine, Need, program
 from results import Result, mib, not_run, verdict
 
 SIZE = 256 * MIB
@@ -15,6 +15,7 @@ def check(machine: Machine, module: str) -> Result:
     python = machine.frameworks_python
     if python is None or not machine.has_modules(python, module.partition(".")[0]):
         return not_run(module, "not installed")
+    machine.require(Need.MEMORY)
     argv = program("array_library", module, SIZE // 4, python=python)
     job = machine.start(argv, XLA_PYTHON_CLIENT_PREALLOCATE="false")
     largest = job.report()

@@ -10,7 +10,7 @@ import time
 from functools import partial
 from typing import Any, Callable, Iterator
 
-from machine import Machine, program
+from machine import Machine, Need, program
 from results import Result, answer, memory_fate, not_run, verdict
 from trainers import NO_TORCH, SIZE
 
@@ -29,13 +29,14 @@ def end_job(machine: Machine, argv: list[object], number: int | None, shim: bool
     job.report()
     status, sent = job.end(number)
     seen = {"status": status, "exit": time.monotonic() - sent}
-    seen.update(memory=machine.time_until_back(sent, 10))
+    seen.update(memory=machine.time_until_back(sent))
     seen.update(release=machine.ledger(job)["release"] if shim else None)
     machine.clear()
     return seen
 
 
 def check(machine: Machine, name: str) -> Result:
+    machine.require(Need.MEMORY)
     state, number = CASES[name]
     if state is None:
         argv = program("holder", SIZE, 0)

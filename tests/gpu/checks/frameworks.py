@@ -93,7 +93,7 @@ def check(machine: Machine, name: str) -> Result:
         "the ledger differs": covered and (held == reserved or not machine.simulated),
         "a ledger is incomplete": all(entry["complete"] for entry in seen["processes"]),
         f"findings: {[finding['message'] for finding in seen['findings']]}": not seen["findings"],
-        "its memory stayed taken": not machine.stays(),
+        "its memory stayed taken": machine.comes_back(),
     }
     faults = [fault for fault, fine in expected.items() if not fine]
     sizes = f"reserved {' + '.join(map(mib, reserved))}, ledger {' + '.join(map(mib, held))}"

@@ -7,6 +7,7 @@ from typing import Callable, Iterator
 
 from machine import MIB, Machine, program
 from results import Result, mib, not_run, verdict
+from trainers import NO_TORCH
 
 
 def by_driver(machine: Machine, name: str) -> Result:
@@ -18,8 +19,10 @@ def by_driver(machine: Machine, name: str) -> Result:
 
 
 def by_torch(machine: Machine, name: str) -> Result:
-    if machine.simulated or machine.torch_python is None:
+    if machine.simulated:
         return not_run(name, "the simulator computes no result to compare")
+    if machine.torch_python is None:
+        return not_run(name, NO_TORCH)
     same = machine.start(program("torch_graph", python=machine.torch_python)).report()
     return verdict(name, same, f"the replay {'equals' if same else 'differs from'} the eager run")
 

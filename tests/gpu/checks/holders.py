@@ -6,7 +6,7 @@ from functools import partial
 from typing import Callable, Iterator
 
 from jobs import Job
-from machine import Machine
+from machine import Machine, Need
 from results import Result, verdict
 from trainers import abandon_workers, start_trainer
 
@@ -17,6 +17,11 @@ def verdicts(machine: Machine, job: Job) -> list[str]:
 
 
 def check(machine: Machine, shim: bool, name: str) -> Result:
+    machine.require(Need.DEVICE_FILES)
+    if shim:
+        machine.require(Need.NAMESPACES)
+    else:
+        machine.require(Need.MEMORY, Need.FORKS)
     job = start_trainer(machine, "driver", shim, CUDACLEAN_FORK="keep")
     before = verdicts(machine, job)
     abandon_workers(job)

@@ -6,7 +6,7 @@ import signal
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import Machine
+from machine import Machine, Need
 from results import Result, memory_fate, not_run, verdict
 from trainers import NO_TORCH, SIZE, start_trainer
 
@@ -18,7 +18,7 @@ def end_job(
     size = machine.free() * 6 // 10 if large else SIZE
     job = start_trainer(machine, client, shim, size)
     status, sent = job.end(number)
-    seconds = machine.time_until_back(sent, 10 if shim else 0.2 if machine.simulated else 2)
+    seconds = machine.time_until_back(sent, None if shim else machine.stay_seconds())
     as_meant = status == -number and len(job.living()) == 2
     machine.clear()
     return seconds, as_meant
@@ -27,6 +27,7 @@ def end_job(
 def check(machine: Machine, client: str, number: signal.Signals, large: bool, name: str) -> Result:
     if client == "torch" and machine.torch_python is None:
         return not_run(name, NO_TORCH)
+    machine.require(Need.MEMORY, Need.DEVICE_FILES)
     without, plain_end = end_job(machine, client, number, large, shim=False)
     under, shim_end = end_job(machine, client, number, large, shim=True)
     detail = f"without: {memory_fate(without)}; with: {memory_fate(under)}"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 import shutil
 import time
 from functools import partial
-from typing import Any, Callable, Iterator, Sequence
+from typing import Callable, Iterator, Sequence
 
+from leak_check import run_check
 from machine import MIB, Machine, program
 from results import Result, mib, not_run, verdict
 
@@ -20,16 +20,10 @@ def timed(machine: Machine, argv: Sequence[object], **settings: str) -> tuple[fl
     return time.monotonic() - started, status, job.output()
 
 
-def checked(machine: Machine, argv: Sequence[object], **settings: str) -> tuple[float, int, Any]:
-    command = [machine.cudaclean, "check", "--json", "--", *argv]
-    seconds, status, output = timed(machine, command, **settings)
-    return seconds, status, json.loads(output)
-
-
 def compare(machine: Machine, size: int, name: str) -> Result:
     argv = program("leaky", size)
     plain = timed(machine, argv)[0]
-    seconds, status, report = checked(machine, argv)
+    seconds, status, report = run_check(machine, argv)
     found = sum(finding["bytes"] for finding in report["findings"])
     passed = (status, found) == (int(size > 0), size)
     detail = f"check found {mib(found)} in {seconds / plain:.2f}x the plain time"
@@ -37,6 +31,8 @@ def compare(machine: Machine, size: int, name: str) -> Result:
     if sanitizer is None:
         return verdict(name, passed, f"{detail}; compute-sanitizer is not installed")
     their_seconds, _, output = timed(machine, [sanitizer, "--leak-check", "full", *argv])
+    if "Device not supported" in output:  # as under gVisor
+        return verdict(name, passed, f"{detail}; compute-sanitizer does not support this device")
     summary = re.search(r"LEAK SUMMARY: ([\d,]+) bytes", output)
     if summary is None:
         return verdict(name, False, f"{detail}; compute-sanitizer gave no summary")
@@ -50,7 +46,7 @@ def healthy(machine: Machine, module: str) -> Result:
     python = machine.frameworks_python
     if python is None or not machine.has_modules(python, module.partition(".")[0]):
         return not_run(module, "not installed")
-    _, status, report = checked(machine, program("array_steps", module, python=python))
+    _, status, report = run_check(machine, program("array_steps", module, python=python))
     findings = "; ".join(finding["message"] for finding in report["findings"]) or "no finding"
     # JAX frees its pool as it exits, so it leaves no cache to recognise.
     figure = "cached_bytes" if module == "cupy" else "peak_bytes"

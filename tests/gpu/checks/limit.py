@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import GIB, MIB, Machine, program
+from machine import GIB, MIB, Machine, Need, program
 from results import Result, answer, mib, not_run, verdict
 from trainers import NO_TORCH
 
@@ -16,12 +16,14 @@ OUT_OF_MEMORY = 2
 def refused(machine: Machine, kind: str) -> Result:
     """The request would fit the GPU, so that only the limit can refuse it."""
     # More managed memory than is free can hang a GPU. The margin is for the job's context.
-    if machine.free() < 2 * LIMIT + GIB:
-        return not_run(kind, f"only {mib(machine.free())} is free")
+    if (free := machine.free()) < 2 * LIMIT + GIB:
+        return not_run(kind, f"only {mib(free)} is free")
     job = machine.start(program("too_much", kind, 2 * LIMIT), CUDACLEAN_LIMIT=str(LIMIT))
     code = job.report()
     live = machine.ledger(job)["live_bytes"]
-    detail = f"the program gets code {code}, and takes {mib(machine.taken())} with its context"
+    detail = f"the program gets code {code}"
+    if machine.has(Need.MEMORY):
+        detail += f", and takes {mib(machine.taken())} with its context"
     return verdict(kind, code == OUT_OF_MEMORY and live == 0, detail, code=code)
 
 

@@ -6,15 +6,16 @@ import signal
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import MIB, Machine, program
+from machine import MIB, Machine, Need, program
 from results import Result, answer, memory_fate, verdict
 
 
 def check(machine: Machine, name: str) -> Result:
+    machine.require(Need.MEMORY, Need.DEVICE_FILES)
     job = machine.start(program("mappings_only", 512 * MIB), shim=False)
     child = job.report()
     _, sent = job.end(signal.SIGKILL)
-    seconds = machine.time_until_back(sent, 0.2 if machine.simulated else 3)
+    seconds = machine.time_until_back(sent, machine.stay_seconds())
     if not child["closed"] or not job.living():
         return verdict(name, False, "the child died, or inherited no device file", **child)
     detail = f"{memory_fate(seconds)} with {child['mappings']} mappings and no descriptor"

@@ -6,12 +6,13 @@ import time
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import Machine
+from machine import Machine, Need
 from results import Result, memory_fate, verdict
 from trainers import abandon_workers, start_trainer
 
 
 def check(machine: Machine, name: str) -> Result:
+    machine.require(Need.MEMORY, Need.DEVICE_FILES)
     job = start_trainer(machine, "driver", shim=False)
     workers = abandon_workers(job)  # never empty, which would mean every abandoned holder
     reap = ["reap", *(f"--pid={pid}" for pid in workers)]
@@ -21,7 +22,7 @@ def check(machine: Machine, name: str) -> Result:
         return verdict(name, False, f"the dry run listed {planned} and left {job.living()}")
     sent = time.monotonic()
     status, result = machine.ask(*reap, "--yes")
-    seconds = machine.time_until_back(sent, 10)
+    seconds = machine.time_until_back(sent)
     passed = status == 0 and seconds is not None and not job.living()
     detail = f"status {status}, {memory_fate(seconds)}"
     return verdict(name, passed, detail, seconds=seconds, freed_bytes=result["freed_bytes"])

@@ -10,7 +10,7 @@ import signal
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import Machine
+from machine import Machine, Need
 from results import Result, answer, memory_fate, not_run, verdict
 from trainers import NO_TORCH, start_trainer
 
@@ -18,11 +18,12 @@ from trainers import NO_TORCH, start_trainer
 def check(machine: Machine, client: str, how: str, name: str) -> Result:
     if client == "torch" and machine.torch_python is None:
         return not_run(name, NO_TORCH)
+    machine.require(Need.MEMORY)
     job = start_trainer(machine, client, shim=True, CUDACLEAN_FORK="keep")
     number = None if how == "exit" else signal.Signals[how]
     expected = 3 if number is None else -number
     status, sent = job.end(number)
-    seconds = machine.time_until_back(sent, 2)
+    seconds = machine.time_until_back(sent, machine.stay_seconds())
     workers = len(job.living())
     release = machine.ledger(job)["release"]
     data = {"release": release, "seconds": seconds, "workers": workers, "stderr": job.messages()}

@@ -6,7 +6,7 @@ import signal
 from functools import partial
 from typing import Callable, Iterator
 
-from machine import Machine
+from machine import Machine, Need
 from results import Result, memory_fate, verdict
 from trainers import start_ranks
 
@@ -14,6 +14,7 @@ STATUSES = {"exit": (3,), "SIGTERM": (-15, 143), "SIGKILL": (-9,)}
 
 
 def check(machine: Machine, how: str) -> Result:
+    machine.require(Need.MEMORY)
     run = [machine.cudaclean, "run", "--grace", "1s", "--"]
     job = start_ranks(machine, "detached", shim=False, under=run)
     status, sent = job.end(None if how == "exit" else signal.Signals[how])
@@ -21,7 +22,7 @@ def check(machine: Machine, how: str) -> Result:
     left = [] if how == "SIGKILL" else job.living()
     holders = machine.ask("inspect")[1]["holders"] if left else []
     holding = {holder["pid"] for holder in holders} & set(left)
-    seconds = machine.time_until_back(sent, 20)
+    seconds = machine.time_until_back(sent)
     passed = status in STATUSES[how] and not holding and seconds is not None
     detail = f"status {status}, {len(holding)} holders left, {memory_fate(seconds)}"
     return verdict(how, passed, detail, seconds=seconds)
