@@ -38,6 +38,7 @@ class Need(enum.Enum):
     DEVICE_FILES = "device files"  # /proc shows who has them open
     FORKS = "forks"  # /proc shows which processes are forks
     NAMESPACES = "namespaces"  # /proc shows which processes share their PIDs, as ledgers need
+    LOCKS = "locks"  # the kernel has locks that belong to an open file, as `check` needs
 
 
 def program(name: str, *arguments: object, python: str = sys.executable) -> list[object]:

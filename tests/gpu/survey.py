@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import signal
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from nvml import NvmlError
 from recording import descriptors
 
 SIZE = 256 * MIB
+F_OFD_GETLK = 36  # The fcntl module has it only from Python 3.9.
 HAS_CUDA_BUILD = """
 import importlib.util, os
 folder = os.path.dirname(importlib.util.find_spec("torch").origin)
@@ -19,7 +22,7 @@ exit(not os.path.exists(f"{folder}/lib/libtorch_cuda.so"))
 """
 
 
-def what_proc_lacks() -> dict[Need, str]:
+def what_the_kernel_lacks() -> dict[Need, str]:
     lacks = {}
     # gVisor gives 0 for the address of a process's stack, as for its flags and exit code.
     if Path("/proc/self/stat").read_text().rpartition(") ")[2].split()[25] == "0":
@@ -28,6 +31,11 @@ def what_proc_lacks() -> dict[Need, str]:
     ours, parents = (os.stat(f"/proc/{pid}/ns/pid") for pid in (os.getpid(), os.getppid()))
     if ours.st_ino != parents.st_ino:
         lacks[Need.NAMESPACES] = "/proc shows each process in a PID namespace of its own"
+    with tempfile.TemporaryFile() as file:
+        try:
+            fcntl.fcntl(file, F_OFD_GETLK, bytes(32))
+        except OSError:
+            lacks[Need.LOCKS] = "the kernel has no OFD locks, which `cudaclean check` needs"
     return lacks
 
 
@@ -61,7 +69,7 @@ def watch_a_job(machine: Machine) -> str:
 
 def survey(machine: Machine) -> dict[str, Any]:
     """Fills in what the machine lacks, and returns all that was found, for the results."""
-    machine.lacks.update(what_proc_lacks())
+    machine.lacks.update(what_the_kernel_lacks())
     python = machine.torch_python
     if python and machine.start([python, "-c", HAS_CUDA_BUILD], shim=False).wait() != 0:
         machine.torch_python = None

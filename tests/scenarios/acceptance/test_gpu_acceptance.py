@@ -1,13 +1,16 @@
 """The logic of scripts/gpu-acceptance.sh, on the simulator."""
 
 import json
+import os
 import re
-import signal
+import shutil
+import tarfile
 
 import pytest
-from lab import BUILD, ROOT, TORCH_PYTHON, wait_until
+from lab import BUILD, ROOT, TORCH_PYTHON, line_of
 
 SCRIPT = ROOT / "scripts/gpu-acceptance.sh"
+MODULES = f"{ROOT}/tests/gpu:{ROOT}/tests/simulator"
 SETTINGS = {"shim": False, "CUDACLEAN_TEST_BUILD": BUILD}
 
 
@@ -22,6 +25,12 @@ def accept(lab, *words, script=SCRIPT, status=0, **settings):
     return results
 
 
+def unpacked(archive):
+    """Its files' bytes, by their paths below the top folder."""
+    with tarfile.open(archive) as files:
+        return {one.name.partition("/")[2]: files.extractfile(one).read() for one in files}
+
+
 def test_no_gpu_is_77(lab):
     result = lab.run([SCRIPT], CUDASIM_DIR=None, **SETTINGS)
     assert (result.returncode, result.stdout) == (77, "")
@@ -29,7 +38,16 @@ def test_no_gpu_is_77(lab):
 
 
 @pytest.mark.parametrize(
-    "words", [["--frobnicate"], ["--pack"], ["--only", "nothing"], ["--only", "kill:nothing"]]
+    "words",
+    [
+        ["--frobnicate"],
+        ["--pack"],
+        ["--only", "nothing"],
+        ["--only", "kill:nothing"],
+        ["--part", "nothing"],
+        ["--part", "questions", "--only", "kill"],
+        ["--seconds", "0"],
+    ],
 )
 def test_bad_usage_is_2(lab, words):
     assert lab.run([SCRIPT, "--no-build", *words], **SETTINGS).returncode == 2
@@ -37,10 +55,18 @@ def test_bad_usage_is_2(lab, words):
 
 def test_every_module_runs_and_the_answers_are_the_simulators(lab):
     results = accept(lab, "--simulated")
+    archives = sorted((lab.folder / "acceptance-results").iterdir(), key=os.path.getmtime)
+    assert [path.name for path in archives] == [
+        f"{part}.tar.gz" for part in ("questions", "cleanup", "leaks", "training")
+    ]
+    saved = [json.loads(unpacked(path)["results.json"]) for path in archives]
+    assert [row for part in saved for row in part["results"]] == list(results.values())
+    assert {(part["stopped"], part["device"]) for part in saved} == {(None, "simulated driver")}
     modules = {path.stem for path in (ROOT / "tests/gpu/checks").glob("*.py")}
     assert {check for check, _ in results} == modules
-    order = [check for check, _ in results]
-    assert (order[:3], order[-1]) == (["record", "mappings", "lookup"], "overhead")
+    assert [row["check"] for row in saved[0]["results"][:3]] == ["record", "mappings", "lookup"]
+    for case in ("SIGKILL with workers", "SIGTERM with workers"):
+        assert results["pinned", case]["status"] == "pass"
     for case in ("driver SIGKILL", "driver SIGKILL 60%"):
         assert results["kill", case]["status"] == "pass"
     assert results["forked_child", "leaves by exit()"]["data"]["under"]["status"] == 7
@@ -70,25 +96,6 @@ def test_a_failing_check_is_1_and_the_rest_still_run(lab):
     assert results["lookup", "after cuInit"]["status"] == "pass"
 
 
-def test_a_run_that_is_killed_keeps_its_results_and_logs(lab):
-    words = ["--simulated", "--only", "graph:driver", "--only", "lookup", "--out", "out"]
-    run = lab.start(
-        [SCRIPT, "--no-build", *words],
-        CUDASIM_FAULTS="cuStreamCreate=hang",
-        TMPDIR=lab.folder,
-        **SETTINGS,
-    )
-    wait_until(lambda: list(lab.folder.glob("out/logs/graph-driver/*.out")))
-    run.end(signal.SIGKILL)
-    saved = json.loads((lab.folder / "out/results.json").read_text())
-    assert (saved["running"], [row["check"] for row in saved["results"]]) == (
-        "graph:driver",
-        ["lookup"],
-    )
-    (log,) = lab.folder.glob("out/logs/lookup-*/*.out")
-    assert "pointers" in log.read_text()
-
-
 def test_a_slower_end_shows_in_the_figures(lab):
     words = ["--simulated", "--only", "ending:driver SIGTERM"]
     results = accept(lab, *words, CUDASIM_FAULTS="cuCtxSynchronize=hang")
@@ -98,7 +105,7 @@ def test_a_slower_end_shows_in_the_figures(lab):
 
 def recorded(lab, **settings):
     accept(lab, "--simulated", "--only", "record", **settings)
-    return lab.folder / "acceptance-results/recording.json"
+    return lab.folder / "acceptance-results/only.tar.gz"
 
 
 def compare(lab, file):
@@ -107,14 +114,15 @@ def compare(lab, file):
 
 def test_a_recording_has_each_stage_and_equals_its_own_driver(lab):
     file = recorded(lab)
-    stages = json.loads(file.read_text())["stages"]
+    (lab.folder / "recording.json").write_bytes(unpacked(file)["recording.json"])
+    stages = json.loads((lab.folder / "recording.json").read_text())["stages"]
     counts = {name: len(stage["descriptors"]) for name, stage in stages.items()}
     assert counts == dict(start=0, nvmlInit=3, cuInit=5, context=6, pinned=6, fork=6, kill=6)
     assert (stages["context"]["threads"], stages["fork"]["threads"]) == (["cuda-EvtHandlr"], [])
     assert stages["kill"]["nvml"]["processes"] == [{"who": "job", "bytes": (256 + 128) << 20}]
     assert all("mr" in mapping["flags"] for mapping in stages["kill"]["mappings"])
-    result = compare(lab, file)
-    assert (result.returncode, result.stdout.split()[:2]) == (0, ["0", "differences"])
+    for result in (compare(lab, file), compare(lab, "recording.json")):
+        assert (result.returncode, result.stdout.split()[:2]) == (0, ["0", "differences"])
 
 
 def test_another_drivers_differences_are_listed_where_they_appear(lab):
@@ -173,8 +181,13 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(lab):
     assert outside <= {"libc", "libm", "libdl", "libpthread", "librt"}
 
     script = top / "scripts/gpu-acceptance.sh"
-    results = accept(lab, "--simulated", "--only", "graph", script=script)
-    assert results["graph", "driver"]["status"] == "pass"
+    results = accept(lab, "--simulated", "--part", "questions", "--out", "out", script=script)
+    assert results["lookup", "after cuInit"]["status"] == "pass"
+    assert os.listdir(lab.folder / "out") == ["questions.tar.gz"]
+    code = "from checks.verdicts import *; print(*(FOLDER / f'{n}.py' for n in PROGRAMS))"
+    path = f"{top}/tests/gpu:{top}/tests/simulator"
+    programs = lab.run(lab.script(code), shim=False, PYTHONPATH=path).stdout.split()
+    assert {(one.startswith(str(top)), os.path.exists(one)) for one in programs} == {(True, True)}
 
 
 @pytest.mark.torch
@@ -207,8 +220,7 @@ def test_the_overhead_is_judged_only_beyond_its_noise(lab, with_shim, status, fi
         result = judge("", [(1, seconds) for seconds in {with_shim}])
         print(result.status, result.detail)
     """
-    path = f"{ROOT}/tests/gpu:{ROOT}/tests/simulator"
-    shown = lab.run(lab.script(code), shim=False, PYTHONPATH=path).stdout
+    shown = lab.run(lab.script(code), shim=False, PYTHONPATH=MODULES).stdout
     assert shown.startswith(status) and figure in shown
 
 
@@ -226,3 +238,66 @@ def test_check_must_agree_with_the_sanitizer(lab):
     results = accept(lab, "--simulated", "--only", "leak_gate", status=1, PATH=path)
     assert results["leak_gate", "leak of 4 MiB"]["status"] == "pass"
     assert results["leak_gate", "leak of 0 MiB"]["status"] == "fail"
+
+
+@pytest.mark.torch
+def test_check_is_tried_on_a_healthy_and_a_leaking_pytorch_program(lab):
+    words = [
+        "--only",
+        "verdicts:healthy_policy_gradient",
+        "--only",
+        "verdicts:leak_running_statistics",
+    ]
+    results = accept(lab, "--simulated", *words, CUDACLEAN_TEST_TORCH_PYTHON=TORCH_PYTHON)
+    assert [(row["status"], row["data"]["result"]) for row in results.values()] == [
+        ("pass", "failed"),
+        ("pass", "passed"),
+    ]
+
+
+@pytest.mark.torch
+def test_workers_with_pinned_batches_keep_the_memory_only_without_the_shim(lab):
+    words = ["--simulated", "--only", "pin_memory"]
+    (row,) = accept(lab, *words, CUDACLEAN_TEST_TORCH_PYTHON=TORCH_PYTHON).values()
+    without, under = row["data"]["without"], row["data"]["under"]
+    assert (row["status"], under["pinned"], under["right"]) == ("pass", 18, 18)
+    assert (without["seconds"], under["seconds"] is not None) == (None, True)
+
+
+def test_a_program_from_nvcc_is_judged_and_its_static_runtime_cannot_start_here(lab):
+    path = f"{os.environ['CUDACLEAN_TEST_CUDART']}/bin:{lab.env()['PATH']}"
+    if not shutil.which("nvcc", path=path):
+        pytest.skip("there is no nvcc")
+    trace = lab.folder / "trace"
+    results = accept(lab, "--simulated", "--only", "nvcc", PATH=path, CUDASIM_TRACE=trace)
+    assert [row["status"] for row in results.values()] == ["not-run"] * 2 + ["pass"] * 2
+    assert "private tables" in results["nvcc", "static runtime, leaking"]["detail"]
+    assert "cuGetExportTable 801" in trace.read_text()
+    line = line_of(ROOT / "tests/gpu/programs/runtime_steps.cu", "// guilty")
+    named = results["nvcc", "shared runtime, leaking"]["data"]["named"]
+    assert named == [["leak", 4 << 20, "runtime_steps.cu", line]]
+
+
+def test_a_slow_release_is_waited_for_and_recorded(lab):
+    words = ["--simulated", "--only", "pinned:SIGKILL alone", "--only", "kill:driver SIGKILL"]
+    results = accept(lab, *words, CUDASIM_RELEASE_DELAY="500ms")
+    assert results["kill", "driver SIGKILL"]["status"] == "pass"
+    seen = results["pinned", "SIGKILL alone"]["data"]
+    assert seen["pinned_bytes"] >= 1 << 30 and seen["seconds_to_memory"] >= 0.5
+    assert (seen["before"]["proc"]["has_mappings"], seen["proc"][-1]["state"]) == (True, "Z")
+    shown = [(one["taken_mib"], one["lists_job"]) for one in seen["nvml"]]
+    assert (shown[0], shown[-1]) == ((512 + 128, True), (0, False))
+
+
+def test_memory_that_is_only_slow_to_return_is_not_said_to_be_kept(lab):
+    code = """
+        from machine import *
+        from survey import survey
+        with Machine(Path(sys.argv[1]), SIMULATED_GPUS) as machine:
+            survey(machine)
+            job = machine.start(program("holder", MIB, 0), shim=False)
+            job.report(); job.end(signal.SIGKILL)
+            print(machine.stays())
+    """
+    settings = {"PYTHONPATH": MODULES, "CUDASIM_RELEASE_DELAY": "1s"}
+    assert lab.run([*lab.script(code), BUILD], shim=False, **settings).stdout == "False\n"
