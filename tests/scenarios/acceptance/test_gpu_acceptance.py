@@ -265,11 +265,15 @@ def test_workers_with_pinned_batches_keep_the_memory_only_without_the_shim(lab):
 
 
 def test_a_program_from_nvcc_is_judged_and_its_static_runtime_cannot_start_here(lab):
-    path = f"{os.environ['CUDACLEAN_TEST_CUDART']}/bin:{lab.env()['PATH']}"
+    toolkit = os.environ["CUDACLEAN_TEST_CUDART"]
+    path = f"{toolkit}/bin:{lab.env()['PATH']}"
     if not shutil.which("nvcc", path=path):
         pytest.skip("there is no nvcc")
     trace = lab.folder / "trace"
-    results = accept(lab, "--simulated", "--only", "nvcc", PATH=path, CUDASIM_TRACE=trace)
+    # The wheel lacks the name that a linker looks for.
+    (lab.folder / "libcudart.so").symlink_to(f"{toolkit}/lib/libcudart.so.13")
+    settings = {"PATH": path, "LIBRARY_PATH": lab.folder, "CUDASIM_TRACE": trace}
+    results = accept(lab, "--simulated", "--only", "nvcc", **settings)
     assert [row["status"] for row in results.values()] == ["not-run"] * 2 + ["pass"] * 2
     assert "private tables" in results["nvcc", "static runtime, leaking"]["detail"]
     assert "cuGetExportTable 801" in trace.read_text()
