@@ -114,6 +114,21 @@ def test_a_quarter_of_the_free_host_memory_is_pinned_at_most(lab, cgroup, gibs, 
     assert lab.run(lab.script(code), shim=False, PYTHONPATH=MODULES).stdout.startswith(f"{pinned} ")
 
 
+def left_out(lab, change, *cases):
+    """Runs the cases with a change to what the survey finds. Returns why each did not pass."""
+    runner = lab.script(f"import sys, acceptance, survey; {change}; sys.exit(acceptance.main())")
+    words = [*only(*cases), "--build", BUILD, "--json", "results.json"]
+    assert lab.run([*runner, *words], shim=False, PYTHONPATH=MODULES).returncode == 0
+    rows = json.loads((lab.folder / "results.json").read_text())["results"]
+    return {row["name"]: row["detail"] for row in rows if row["status"] != "pass"}
+
+
+def test_where_a_job_has_no_device_files_the_cases_about_them_are_not_run(lab):
+    reasons = left_out(lab, "survey.descriptors = lambda _: []", "mappings", "lookup", "reap")
+    assert list(reasons) == ["mappings alone", "forked workers"]
+    assert all("no nvidiactl" in reason for reason in reasons.values())
+
+
 @pytest.mark.root
 def test_what_gvisor_lacks_is_found_there_and_its_cases_are_not_run(lab):
     """The simulator cannot run in this gVisor, so the cases run outside with what was found."""
@@ -128,15 +143,8 @@ def test_what_gvisor_lacks_is_found_there_and_its_cases_are_not_run(lab):
     )
     why = json.loads(found.stdout)["forks"]
 
-    runner = lab.script(f"""
-        import sys, acceptance, survey
-        survey.what_the_kernel_lacks = lambda: {{survey.Need.FORKS: {why!r}}}
-        sys.exit(acceptance.main())
-    """)
-    words = [*only("holders", "doctor", "reap"), "--build", BUILD, "--json", "results.json"]
-    assert lab.run([*runner, *words], shim=False, PYTHONPATH=MODULES).returncode == 0
-    rows = json.loads((lab.folder / "results.json").read_text())["results"]
-    assert {row["name"]: row["detail"] for row in rows if row["status"] != "pass"} == {
+    change = f"survey.what_the_kernel_lacks = lambda: {{survey.Need.FORKS: {why!r}}}"
+    assert left_out(lab, change, "holders", "doctor", "reap") == {
         "without a ledger": why,
         "abandoned workers": why,
     }
