@@ -50,6 +50,7 @@ if [[ -f $ROOT/build/packed ]]; then rebuild=false BUILD=$ROOT/build; fi
 
 if [[ $bundle ]]; then
   if $rebuild; then build_product_and_simulator; fi
+  need_apt pack
   pack "$bundle"
   exit
 fi

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Sequence
 
 from jobs import JobError
-from machine import Machine, Need, Unsupported
+from machine import Machine, Unsupported
 
 
 def guilty_lines(source: Path) -> set[int]:
@@ -18,7 +18,6 @@ def guilty_lines(source: Path) -> set[int]:
 
 def run_check(machine: Machine, argv: Sequence[object], **settings: str) -> tuple[float, int, Any]:
     """The seconds that it took, its status and its report."""
-    machine.require(Need.LOCKS)
     started = time.monotonic()
     job = machine.start([machine.cudaclean, "check", "--json", "--", *argv], False, **settings)
     status = job.wait()

@@ -37,8 +37,6 @@ class Need(enum.Enum):
     MEMORY = "memory"  # NVML tells how much of the GPU is used
     DEVICE_FILES = "device files"  # /proc shows who has them open
     FORKS = "forks"  # /proc shows which processes are forks
-    NAMESPACES = "namespaces"  # /proc shows which processes share their PIDs, as ledgers need
-    LOCKS = "locks"  # the kernel has locks that belong to an open file, as `check` needs
 
 
 def program(name: str, *arguments: object, python: str = sys.executable) -> list[object]:
@@ -216,7 +214,6 @@ class Machine:
         """The inspector's entry for the job's top process, living or ended."""
         entries = json.loads(self.inspect("--json", "--pid", job.pid))["processes"]
         if not entries:
-            self.require(Need.NAMESPACES)
             raise JobError(f"process {job.pid} has no ledger")
         return dict(entries[0])
 

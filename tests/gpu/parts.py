@@ -13,7 +13,6 @@ from typing import Iterable, NamedTuple, cast
 from machine import Machine
 from results import Result
 
-# `run` is last, because the setsid() in `cudaclean run` can freeze an old gVisor as a whole.
 PARTS = {
     "questions": [
         "record",

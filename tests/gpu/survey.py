@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import signal
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,6 @@ from nvml import NvmlError
 from recording import descriptors
 
 SIZE = 256 * MIB
-F_OFD_GETLK = 36  # The fcntl module has it only from Python 3.9.
 HAS_CUDA_BUILD = """
 import importlib.util, os
 folder = os.path.dirname(importlib.util.find_spec("torch").origin)
@@ -27,15 +24,6 @@ def what_the_kernel_lacks() -> dict[Need, str]:
     # gVisor gives 0 for the address of a process's stack, as for its flags and exit code.
     if Path("/proc/self/stat").read_text().rpartition(") ")[2].split()[25] == "0":
         lacks[Need.FORKS] = "/proc does not tell which processes are forks, as under gVisor"
-    # An old gVisor numbers the namespace anew for each process.
-    ours, parents = (os.stat(f"/proc/{pid}/ns/pid") for pid in (os.getpid(), os.getppid()))
-    if ours.st_ino != parents.st_ino:
-        lacks[Need.NAMESPACES] = "/proc shows each process in a PID namespace of its own"
-    with tempfile.TemporaryFile() as file:
-        try:
-            fcntl.fcntl(file, F_OFD_GETLK, bytes(32))
-        except OSError:
-            lacks[Need.LOCKS] = "the kernel has no OFD locks, which `cudaclean check` needs"
     return lacks
 
 

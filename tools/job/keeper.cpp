@@ -50,6 +50,20 @@ void let_go_of_files() {
   });
 }
 
+// gVisor can deadlock as a whole in setsid() if the caller has a child in its own process group. So
+// there we first move to a group that is made for the purpose.
+void leave_the_session() {
+  if (const int leader = proc_is_partial() ? fork() : -1; leader == 0) {
+    _exit(setpgid(0, 0));
+  } else if (leader > 0) {
+    siginfo_t ended{};
+    waitid(P_PID, static_cast<id_t>(leader), &ended, WEXITED | WNOWAIT);
+    setpgid(0, leader);
+    waitpid(leader, nullptr, 0);
+  }
+  setsid();
+}
+
 // A sender that is gone may have been the job's, as `kill 0` in a script that has ended since.
 bool may_be_of_job(int sender) {
   for (int pid = sender; pid > 1;) {
@@ -102,7 +116,7 @@ class Keeper {
       become_command(request_, signals, theirs);
     }
     theirs = Channel();
-    setsid();
+    leave_the_session();
     ours.send(true);
     news_.start_error = ours.receive<int>().value_or(0);
     if (news_.start_error != 0) waitpid(command_, &news_.wait_status.emplace(), 0);

@@ -17,7 +17,8 @@ JobLedgers::JobLedgers(std::string tag)
   if (folder_) {
     keep_ = Descriptor::open((tag_ + ledger::kKeepSuffix).c_str(), O_RDWR | O_CREAT | O_EXCL,
                              folder_.get(), 0600);
-    if (keep_ && ledger::take_lock(keep_)) return;
+    // A kernel with no such locks, as an old gVisor, has no ledger removed within an hour.
+    if (keep_ && (ledger::take_lock(keep_) || errno == EINVAL)) return;
     problem = std::strerror(errno);
   }
   throw std::runtime_error("cannot keep ledgers in " + path_ + " (" + problem +

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "files.h"
+#include "identity.h"
 #include "observe/moved_environment.h"
 #include "observe/tasks.h"
 
@@ -198,7 +199,8 @@ void add_details(Task& task) {
   std::ranges::replace(task.command, '\0', ' ');
   if (task.command.empty()) task.command = task.name;
   task.title = task.command;
-  if (struct stat status{}; fstatat(thread.get(), "ns/pid", &status, 0) == 0) {
+  static const bool tells_namespaces = own_pid_namespace() != 0;
+  if (struct stat status{}; tells_namespaces && fstatat(thread.get(), "ns/pid", &status, 0) == 0) {
     task.pid_namespace = status.st_ino;
   }
   task.looks_daemonised = links_to(thread, "cwd", "/") && links_to(thread, "fd/1", "/dev/null");

@@ -18,9 +18,7 @@ def verdicts(machine: Machine, job: Job) -> list[str]:
 
 def check(machine: Machine, shim: bool, name: str) -> Result:
     machine.require(Need.DEVICE_FILES)
-    if shim:
-        machine.require(Need.NAMESPACES)
-    else:
+    if not shim:
         machine.require(Need.MEMORY, Need.FORKS)
     job = start_trainer(machine, "driver", shim, CUDACLEAN_FORK="keep")
     before = verdicts(machine, job)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import tarfile
 
 import pytest
@@ -267,8 +266,6 @@ def test_workers_with_pinned_batches_keep_the_memory_only_without_the_shim(lab):
 def test_a_program_from_nvcc_is_judged_and_its_static_runtime_cannot_start_here(lab):
     toolkit = os.environ["CUDACLEAN_TEST_CUDART"]
     path = f"{toolkit}/bin:{lab.env()['PATH']}"
-    if not shutil.which("nvcc", path=path):
-        pytest.skip("there is no nvcc")
     trace = lab.folder / "trace"
     # The wheel lacks the name that a linker looks for.
     (lab.folder / "libcudart.so").symlink_to(f"{toolkit}/lib/libcudart.so.13")

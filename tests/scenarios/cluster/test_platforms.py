@@ -147,3 +147,41 @@ def test_under_gvisor_a_forked_holder_is_unsure_and_can_be_named(lab):
     assert sum("gVisor" in problem["message"] for problem in after["problems"]) == 1
     assert unasked["holders"] == []
     assert [holder["outcome"] for holder in named["holders"]] == ["killed"]
+
+
+LEAKS = "import gpu; gpu.start(); gpu.alloc(1 << 20); gpu.say('ready'); input()"
+
+
+@pytest.mark.root
+def test_under_gvisor_run_works_in_a_session_of_its_own(lab):
+    """There the keeper's setsid() could freeze the whole sandbox."""
+    code = f"""
+    ids = "import os; print(os.getpgrp(), os.getsid(0), os.getsid(os.getppid()))"
+    run = ["{CUDACLEAN}", "run", sys.executable, "-c", ids]
+    job = Popen(run, stdout=PIPE, start_new_session=True)
+    print(json.dumps([int(word) == job.pid for word in job.communicate()[0].split()]))
+    """
+    assert in_gvisor(lab, code)[0] == [True, True, False]
+
+
+@pytest.mark.root
+def test_under_gvisor_a_living_jobs_ledger_is_its_own(lab):
+    code = f"""
+    job = Popen({lab.script(LEAKS)}, stdin=PIPE, stdout=PIPE, env=SHIM)
+    job.stdout.readline()
+    before = cudaclean("inspect", "--all")
+    job.kill(); job.wait()
+    print(json.dumps([*before["processes"], *cudaclean("inspect", "--all")["processes"]]))
+    """
+    seen = [(entry["state"], entry["foreign_namespace"]) for entry in in_gvisor(lab, code)[0]]
+    assert seen == [("running", False), ("killed", False)]
+
+
+@pytest.mark.root
+def test_under_gvisor_check_finds_a_leak(lab):
+    code = f"""
+    check = ["{CUDACLEAN}", "check", "--json", "--", *{lab.script(LEAKS)}]
+    sys.stdout.buffer.write(subprocess.run(check, input=b"\\n", stdout=PIPE).stdout)
+    """
+    report, _ = in_gvisor(lab, code)
+    assert [(found["kind"], found["bytes"]) for found in report["findings"]] == [("leak", MIB)]
