@@ -8,6 +8,7 @@ import socket
 import subprocess
 import time
 import urllib.parse
+from pathlib import Path
 
 from lab import CONTEXT, CUDACLEAN, GIB, MIB, PATIENCE, UNOWNED, wait_until
 from programs.cluster import CLUSTER_FILES, HERE, free_port, get, servers
@@ -37,7 +38,12 @@ def on_gpu(lab, name, gpu=0):
 def serve(lab, address="0", *words, **settings):
     job = lab.start([CUDACLEAN, "metrics", "--listen", address, *words], shim=False, **settings)
     wait_until(lambda: "\n" in job.messages())
-    return job, int(re.search(r"http://127\.0\.0\.1:(\d+)/metrics", job.messages())[1])
+    port = int(re.search(r"http://127\.0\.0\.1:(\d+)/metrics", job.messages())[1])
+    # A scrape forks, and AddressSanitizer's allocator can hang a child that is forked while the
+    # server's threads start.
+    threads = Path(f"/proc/{job.pid}/task")
+    wait_until(lambda: all(") S " in stat.read_text() for stat in threads.glob("*/stat")))
+    return job, port
 
 
 def promtool(*words, page=None):
