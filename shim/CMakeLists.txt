@@ -3,7 +3,8 @@ add_subdirectory(common)
 # The bookkeeping, which needs no driver and so is tested on its own.
 set(tables ledger/file.cpp ledger/sums.cpp ledger/writer.cpp stacks/table.cpp steps/floor.cpp
   support/log.cpp
-  tensors/tables.cpp tracking/allocations.cpp tracking/array_size.cpp tracking/tables.cpp
+  tensors/failures.cpp tensors/keeper_records.cpp tensors/tables.cpp
+  tracking/allocations.cpp tracking/array_size.cpp tracking/tables.cpp
   tracking/contexts.cpp tracking/virtual_memory.cpp)
 add_library(cudaclean_tables STATIC ${tables})
 target_include_directories(cudaclean_tables PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -18,6 +19,20 @@ set_property(SOURCE support/log.cpp APPEND PROPERTY COMPILE_DEFINITIONS FMT_HEAD
 file(GLOB rest CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
 list(FILTER rest EXCLUDE REGEX "^common/")
 list(REMOVE_ITEM rest ${tables})
+
+# The job's Python may not have our package, so the shim carries the search for keepers.
+set(SOURCES "")
+foreach(name _notebook _arrays _reach _roots _keepers _in_job)
+  set(file ${PROJECT_SOURCE_DIR}/tools/python/cudaclean/${name}.py)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  string(APPEND SOURCES "\"\\f${name}\\n\" R\"cudaclean(${text})cudaclean\"\n")
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS keepers/load.py)
+file(READ keepers/load.py LOADER)
+configure_file(keepers/sources.cpp.in sources.cpp @ONLY)
+list(APPEND rest ${CMAKE_CURRENT_BINARY_DIR}/sources.cpp)
+
 add_library(cudaclean_objects OBJECT ${rest})
 target_link_libraries(cudaclean_objects PUBLIC cudaclean_tables Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(cudaclean_objects PRIVATE -Wno-deprecated-declarations)

@@ -19,6 +19,8 @@ inline constexpr uint32_t kJobLetters = 15;
 // Files named after such a tag, beside the ledgers.
 inline constexpr char kKeepSuffix[] = ".keep";  // while locked, the job's ledgers are not pruned
 inline constexpr char kLostSuffix[] = ".lost";  // one of its ledgers could not be written
+// After a ledger's whole name: its owner asks for a search for keepers. The shim removes the file.
+inline constexpr char kAskSuffix[] = ".ask";
 inline constexpr char kDefaultFolderPrefix[] = "/dev/shm/cudaclean-";  // then the user id
 inline constexpr uint32_t kMaxFileBytes = 512U << 20;
 inline constexpr uint32_t kMostRecordBytes = 16U << 10;
@@ -151,6 +153,11 @@ enum Flag : uint32_t {
   kWaitsForWrite = 1U << 6,   // see Header::next_signal_s
   kLeftOnPurpose = 1U << 7,   // also by exec, quick_exit() or daemon(), which Ending does not show
   kTensorsOff = 1U << 8,      // by CUDACLEAN_TENSORS
+  // One of these four tells whether the search for keepers can run.
+  kCanSearch = 1U << 9,
+  kKeepersOff = 1U << 10,
+  kNoPythonToSearch = 1U << 11,
+  kNoGil = 1U << 12,
 };
 
 enum class Refusal : uint8_t {
@@ -216,6 +223,7 @@ enum class Type : uint32_t {
   kMark,
   kRises,
   kOwnCode,
+  kSourceLine,
 };
 
 // Starts every record. Readers skip types that they do not know. A record may gain fields at its
@@ -262,6 +270,16 @@ struct Function {
   Head head;
   Ref name;
   Ref file;
+};
+
+// The text of a line that is in no file, such as one of a notebook's cell.
+struct SourceLine {
+  static constexpr Type kType = Type::kSourceLine;
+  Head head;
+  Ref function;
+  uint32_t line;
+  Ref text;
+  uint32_t padding;
 };
 
 struct Frame {
@@ -360,6 +378,9 @@ struct Site {
   uint64_t first_ns;
   uint64_t unused[9];
   Floor floor;
+  Amount at_oom;  // at the failure that the tensor file has
+  // Of that, what had no tensor in it, or had a gap in which the request would have fitted.
+  uint64_t unused_at_oom;
 };
 
 // A slot, reused after a free.
@@ -424,7 +445,7 @@ static_assert(sizeof(Identity) == 80 && sizeof(Gpu) == 112 && sizeof(Ending) == 
 static_assert(sizeof(Launcher) == 24 && sizeof(Failure) == 40 && sizeof(Header) == 5288);
 static_assert(sizeof(Text) == 8 && sizeof(Module) == 64 && sizeof(Function) == 16);
 static_assert(sizeof(Mark) == 88 && sizeof(Floor) == 112 && sizeof(Rises) == 1568);
-static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 264);
+static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 288);
 static_assert(sizeof(Allocation) == 72 && sizeof(Context) == 40 && sizeof(History) == 8208);
 
 }  // namespace cudaclean::ledger

@@ -19,7 +19,8 @@ struct PoolRow {
   bool has_blocks = false;
   const char* to_see_blocks =
       "Have its allocator call cudaclean_pool_block()";  // what to do if they were not seen
-  const char* against_fragments = nullptr;
+  const char* against_fragments = nullptr;               // NAME=value
+  bool has_keepers = false;                              // the search for keepers knows its arrays
 };
 
 inline constexpr PoolRow kPools[] = {
@@ -29,14 +30,15 @@ inline constexpr PoolRow kPools[] = {
      .generated = "torchinductor_ <eval_with_key>",
      .has_blocks = true,
      .to_see_blocks = "Use PyTorch's own allocator, or have yours call cudaclean_pool_block()",
-     .against_fragments = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."},
+     .against_fragments = "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+     .has_keepers = true},
     {.name = "TensorFlow",
      .libraries = "libtensorflow",
      .packages = "tensorflow",
      .generated = "__autograph_generated_",
      .has_blocks = true,
      .to_see_blocks = "Set TF_GPU_ALLOCATOR=cuda_malloc_async",
-     .against_fragments = "Set TF_GPU_ALLOCATOR=cuda_malloc_async."},
+     .against_fragments = "TF_GPU_ALLOCATOR=cuda_malloc_async"},
     {.name = "JAX",
      .libraries = "xla_cuda_plugin",
      .packages = "jax jaxlib jax_plugins",
@@ -45,7 +47,8 @@ inline constexpr PoolRow kPools[] = {
     {.name = "CuPy",
      .packages = "cupy cupyx",
      .has_blocks = true,
-     .to_see_blocks = "Set CUDACLEAN_CUPY=on, and use a cupy.cuda.MemoryPool"},
+     .to_see_blocks = "Set CUDACLEAN_CUPY=on, and use a cupy.cuda.MemoryPool",
+     .has_keepers = true},
     {.name = "another pool"},  // any that calls cudaclean_pool_block() under a name of its own
     {.name = "Numba", .packages = "numba numba_cuda"},
     {.name = "NVIDIA's libraries",

@@ -37,6 +37,9 @@ struct Pools {
   // other GPUs the reserve is at most the ledger's live bytes: a pool tells no one as it shrinks.
   uint32_t stream_ordered;
   uint64_t reserved_bytes[kMaxGpus];
+  uint64_t in_backward;      // 1 while a backward() runs
+  uint64_t backward_calls;   // that have ended
+  uint64_t most_step_bytes;  // the most activations of a step that reached the end of one
 };
 
 // The running sums of one Python stack and GPU.
@@ -49,7 +52,8 @@ struct TensorSite {
     kLoads = 8,             // under a call that builds, loads, copies or moves a model
     kNested = 16,           // under two or more of either
     kInOptimizer = 32,
-    kOpensPass = 64,  // it has been the first work of a pass through a model
+    kOpensPass = 64,      // it has been the first work of a pass through a model
+    kBuildsModule = 128,  // under the constructor of a torch.nn.Module
   };
   Head head;
   Amount live;
@@ -72,6 +76,15 @@ struct TensorSite {
   uint8_t flags;
   uint8_t padding[5];
   Floor floor;
+
+  // Of backward(): the part of bytes_at_peak that did not outlive the call that made it, and the
+  // most that the site has held at the end of a call.
+  uint64_t passing_at_peak;
+  uint64_t most_outlived;
+  Amount from_failed_step;  // the part of at_oom that a step made which had failed before
+  Amount searched;          // the most that it held at a search for keepers
+  Ref module;               // a Text: the class of the innermost `forward`
+  uint32_t has_outlived;    // of an optimizer: 1 if it has freed a tensor of an earlier step
 };
 
 // The latest time that the program was refused memory. There is at most one.
@@ -94,8 +107,60 @@ struct OutOfMemory {
   uint64_t step;      // these two are as in Floor
   uint64_t serial;
   char largest_other[128];  // the first of those holders
+
+  uint8_t has_sites;  // 1 if the ledger's sites have their at_oom
+  uint8_t flags;      // of the stack, as in TensorSite
+  uint8_t in_backward;
+  uint8_t more_padding[5];
+  uint64_t peak_before_step;     // of tensors; 0 in the first step, and after an earlier failure
+  uint64_t own_workers_bytes;    // what other processes of the same job held there
+  char own_workers[96];          // their PIDs, in words
+  char allocator_settings[256];  // NAME=value, if the job has set PyTorch's variable
 };
 
-static_assert(sizeof(Pools) == 280 && sizeof(TensorSite) == 288 && sizeof(OutOfMemory) == 1824);
+// How the search for keepers went. There is at most one.
+struct Searches {
+  static constexpr Type kType{36};
+  enum class Outcome : uint32_t { kNone, kDone, kCutShort, kFailed };
+  Head head;
+  uint64_t count;     // that have begun
+  uint64_t answered;  // requests of the owner's; stored last
+  uint64_t spent_ns;
+  Outcome outcome;  // of the latest
+  uint32_t padding;
+};
+
+// One variable's share of what one site has made.
+struct Keeper {
+  static constexpr Type kType{37};
+  enum class How : uint8_t {
+    kVariable,
+    kContainer,
+    kGraph,
+    kView,
+    kTraceback,
+    kHook,
+    kCache,
+    kMetric,
+    kGuessedGraph,  // this PyTorch does not show what a graph has saved
+  };
+  Head head;
+  Ref site;
+  Ref path;  // these three are Texts
+  Ref variable;
+  Ref scope;        // the function whose variable it is; empty for a module's
+  uint64_t search;  // the latest that found it
+  Amount latest;
+  Amount most;       // the rest is of the search that found the most
+  uint64_t holders;  // the items of the container that lead to them
+  uint64_t length;   // of that container
+  uint64_t bound;    // the most items that it takes, or 0
+  How how;
+  uint8_t in_ledger;  // the site is one of the ledger's, with pinned memory
+  uint8_t padding[6];
+};
+
+static_assert(sizeof(Pools) == 304 && sizeof(TensorSite) == 344 && sizeof(OutOfMemory) == 2200);
+static_assert(sizeof(Searches) == 40 && sizeof(Keeper) == 96);
 
 }  // namespace cudaclean::ledger

@@ -4,7 +4,6 @@
 
 #include "clock.h"
 #include "support/loaded_objects.h"
-#include "support/next_symbol.h"
 #include "support/python_program.h"
 #include "tracking/tracker.h"
 
@@ -14,14 +13,9 @@ namespace cudaclean::ending {
 namespace {
 
 struct Python {
-  int (*is_initialized)();
+  python::Api api;
   void* (*main_interpreter)();
   int (*is_running_main)(void*);  // from 3.12.1
-  int (*take_gil)();
-  void (*drop_gil)(int);
-  void* (*sys_attribute)(const char*);
-  void* (*call_method)(void*, const char*, const char*, ...);
-  void (*clear_error)();
   AddressRange finalize;
   AddressRange exit;
 };
@@ -64,16 +58,11 @@ void find_python() {
   // A program that embeds Python may go on after finalising it.
   if (found != nullptr || !is_python_program(getpid())) return;
   Python python{};
-  const bool whole = find_symbol(python.is_initialized, "Py_IsInitialized") &&
-                     find_symbol(python.main_interpreter, "PyInterpreterState_Main") &&
-                     find_symbol(python.take_gil, "PyGILState_Ensure") &&
-                     find_symbol(python.drop_gil, "PyGILState_Release") &&
-                     find_symbol(python.sys_attribute, "PySys_GetObject") &&
-                     find_symbol(python.call_method, "PyObject_CallMethod") &&
-                     find_symbol(python.clear_error, "PyErr_Clear");
+  const bool whole =
+      python.api.find() && find_symbol(python.main_interpreter, "PyInterpreterState_Main");
   find_symbol(python.is_running_main, "_PyInterpreterState_IsRunningMain");
   dlerror();
-  if (!whole || python.is_initialized() == 0) return;
+  if (!whole || python.api.Py_IsInitialized() == 0) return;
   python.finalize = code_of("Py_FinalizeEx");
   python.exit = code_of("Py_Exit");
   main_has_run = runs_main(python);
@@ -81,6 +70,8 @@ void find_python() {
 }
 
 bool is_python() { return found != nullptr; }
+
+const python::Api* python_api() { return is_python() ? &found.load()->api : nullptr; }
 
 bool python_shuts_down() {
   const Python* python = found;
@@ -90,7 +81,7 @@ bool python_shuts_down() {
   } else if (main_has_run) {
     return true;
   }
-  return python->is_initialized() == 0 || main_thread_finalizes(*python);
+  return python->api.Py_IsInitialized() == 0 || main_thread_finalizes(*python);
 }
 
 bool python_threads_work() {
@@ -99,7 +90,7 @@ bool python_threads_work() {
     uint64_t changes;
   };
   static Sample last{};
-  if (found == nullptr || found.load()->is_initialized() == 0) return false;
+  if (found == nullptr || found.load()->api.Py_IsInitialized() == 0) return false;
   const auto main_thread_clock = static_cast<clockid_t>(~static_cast<unsigned>(getpid()) << 3 | 6);
   const Sample now{
       static_cast<int64_t>(now_ns()),
@@ -112,13 +103,14 @@ bool python_threads_work() {
 
 void flush_python_streams() {
   const Python* python = found;
-  if (python == nullptr || python->is_initialized() == 0) return;
-  const int state = python->take_gil();
+  if (python == nullptr || python->api.Py_IsInitialized() == 0) return;
+  const int state = python->api.PyGILState_Ensure();
   for (const char* name : {"stdout", "stderr"}) {
-    if (void* stream = python->sys_attribute(name)) python->call_method(stream, "flush", nullptr);
-    python->clear_error();
+    if (void* stream = python->api.PySys_GetObject(name))
+      python->api.PyObject_CallMethod(stream, "flush", nullptr);
+    python->api.PyErr_Clear();
   }
-  python->drop_gil(state);
+  python->api.PyGILState_Release(state);
 }
 
 }  // namespace cudaclean::ending

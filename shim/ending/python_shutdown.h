@@ -1,11 +1,14 @@
 // Sees Python's shutdown begin, long before it calls exit(). It only reads: no GIL, no callback.
 #pragma once
 
+#include "support/python_api.h"
+
 namespace cudaclean::ending {
 
 // Takes the loader's lock.
 void find_python();
 bool is_python();
+const python::Api* python_api();  // null unless it is
 
 // These two are called regularly, by the shim's thread.
 bool python_shuts_down();

@@ -1,6 +1,7 @@
 // What the Python package asks of the shim in its own process (tools/python/cudaclean/_shim.py).
-// Before CUDA is up, and in a forked child, each call does nothing.
+// Before CUDA is up, and in a forked child, each call but the last does nothing.
 #include "clock.h"
+#include "stacks/cells.h"
 #include "support/next_symbol.h"
 #include "tracking/tracker.h"
 
@@ -66,6 +67,14 @@ CUDACLEAN_PUBLIC void cudaclean_reset_peak() {
 
 CUDACLEAN_PUBLIC void cudaclean_mark(const char* name) {
   with_tracker([&](const Locked& tracker) { tracker->tables.mark(name, now_ns()); });
+}
+
+CUDACLEAN_PUBLIC void cudaclean_name_cell(const char* file, const char* name, const char* text) {
+  try {
+    stacks::add_cell(file, name, text);
+  } catch (const std::exception&) {
+    return;  // its lines keep the name that IPython gave them
+  }
 }
 
 }  // namespace cudaclean::tracking

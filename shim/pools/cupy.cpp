@@ -9,55 +9,21 @@
 #include "pools/pools.h"
 #include "stacks/fork_gate.h"
 #include "stacks/interpreter.h"
-#include "support/next_symbol.h"
+#include "support/python_api.h"
 #include "support/settings.h"
 #include "tracking/tensor_calls.h"
 
 namespace cudaclean::pools {
 namespace {
 
-using Object = void*;
-
-// PyMethodDef
-struct Method {
-  const char* name = nullptr;
-  Object (*function)(Object module, Object arguments, Object keywords) = nullptr;
-  int flags = 3;  // METH_VARARGS | METH_KEYWORDS
-  const char* documentation = nullptr;
-};
-
-// All of it is in Python's stable ABI.
-#define CUDACLEAN_PYTHON_API(X)                          \
-  X(PyCapsule_IsValid, int, Object, const char*)         \
-  X(PyDict_Copy, Object, Object)                         \
-  X(PyDict_GetItemString, Object, Object, const char*)   \
-  X(PyDict_Update, int, Object, Object)                  \
-  X(PyErr_Clear, void)                                   \
-  X(PyImport_GetModuleDict, Object)                      \
-  X(PyLong_AsUnsignedLongLongMask, uint64_t, Object)     \
-  X(PyModule_AddFunctions, int, Object, Method*)         \
-  X(PyModule_New, Object, const char*)                   \
-  X(PyObject_GetAttrString, Object, Object, const char*) \
-  X(PyObject_Type, Object, Object)                       \
-  X(Py_BuildValue, Object, const char*, ...)             \
-  X(Py_DecRef, void, Object)                             \
-  X(Py_IncRef, void, Object)
-
-struct PythonApi {
-#define CUDACLEAN_POINTER(name, Result, ...) Result (*name)(__VA_ARGS__) = nullptr;
-  CUDACLEAN_PYTHON_API(CUDACLEAN_POINTER)
-
-  bool find() {
-#define CUDACLEAN_FIND(name, ...) find_symbol(name, #name)&&
-    return CUDACLEAN_PYTHON_API(CUDACLEAN_FIND) true;
-  }
-};
+using python::Method;
+using python::Object;
 
 // Cython names each capsule of a function after the function's type.
 constexpr char kHasHooksType[] = "int (int __pyx_skip_dispatch)";
 constexpr char kGetHooksType[] = "PyObject *(int __pyx_skip_dispatch)";
 
-constinit PythonApi py;
+constinit python::Api py;
 Seam<void*(Object, const char*)> open_capsule;
 int (*program_has_hooks)(int) = nullptr;
 Object (*get_program_hooks)(int) = nullptr;

@@ -67,8 +67,11 @@ int on_allocate_ordered(void** out, size_t bytes, CUstream stream) {
 // Older releases have no last argument, and never look at what is passed on in its place.
 Gradients on_backward(void* engine, void* roots, void* inputs, bool keep, bool create,
                       bool accumulate, void* outputs, uintptr_t last) {
-  tracking::note_waiting_call();
-  return run_backward.real()(engine, roots, inputs, keep, create, accumulate, outputs, last);
+  tracking::begin_backward();
+  Gradients gradients =
+      run_backward.real()(engine, roots, inputs, keep, create, accumulate, outputs, last);
+  tracking::end_backward();
+  return gradients;
 }
 
 void on_autograd_thread(void* engine, int device, void* queue, bool count) {

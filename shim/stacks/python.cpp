@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "files.h"
+#include "stacks/cells.h"
 #include "stacks/code_reuse.h"
 #include "stacks/python_objects.h"
 
@@ -64,6 +65,16 @@ bool takes_self(const Interpreter& python, const char* code) {
   if (python.layout.code_local_names == kAbsent) return false;
   const char* names = field(code, python.layout.code_local_names);
   return python.tuple_size(names) > 0 && utf8_of(python, python.tuple_item(names, 0)) == "self";
+}
+
+// The frame's code must take one. Null if the function has deleted it.
+const char* self_of(const Interpreter& python, const char* frame) {
+  const PythonLayout& layout = python.layout;
+  const char* self = object_at(frame, layout.frame_locals);
+  // A variable that an inner function uses lies in a cell, which each call makes anew.
+  if (self != nullptr && field(self, layout.object_type) == python.cell_type)
+    return field(self, layout.object_type + static_cast<int>(sizeof self));
+  return self;
 }
 
 // A position in the thread's frames. Like a traceback, it passes over those that are the
@@ -135,7 +146,7 @@ uint64_t blend(uint64_t hash, uint64_t value) { return (std::rotl(hash, 29) ^ va
   return hash;
 }
 
-ModelFrames find_model_frames(const Interpreter& python) {
+ModelFrames find_model_frames(const Interpreter& python, std::string& module) {
   constexpr std::string_view kLoading =
       "__init__ _apply deepcopy from_pretrained load_state_dict load_file _load load_tensor";
   const PythonLayout& layout = python.layout;
@@ -146,10 +157,13 @@ ModelFrames find_model_frames(const Interpreter& python) {
     const bool is_code = code != nullptr && field(code, layout.object_type) == python.code_type;
     const std::string name = is_code ? utf8_of(python, field(code, layout.code_name)) : "";
     if (name == "forward") {
-      ++found.depth;
-      if (takes_self(python, code)) found.with_self |= bit;
+      const bool has_self = takes_self(python, code);
+      if (has_self) found.with_self |= bit;
+      if (++found.depth == 1 && has_self) module = class_of(python, self_of(python, frame));
     } else if (found.depth == 0 && is_among(name, kLoading)) {
       ++found.loads;
+      found.builds_module |= name == "__init__" && takes_self(python, code) &&
+                             has_base_named(python, self_of(python, frame), "Module");
     } else if (found.depth == 0 && name == "wrapper") {  // PyTorch puts it around every step()
       found.optimizes |=
           utf8_of(python, field(code, layout.code_file)).ends_with("/torch/optim/optimizer.py");
@@ -161,15 +175,10 @@ ModelFrames find_model_frames(const Interpreter& python) {
 }
 
 [[gnu::hot, gnu::flatten]] uint64_t hash_modules(const Interpreter& python, uint64_t with_self) {
-  const PythonLayout& layout = python.layout;
   uint64_t hash = 0;
   for_each_frame(python, [&](const char* frame) {
     if ((with_self & 1) != 0) {
-      const char* self = object_at(frame, layout.frame_locals);
-      // A variable that an inner function uses lies in a cell, which each call makes anew.
-      if (self != nullptr && field(self, layout.object_type) == python.cell_type)
-        self = field(self, layout.object_type + static_cast<int>(sizeof self));
-      hash = blend(hash, reinterpret_cast<uintptr_t>(self));
+      hash = blend(hash, reinterpret_cast<uintptr_t>(self_of(python, frame)));
     }
     return (with_self >>= 1) != 0;
   });
@@ -213,6 +222,7 @@ std::vector<PythonFrame> copy_python_frames(const Interpreter& python, size_t on
     const auto text = [&](int offset) { return utf8_of(python, field(frame.code(), offset)); };
     frames.push_back({text(python.layout.code_name), text(python.layout.code_file),
                       static_cast<uint32_t>(std::max(frame.line(), 0))});
+    name_if_in_cell(frames.back());
   };
   Cursor cursor(python);
   for (; cursor && frames.size() < (only_inner != 0 ? only_inner : kInnerFrames); cursor.advance())

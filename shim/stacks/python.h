@@ -15,6 +15,7 @@ struct PythonFrame {
   std::string function;
   std::string file;
   uint32_t line = 0;
+  std::string source{};  // only of a notebook's cell
 };
 
 // What a stack tells of the model that it is in.
@@ -25,8 +26,10 @@ struct ModelFrames {
   // whether under an optimizer's step.
   uint8_t loads = 0;
   bool optimizes = false;
+  bool builds_module = false;  // one of those calls is the constructor of a torch.nn.Module
 };
-ModelFrames find_model_frames(const Interpreter& python);
+// `module` gets the class of the innermost `forward`, if it has a `self`.
+ModelFrames find_model_frames(const Interpreter& python, std::string& module);
 
 // Tells the objects that those frames have as `self` from others. The stack must be the same.
 uint64_t hash_modules(const Interpreter& python, uint64_t with_self);

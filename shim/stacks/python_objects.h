@@ -20,4 +20,8 @@ Value field(const void* object, int offset) {
 // given back, so this may be invalid UTF-8.
 std::string utf8_of(const Interpreter& python, const char* object);
 
+// Both take null for the object.
+std::string class_of(const Interpreter& python, const char* object);
+bool has_base_named(const Interpreter& python, const char* object, std::string_view name);
+
 }  // namespace cudaclean::stacks

@@ -19,7 +19,8 @@ size_t Described::most_bytes() const {
   size_t bytes = sizeof(ledger::Stack) + native.size() * sizeof(ledger::Frame);
   for (const Module& module : modules) bytes += kAroundTexts + module.path.size();
   for (const PythonFrame& frame : python)
-    bytes += kAroundTexts + frame.function.size() + frame.file.size();
+    bytes += kAroundTexts + frame.function.size() + frame.file.size() +
+             (frame.source.empty() ? 0 : kAroundTexts + frame.source.size());
   return bytes;
 }
 
@@ -58,6 +59,10 @@ ledger::Ref Table::add(uint64_t hash, const Described& stack, ledger::Ref outer)
     function.name = writer_.intern(frame.function);
     function.file = writer_.intern(frame.file);
     frames.push_back({intern(function), frame.line});
+    if (!frame.source.empty()) {
+      intern(ledger::SourceLine{
+          {}, frames.back().source, frame.line, writer_.intern(frame.source), 0});
+    }
   }
   if (outer != 0) {
     const auto& callers = writer_.at<ledger::Stack>(outer);

@@ -10,6 +10,7 @@
 #include "event.h"
 #include "fork/device_files.h"
 #include "fork/guard.h"
+#include "keepers/keepers.h"
 #include "pools/pools.h"
 #include "stacks/interpreter.h"
 #include "stacks/native.h"
@@ -93,6 +94,7 @@ void start() {
   // Not left to the first capture: a constructor may be waiting for the thread that makes it.
   if (first && tracking::own_tracker() != nullptr && settings().python_stacks)
     tracking::quietly(stacks::look_for_interpreter);
+  if (first && tracking::own_tracker() != nullptr) keepers::start(ending::python_api());
   if (first) pools::look_for_pools();
   started.wait(std::chrono::seconds(10));
 }

@@ -8,6 +8,7 @@
 #include "ending/hold.h"
 #include "ending/python_shutdown.h"
 #include "fork/guard.h"
+#include "keepers/keepers.h"
 #include "orphans/lineage.h"
 #include "orphans/watch.h"
 #include "support/log.h"
@@ -52,7 +53,9 @@ void* run_in_owner(void* /*unused*/) {
     const bool often = watching || settings().exit_deadline > 0s;
     the_ending.serve(often ? 100ms : ending::is_python() ? 200ms : 1000ms);
     keep_watching(tracking::may_have_memory());
-    the_ending.watch_exit(ending::python_shuts_down(), ending::python_threads_work());
+    const bool python_shuts_down = ending::python_shuts_down();
+    the_ending.watch_exit(python_shuts_down, ending::python_threads_work());
+    if (!python_shuts_down) keepers::answer_owner();
     tracking::own_header()->ending.seen_ns = now_ns();
     tracking::own_tracker()->writer.file().restore_if_removed();
     if (tensors::Tables* tables = tracking::own_tensor_tables())

@@ -44,6 +44,11 @@ class Clock {
   uint64_t batch_bytes() const { return batch_bytes_; }
   uint64_t batch_since() const { return batch_since_; }
   uint64_t tensor_peak_bytes() const { return tensor_peak_bytes_; }
+  // When this step began: the tensors made by then, and their peak.
+  uint64_t tensors_before_step() const { return tensors_before_step_; }
+  uint64_t peak_before_step() const { return peak_before_step_; }
+  // Under the tensor file's lock: the serial of the latest tensor outside any model.
+  uint64_t latest_outside_models() const { return latest_at_depth_[0]; }
 
   void note_free() { progress_.raise(); }
   // A call such as backward() is one piece of work, however many tensors it makes.
@@ -95,6 +100,8 @@ class Clock {
       step_.raise();
       batch_bytes_.set(bytes);
       batch_since_.set(work.first_step);
+      tensors_before_step_.set(tensors_);
+      peak_before_step_.set(tensor_peak_bytes_);
     }
     if (work.first_step == 0) work.first_step = step_;
     serial_.raise();
@@ -111,6 +118,8 @@ class Clock {
   Counter batch_since_;
   Counter tensor_peak_bytes_;
   Counter call_is_new_;
+  Counter tensors_before_step_;
+  Counter peak_before_step_;
 
   // These are under the tensor file's lock.
   uint64_t latest_tensor_ = 0;

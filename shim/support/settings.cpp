@@ -110,6 +110,12 @@ void load_settings() {
   all.native_stacks = is_among(stacks, "all native");
   all.python_stacks = is_among(stacks, "all python");
   all.tensors = read.choice("CUDACLEAN_TENSORS", "on off") == "on";
+  all.keepers = read.choice("CUDACLEAN_KEEPERS", "auto off") == "auto";
+  // PyTorch reads the last of these that is set.
+  for (const char* name : {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}) {
+    if (const char* value = secure_getenv(name))
+      all.allocator_settings = name + ("=" + std::string(value));
+  }
   all.limit_bytes = read.amount("CUDACLEAN_LIMIT", parse_large_size, "off");
   all.explain_deadline = read.amount("CUDACLEAN_EXPLAIN_DEADLINE", parse_time, "2s");
   // Only for the warning: those who act on these must print nothing.

@@ -26,7 +26,9 @@ struct Settings {
   bool native_stacks;
   bool python_stacks;
   bool tensors;
-  uint64_t limit_bytes;  // 0 for none
+  bool keepers;
+  std::string allocator_settings;  // PyTorch's variable as NAME=value, if it is set
+  uint64_t limit_bytes;            // 0 for none
   std::chrono::nanoseconds explain_deadline;
   bool shows_warnings;
 };

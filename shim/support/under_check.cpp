@@ -88,6 +88,8 @@ std::string shell_word(std::string_view text) {
 
 }  // namespace
 
+bool is_on() { return checked_job != nullptr; }
+
 const char* first_value(const char* name) {
   if (checked_job == nullptr) return nullptr;
   for (std::string_view setting : checked_job->settings) {

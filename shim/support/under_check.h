@@ -9,6 +9,9 @@
 
 namespace cudaclean::under_check {
 
+// Whether this process is one of such a job.
+bool is_on();
+
 // The value that a CUDACLEAN_* variable had when this program started, or null.
 const char* first_value(const char* name);
 

@@ -13,7 +13,6 @@ using ledger::TensorSite;
 using Change = ledger::Writer::Change;
 
 constexpr size_t kMostKeys = 1U << 18;  // code that is compiled again and again leaves dead ones
-constexpr size_t kRoom = sizeof(ledger::History) + sizeof(ledger::Rises);  // for any one call
 constexpr uint32_t kCrowdedBytes = 6U << 20;
 
 ledger::Header header_beside(const ledger::Header& of_ledger) {
@@ -30,8 +29,11 @@ ledger::Header header_beside(const ledger::Header& of_ledger) {
 
 }  // namespace
 
-Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps::Clock& clock)
-    : writer_(folder, header_beside(of_ledger), ledger::kTensorSuffix), clock_(clock) {
+Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps::Clock& clock,
+               bool watches_highs)
+    : writer_(folder, header_beside(of_ledger), ledger::kTensorSuffix),
+      clock_(clock),
+      watches_highs_(watches_highs) {
   const Change change(writer_, kRoom);
   pools_ = writer_.append(ledger::Pools{});
 }
@@ -52,18 +54,29 @@ Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps
   // What one pool does not know must not replace what a stream-ordered one has told.
   if (tensor.reserved_bytes != ledger::kUnknownBytes || (all.stream_ordered >> tensor.gpu & 1) == 0)
     all.reserved_bytes[tensor.gpu] = tensor.reserved_bytes;
-  if (site != 0 && work.opens_pass) writer_.at<TensorSite>(site).flags |= TensorSite::kOpensPass;
+  if (site != 0 && work.opens_pass) site_at(site).flags |= TensorSite::kOpensPass;
   if (site != 0) add_to_site(site, tensor.bytes, now_ns);
+  const ledger::Total& total = writer_.header().totals[0];
+  if (total.live_bytes + tensor.bytes > total.peak_bytes) peak_clock_ = all.clock;
+  if (!work.frames.optimizes) outside_optimizer_ = all.clock;
+  highest_in_backward_ = std::max(highest_in_backward_, total.live_bytes + tensor.bytes);
   ledger::add_to_totals(writer_, ledger::Account::kDevice, tensor.gpu, tensor.bytes, now_ns);
   return true;
 }
 
-void Tables::add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns) {
-  auto& site = writer_.at<TensorSite>(ref);
+TensorSite& Tables::site_to_change(Ref ref) {
+  TensorSite& site = site_at(ref);
+  if (site.peak_epoch != writer_.header().peak_epoch) site.passing_at_peak = 0;
   ledger::note_share_of_peak(writer_.header(), site, site.live.bytes);
+  return site;
+}
+
+void Tables::add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns) {
+  TensorSite& site = site_to_change(ref);
   const ledger::Amount before = site.live;
   site.live = {before.bytes + bytes, before.count + 1};
-  site.high = most(site.high, site.live);
+  if (site.live.bytes > site.high.bytes || site.live.count > site.high.count) [[unlikely]]
+    note_high(site);
   site.last_made = pools().clock;
   ++site.made;
   steps::note_floor(writer_, ref + offsetof(TensorSite, floor), clock_, before, bytes, now_ns);
@@ -79,8 +92,11 @@ void Tables::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
   live_.erase(slot);
   clock_.note_free();
   if (tensor.site != 0) {
-    auto& site = writer_.at<TensorSite>(tensor.site);
-    ledger::note_share_of_peak(writer_.header(), site, site.live.bytes);
+    TensorSite& site = site_to_change(tensor.site);
+    if (tensor.born <= peak_clock_ && tensor.born > backward_began_) [[unlikely]]
+      site.passing_at_peak += tensor.bytes;
+    if ((site.flags & TensorSite::kInOptimizer) != 0 && tensor.born <= outside_optimizer_)
+      site.has_outlived = 1;
     if (site.last_freed != pools().clock) site.held = site.live;
     site.last_freed = pools().clock;
     site.live = {site.live.bytes - tensor.bytes, site.live.count - 1};
@@ -88,31 +104,31 @@ void Tables::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
   ledger::take_from_totals(writer_, ledger::Account::kDevice, tensor.gpu, tensor.bytes, now_ns);
 }
 
-void Tables::prepare(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags,
-                     const stacks::ModelFrames& frames) {
+void Tables::prepare(uint64_t key, const Tensor& tensor, const Origin& origin) {
   const Change change(writer_, kRoom);
   if (auto* stale = live_.find(tensor.address)) remove(stale, now_ns());  // its free went unseen
   live_.make_room();
   pools().seen |= bit_of(tensor.framework);
   if (tensor.stream_ordered) pools().stream_ordered |= 1U << tensor.gpu;
-  Ref& site = sites_[uint64_t{stack} << 16 | bit_of(tensor.framework) << 8 | tensor.gpu];
+  Ref& site = sites_[uint64_t{origin.stack} << 16 | bit_of(tensor.framework) << 8 | tensor.gpu];
   if (site == 0) {
     TensorSite record{};
-    record.stack = stack;
+    record.stack = origin.stack;
     record.gpu = tensor.gpu;
     record.framework = tensor.framework;
-    record.flags = flags | (frames.depth > 0 ? TensorSite::kInModel : 0) |
-                   (frames.loads > 0 ? TensorSite::kLoads : 0) |
-                   (frames.depth + frames.loads > 1 ? TensorSite::kNested : 0) |
-                   (frames.optimizes ? TensorSite::kInOptimizer : 0);
+    record.flags = origin.flags;
+    if (!origin.module.empty()) record.module = writer_.intern(origin.module);
     site = writer_.append(record);
+    if (site != 0 && tensor.framework == Framework::kPyTorch &&
+        (origin.flags & TensorSite::kForCaller) != 0)
+      backward_sites_.push_back(site);
   }
   if (paths_.size() >= kMostKeys) paths_.clear();
   paths_.make_room();
   // Python rewrites its instructions as it warms up, so a new path may be old work.
-  const uint64_t first_step = site != 0 ? writer_.at<TensorSite>(site).floor.first_step : 0;
+  const uint64_t first_step = site != 0 ? site_at(site).floor.first_step : 0;
   if (paths_.find(key) == nullptr)
-    paths_.insert(key, {site, {.frames = frames, .first_step = first_step}});
+    paths_.insert(key, {site, {.frames = origin.frames, .first_step = first_step}});
 }
 
 Ref Tables::find_stack(uint64_t hash) {
@@ -146,37 +162,34 @@ void Tables::note_unseen(uint8_t ledger::Pools::*why, Framework framework) {
   pools().*why |= bit_of(framework);
 }
 
-void Tables::note_oom(ledger::OutOfMemory oom) {
-  const Change change(writer_, kRoom);
-  if (oom_ == 0) oom_ = writer_.append(ledger::OutOfMemory{});
-  if (oom_ == 0) return;
-  for (const auto& [key, ref] : sites_) {
-    if (ref != 0) writer_.at<TensorSite>(ref).at_oom = writer_.at<TensorSite>(ref).live;
-  }
-  auto& stored = writer_.at<ledger::OutOfMemory>(oom_);
-  oom.head = stored.head;
-  oom.clock = pools().clock;
-  oom.step = clock_.step();
-  oom.serial = clock_.serial();
-  oom.tensor_bytes = writer_.header().gpus[oom.gpu].live_bytes;
-  if (!oom.by_pool) oom.reserved_bytes = pools().reserved_bytes[oom.gpu];
-  // A retry is not explained again, and finds the same neighbours.
-  if (stored.gpu == oom.gpu && stored.free_bytes == oom.free_bytes) {
-    std::ranges::copy(stored.others, oom.others);
-    std::ranges::copy(stored.largest_other, oom.largest_other);
-  }
-  const uint64_t time_ns = std::exchange(oom.time_ns, 0);
-  ledger::publish(stored.time_ns, uint64_t{0});
-  stored = oom;
-  ledger::publish(stored.time_ns, time_ns);
+uint64_t Tables::bytes_of_backward() {
+  uint64_t bytes = 0;
+  for (const Ref ref : backward_sites_) bytes += site_at(ref).live.bytes;
+  return bytes;
 }
 
-void Tables::note_other_holders(std::string_view text, std::string_view largest) {
+void Tables::begin_backward() {
   const Change change(writer_, kRoom);
-  if (oom_ == 0) return;
-  auto& oom = writer_.at<ledger::OutOfMemory>(oom_);
-  oom.others[text.copy(oom.others, sizeof oom.others - 1)] = '\0';
-  oom.largest_other[largest.copy(oom.largest_other, sizeof oom.largest_other - 1)] = '\0';
+  backward_began_ = pools().clock;
+  pools().in_backward = 1;
+  highest_in_backward_ = writer_.header().totals[0].live_bytes;
+  others_at_backward_ = highest_in_backward_ - bytes_of_backward();
+}
+
+// The step's activations are what the call freed of the forward pass, or all that came and went.
+void Tables::end_backward() {
+  const Change change(writer_, kRoom);
+  if (std::exchange(backward_began_, UINT64_MAX) == UINT64_MAX) return;
+  ledger::Pools& all = pools();
+  backward_ended_ = all.clock;
+  for (const Ref ref : backward_sites_)
+    site_at(ref).most_outlived = std::max(site_at(ref).most_outlived, site_at(ref).live.bytes);
+  const uint64_t live = writer_.header().totals[0].live_bytes;
+  const uint64_t highest =
+      std::max({live, highest_in_backward_, others_at_backward_ + bytes_of_backward()});
+  all.most_step_bytes = std::max(all.most_step_bytes, highest - live);
+  all.in_backward = 0;
+  ++all.backward_calls;
 }
 
 size_t Tables::list_since(uint64_t clock, std::span<Listed> out) {

@@ -1,6 +1,8 @@
 // Keeps a tensor file's sums in step with the tensors that are live.
 #pragma once
 
+#include <map>
+
 #include "stacks/table.h"
 #include "steps/clock.h"
 #include "tensor_format.h"
@@ -38,17 +40,53 @@ struct Caller {
   uint64_t (*hash_modules)(uint64_t with_self) = nullptr;
 };
 
+// What a new call path tells of its tensors.
+struct Origin {
+  Ref stack = 0;
+  uint8_t flags = 0;  // as in TensorSite
+  stacks::ModelFrames frames{};
+  std::string module{};
+};
+
+// What was alive when memory was refused. It may have to wait for its turn in the file.
+struct Failure {
+  struct Held {
+    ledger::Amount all{};
+    ledger::Amount from_failed_step{};
+  };
+  ledger::OutOfMemory oom{};
+  std::unordered_map<Ref, Held> sites{};
+  std::vector<std::pair<uint64_t, uint64_t>> blocks{};  // on that GPU: each start and end, in order
+};
+
+// What `cudaclean oom` found of the GPU's other holders.
+struct OtherHolders {
+  std::string_view text;
+  std::string_view largest;
+  uint64_t own_workers_bytes = 0;
+  std::string_view own_workers;
+};
+
+struct KeeperTexts {
+  std::string_view path;
+  std::string_view variable;
+  std::string_view scope;
+};
+
 // Each call takes the file's lock.
 class Tables : Pinned {
  public:
-  Tables(const std::string& folder, const ledger::Header& of_ledger, steps::Clock& clock);
+  // The most that the file gains in one call, apart from stacks and texts.
+  static constexpr size_t kRoom = sizeof(ledger::History) + sizeof(ledger::Rises);
+
+  Tables(const std::string& folder, const ledger::Header& of_ledger, steps::Clock& clock,
+         bool watches_highs = false);
 
   ledger::File& file() { return writer_.file(); }
 
   // Takes no memory of the host's. So it may return false, and do nothing, until prepare() has run.
   bool enter(const Caller& caller, const Tensor& tensor, uint64_t now_ns) noexcept;
-  void prepare(uint64_t key, const Tensor& tensor, Ref stack, uint8_t flags,
-               const stacks::ModelFrames& frames);
+  void prepare(uint64_t key, const Tensor& tensor, const Origin& origin);
   // An address that is not live is ignored.
   void strike(uint64_t address, uint64_t now_ns);
 
@@ -64,9 +102,24 @@ class Tables : Pinned {
   // Sets the framework's bit in one of the sets of pools that are not seen.
   void note_unseen(uint8_t ledger::Pools::*why, Framework framework);
 
-  // Fills in the tensors' side of it, and keeps what each site holds.
-  void note_oom(ledger::OutOfMemory oom);
-  void note_other_holders(std::string_view text, std::string_view largest);
+  // What outlives a backward() is a gradient.
+  void begin_backward();
+  void end_backward();
+
+  // In failures.cpp. The first fills in the tensors' side of the record.
+  Failure look_at_failure(const ledger::OutOfMemory& oom);
+  void note_failure(const Failure& failure);
+  void note_other_holders(const OtherHolders& others);
+
+  // In keeper_records.cpp. A site that has doubled since the last search wants another. That is
+  // asked with no lock.
+  bool wants_search() const { return wants_search_.load(std::memory_order_relaxed); }
+  void set_wants_search(bool wants) { wants_search_.store(wants, std::memory_order_relaxed); }
+  // Returns the sites that grow and, if `thorough`, the largest, each with its bytes.
+  std::vector<std::pair<Ref, uint64_t>> begin_search(bool thorough);
+  std::pair<Ref, uint64_t> site_and_bytes_at(uint64_t address);  // zeros if it is not live
+  void note_keeper(ledger::Keeper keeper, const KeeperTexts& texts);
+  void end_search(ledger::Searches::Outcome outcome, uint64_t spent_ns, bool was_asked);
 
   // Returns how many were made after `clock` and are live, of which `out` gets as many as fit.
   size_t list_since(uint64_t clock, std::span<Listed> out);
@@ -85,17 +138,46 @@ class Tables : Pinned {
   };
 
   ledger::Pools& pools() { return pools_ != 0 ? writer_.at<ledger::Pools>(pools_) : unstored_; }
+  ledger::TensorSite& site_at(Ref ref) { return writer_.at<ledger::TensorSite>(ref); }
+  ledger::TensorSite& site_to_change(Ref ref);
+  ledger::Searches& searches();
+  uint64_t bytes_of_backward();
+  void note_high(ledger::TensorSite& site);
   void add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns);
   void remove(FlatMap<Live>::Slot* slot, uint64_t now_ns);
 
   ledger::Writer writer_;
   steps::Clock& clock_;
   Ref pools_ = 0;
+  // These four are readings of the clock.
+  uint64_t peak_clock_ = 0;
+  uint64_t outside_optimizer_ = 0;        // the latest tensor that no optimizer made
+  uint64_t backward_began_ = UINT64_MAX;  // while one runs
+  uint64_t backward_ended_ = 0;
+  uint64_t highest_in_backward_ = 0;  // of the live bytes
+  const bool watches_highs_;
+  std::atomic<bool> wants_search_{false};
   FlatMap<Live> live_;
   FlatMap<Path> paths_;
   std::unordered_map<uint64_t, Ref> sites_;  // several keys may read as one stack
   stacks::Table stacks_{writer_};
+  std::vector<Ref> backward_sites_;
+  uint64_t others_at_backward_ = 0;  // the bytes of all other sites when it began
+
+  // A failure, and the tensors of its step by the clock.
+  struct Attempt {
+    uint64_t step = 0;
+    uint64_t serial = 0;
+    uint64_t after = 0;
+    uint64_t until = 0;
+  };
+  Attempt latest_failed_;
+  Attempt given_up_;  // the latest after which the program began again
   Ref oom_ = 0;
+
+  Ref searches_ = 0;
+  std::map<std::tuple<Ref, uint8_t, std::string>, Ref> keepers_;
+  ledger::Searches unstored_searches_{};
   ledger::Pools unstored_{};  // if there is no file
 };
 

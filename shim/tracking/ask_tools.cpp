@@ -47,7 +47,7 @@ std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
 
 Answer ask_tools(std::vector<std::string> words, std::chrono::nanoseconds limit) {
   // A set-user-id program lends its rights to nothing, and Valgrind aborts on such a child.
-  if (limit.count() == 0 || getauxval(AT_SECURE) != 0 || LoadedObject::named("vgpreload"))
+  if (limit.count() <= 0 || getauxval(AT_SECURE) != 0 || LoadedObject::named("vgpreload"))
     return {};
   words.insert(words.begin(), find_tools());
   if (access(words[0].c_str(), X_OK) != 0) return {};

@@ -70,6 +70,7 @@ void record(const Request& request, Claim* claim) noexcept {
     place(tracker, request, allocation);
     enter(tracker, allocation, claim);
   });
+  if (request.kind == Kind::kPinned) own_tracker()->occasions.pinned_memory_made.load()();
 }
 
 Pool destination_of(const Request& request) noexcept {

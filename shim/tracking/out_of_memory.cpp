@@ -3,12 +3,11 @@
 #include "driver/driver.h"
 #include "stacks/fork_gate.h"
 #include "stacks/native.h"
-#include "support/log.h"
 #include "support/own_stack.h"
-#include "tracking/ask_tools.h"
+#include "tracking/failure_message.h"
 #include "tracking/memory_calls.h"
+#include "tracking/sites_at_failure.h"
 #include "tracking/tensor_calls.h"
-#include "units.h"
 
 namespace cudaclean::tracking {
 namespace {
@@ -56,44 +55,21 @@ uint64_t free_by_driver(uint8_t gpu) {
              : ledger::kUnknownBytes;
 }
 
-std::string headline(const OutOfMemory& oom) {
-  const uint64_t asked = oom.asked_bytes;
-  std::string text = "out of memory: pid " + std::to_string(getpid()) + " asked for " +
-                     (asked == 0 ? "a context" : format_size(asked)) +
-                     " on cuda:" + std::to_string(oom.gpu);
-  const uint64_t room = has_limit() ? room_under_limit(oom.gpu) : ledger::kUnknownBytes;
-  if (has_limit() && asked != 0 && room < oom.free_bytes) {
-    text += ", where CUDACLEAN_LIMIT leaves it " + format_size(room) + " of " +
-            format_size(oom.limit_bytes);
-  } else if (oom.free_bytes != ledger::kUnknownBytes) {
-    text += ", which has " + format_size(oom.free_bytes) + " free of " +
-            format_size(own_tracker()->writer.header().gpus[oom.gpu].total_bytes);
+// Threads that fail at once each get their own message.
+class Turn : Pinned {
+ public:
+  explicit Turn(const Deadline& deadline) {
+    while (!(has_come_ = !own_tracker()->tells_of_failure.exchange(true)) && !deadline.passed())
+      sleep_for(std::chrono::milliseconds(1));
   }
-  return text + ". It holds " + format_size(oom.own_bytes) + " there.\n";
-}
+  ~Turn() {
+    if (has_come_) own_tracker()->tells_of_failure = false;
+  }
+  explicit operator bool() const { return has_come_; }
 
-// Whole lines only, and few enough to leave the rest of the message room in the log's buffer.
-std::string whole_lines(std::string_view text) {
-  return std::string(text.substr(0, text.rfind('\n', sizeof(OutOfMemory::others) - 2) + 1));
-}
-
-void tell_of(const OutOfMemory& oom, tensors::Tables& tables) {
-  const NoCancel no_cancel;
-  const std::string pid = std::to_string(getpid());
-  std::string text = headline(oom);
-  const Answer answer = ask_tools({"oom", "--in-parts", "--pid", pid}, settings().explain_deadline);
-  std::string_view rest = answer.text;
-  text += whole_lines(take_until(rest, '\f'));
-  const std::string others = whole_lines(take_until(rest, '\f'));
-  tables.note_other_holders(others, rest);
-  text += others;
-  if (!answer.complete)
-    text += "  For its lines and the other holders, run: cudaclean oom --pid " + pid + "\n";
-  log::warn(
-      "%s  The program may recover: some try large sizes on purpose. To see this again: "
-      "cudaclean oom --pid %s",
-      text.c_str(), pid.c_str());
-}
+ private:
+  bool has_come_ = false;
+};
 
 // `place` tells stacks apart.
 void note_oom(OutOfMemory oom, uint64_t place) {
@@ -103,7 +79,10 @@ void note_oom(OutOfMemory oom, uint64_t place) {
   oom.free_bytes = free_by_driver(oom.gpu);
   oom.limit_bytes = settings().limit_bytes;
   oom.own_bytes = Locked()->writer.header().gpus[oom.gpu].live_bytes;
-  tables->note_oom(oom);
+  oom.has_sites = 1;
+  settings().allocator_settings.copy(oom.allocator_settings, sizeof oom.allocator_settings - 1);
+  const tensors::Failure failure = tables->look_at_failure(oom);
+  const SitesAtFailure sites(failure);
   if (const stacks::Interpreter* python = stacks::known_interpreter()) {
     if (const uint64_t frames = stacks::hash_python_frames(*python)) place = frames;
   }
@@ -113,7 +92,14 @@ void note_oom(OutOfMemory oom, uint64_t place) {
     const Locked tracker;
     is_news = tracker->failure_news.admit(place, tensors + tracker->tables.last_serial());
   }
-  if (is_news && settings().shows_warnings) tell_of(oom, *tables);
+  own_tracker()->occasions.ran_out.load()();
+  const Deadline deadline(settings().explain_deadline);
+  const Turn turn(deadline);
+  if (turn) {
+    sites.write_down();
+    tables->note_failure(failure);
+  }
+  if (is_news) tell_of(oom, *tables, turn ? deadline.left() : std::chrono::nanoseconds());
 }
 
 }  // namespace
@@ -143,7 +129,9 @@ void pool_out_of_memory(Framework framework, uint8_t gpu, uint64_t bytes,
       OutOfMemory oom{};
       oom.asked_bytes = bytes;
       oom.gpu = gpu;
-      oom.stack = tensor_stack(*tables, framework);
+      const tensors::Origin origin = tensor_origin(*tables, framework);
+      oom.stack = origin.stack;
+      oom.flags = origin.flags;
       oom.by_pool = 1;
       oom.reserved_bytes = reserved_bytes;
       note_oom(oom, oom.stack);

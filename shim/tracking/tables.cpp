@@ -89,6 +89,14 @@ void Tables::mark(std::string_view name, uint64_t now_ns) {
   ledger::publish(record.time_ns, now_ns);
 }
 
+std::vector<Ref> Tables::sites() const {
+  std::vector<Ref> all;
+  for (const auto& [key, path] : paths_) {
+    if (path.site != 0) all.push_back(path.site);
+  }
+  return all;
+}
+
 uint64_t Tables::live_bytes() const {
   return writer_.header().totals[static_cast<size_t>(Account::kDevice)].live_bytes;
 }

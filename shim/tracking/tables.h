@@ -53,6 +53,8 @@ class Tables {
 
   void mark(std::string_view name, uint64_t now_ns);
 
+  std::vector<Ref> sites() const;
+
   void enter(Allocation& allocation, uint64_t now_ns);
 
   enum class Cause { kFreed, kContextEnded };

@@ -2,6 +2,7 @@
 
 #include "driver/driver.h"
 #include "support/own_stack.h"
+#include "support/under_check.h"
 #include "tracking/memory_calls.h"
 
 namespace cudaclean::tracking {
@@ -43,21 +44,30 @@ struct Place {
       });
     });
   }
+
+  tensors::Origin origin(tensors::Tables& tables) const {
+    using Site = ledger::TensorSite;
+    tensors::Origin origin{stack(tables)};
+    if (frames != 0 && caller == 0)
+      origin.frames = stacks::find_model_frames(*python, origin.module);
+    const stacks::ModelFrames& in = origin.frames;
+    origin.flags =
+        (caller != 0 ? Site::kForCaller : 0) | (in.depth > 0 ? Site::kInModel : 0) |
+        (in.loads > 0 ? Site::kLoads : 0) | (in.depth + in.loads > 1 ? Site::kNested : 0) |
+        (in.optimizes ? Site::kInOptimizer : 0) | (in.builds_module ? Site::kBuildsModule : 0);
+    return origin;
+  }
 };
 
 [[gnu::cold, gnu::noinline]] void enter_slowly(tensors::Tables& tables,
                                                const tensors::Caller& caller, const Place& place,
                                                const tensors::Tensor& tensor,
                                                bool (*records_gradients)()) {
-  using ledger::TensorSite;
   quietly([&] {
-    const bool recording = records_gradients != nullptr && records_gradients();
-    const uint8_t flags = (place.caller != 0 ? TensorSite::kForCaller : 0) |
-                          (recording ? TensorSite::kRecordsGradients : 0);
-    const auto frames = place.frames == 0 || place.caller != 0
-                            ? stacks::ModelFrames()
-                            : stacks::find_model_frames(*place.python);
-    do tables.prepare(caller.key, tensor, place.stack(tables), flags, frames);
+    tensors::Origin origin = place.origin(tables);
+    if (records_gradients != nullptr && records_gradients())
+      origin.flags |= ledger::TensorSite::kRecordsGradients;
+    do tables.prepare(caller.key, tensor, origin);
     while (!tables.enter(caller, tensor, recent_ns()));
   });
 }
@@ -77,8 +87,8 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
   if (!tracker.makes_tensor_tables.exchange(true)) {
     on_own_stack([&] {
       quietly([&] {
-        tracker.tensors =
-            new tensors::Tables(settings().ledger_folder, tracker.writer.header(), tracker.clock);
+        tracker.tensors = new tensors::Tables(settings().ledger_folder, tracker.writer.header(),
+                                              tracker.clock, under_check::is_on());
       });
     });
     tracker.tensor_tables_made.set();
@@ -114,6 +124,11 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
       }};
   if (!tables->enter(caller, tensor, recent_ns())) [[unlikely]]
     enter_slowly(*tables, caller, place, tensor, records_gradients);
+  // The program's own thread waits for the search, and a backward() would not.
+  if (tables->wants_search() && place.caller == 0) [[unlikely]] {
+    tables->set_wants_search(false);
+    own_tracker()->occasions.site_has_doubled.load()();
+  }
 }
 
 [[gnu::hot]] void tensor_freed(uint64_t address) noexcept {
@@ -147,6 +162,17 @@ void note_waiting_call() noexcept {
   });
 }
 
+void begin_backward() noexcept {
+  note_waiting_call();
+  const InsideHook inside;
+  if (!serves_callers && own_tensor_tables() != nullptr) own_tensor_tables()->begin_backward();
+}
+
+void end_backward() noexcept {
+  const InsideHook inside;
+  if (!serves_callers && own_tensor_tables() != nullptr) own_tensor_tables()->end_backward();
+}
+
 Call begin_call() noexcept {
   Tracker* tracker = own_tracker();
   if (tracker == nullptr) return {};
@@ -164,8 +190,8 @@ void end_call(Call call) noexcept {
 
 void note_serving_thread() noexcept { serves_callers = true; }
 
-Ref tensor_stack(tensors::Tables& tables, Framework framework) {
-  return Place(framework).stack(tables);
+tensors::Origin tensor_origin(tensors::Tables& tables, Framework framework) {
+  return Place(framework).origin(tables);
 }
 
 }  // namespace cudaclean::tracking

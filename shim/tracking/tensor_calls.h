@@ -25,6 +25,9 @@ inline std::atomic<std::optional<Framework>> ordered_user;
 // The calling thread hands work to the framework's threads, such as backward(), and waits. What
 // they make from now on is charged to its line.
 void note_waiting_call() noexcept;
+// That, for PyTorch's backward(). One that fails has no end.
+void begin_backward() noexcept;
+void end_backward() noexcept;
 // The same, for calls that may come from inside one another on any thread, as from tf.py_function.
 // When the inner one ends, the outer one is charged again.
 struct Call {
@@ -36,8 +39,8 @@ void end_call(Call call) noexcept;
 // The calling thread does only such work, even where it has Python frames of its own.
 void note_serving_thread() noexcept;
 
-// The calling thread's stack in the tensor file.
-Ref tensor_stack(tensors::Tables& tables, Framework framework);
+// The calling thread's stack in the tensor file, and what it tells.
+tensors::Origin tensor_origin(tensors::Tables& tables, Framework framework);
 
 // Makes the tensor file if need be. Null unless the process is tracked.
 tensors::Tables* open_tensor_tables();

@@ -7,6 +7,7 @@
 #include "tracking/allocations.h"
 #include "tracking/contexts.h"
 #include "tracking/failure_news.h"
+#include "tracking/occasions.h"
 #include "tracking/virtual_memory.h"
 
 namespace cudaclean::tracking {
@@ -39,6 +40,8 @@ struct Tracker : Pinned {
   Event tensor_tables_made;
   std::atomic<Ref> waiting_call{0};  // a stack in the tensor file
   std::atomic<int> running_calls{0};
+  std::atomic<bool> tells_of_failure{false};  // the file has room for one, so threads take turns
+  Occasions occasions;
 
   steps::Clock clock;
 

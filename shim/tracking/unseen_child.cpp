@@ -12,6 +12,7 @@
 
 #include <csignal>
 #include <iterator>
+#include <memory>
 
 #include "event.h"
 #include "files.h"
@@ -36,9 +37,10 @@ struct Errand {
   pid_t program = getpid();
   long go_between = 0;
   int pipe[2] = {};
-  char text[4096] = {};
+  char text[16U << 10] = {};
   size_t size = 0;
   bool complete = false;
+  bool left_no_child = false;
   alignas(16) char stacks[2][kStackBytes] = {};
 };
 
@@ -102,6 +104,7 @@ int be_go_between(void* argument) {
   for (const Deadline deadline(errand.deadline.left() + kTimeToDie); !deadline.passed();) {
     int status = 0;
     const long ended = syscall(SYS_wait4, -1, &status, WNOHANG, nullptr);
+    errand.left_no_child = ended < 0;
     if (ended < 0) break;
     if (ended == command) errand.complete = status == 0;
     if (ended == 0) sleep_for(milliseconds(1));
@@ -113,12 +116,10 @@ int be_go_between(void* argument) {
 
 Answer run_unseen(const char* const* words, const char* const* environment,
                   std::chrono::nanoseconds limit) {
-  // Never freed: if someone kills the go-between, its child may still be on that stack.
-  static Errand* errand = nullptr;
-  errand = new Errand{words, environment, Deadline(limit)};
+  std::unique_ptr<Errand> errand(new Errand{words, environment, Deadline(limit)});
   // Blocked throughout: a handler that jumped away would leave the children behind.
   const uint64_t mask = set_signal_mask(~uint64_t{0});
-  const int child = __clone(be_go_between, std::end(errand->stacks[0]), CLONE_VM, errand);
+  const int child = __clone(be_go_between, std::end(errand->stacks[0]), CLONE_VM, errand.get());
   const Deadline deadline(limit + 2 * kTimeToDie);
   while (child > 0 && syscall(SYS_wait4, child, nullptr, WNOHANG | __WCLONE, nullptr) == 0) {
     if (deadline.passed()) {
@@ -130,7 +131,10 @@ Answer run_unseen(const char* const* words, const char* const* environment,
     sleep_for(milliseconds(2));
   }
   set_signal_mask(mask);
-  return {{errand->text, errand->size}, errand->complete};
+  const Errand* result = errand.get();
+  // If the go-between was killed, its child may still be on one of those stacks.
+  if (child > 0 && !errand->left_no_child) result = errand.release();
+  return {{result->text, result->size}, result->complete};
 }
 
 }  // namespace cudaclean::tracking

@@ -12,7 +12,7 @@ struct Answer {
   bool complete = false;  // it exited with 0 in time
 };
 
-// Both lists end with null. After `limit` the command is killed. For one use in a process.
+// Both lists end with null. After `limit` the command is killed.
 Answer run_unseen(const char* const* words, const char* const* environment,
                   std::chrono::nanoseconds limit);
 

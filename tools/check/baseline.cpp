@@ -41,15 +41,24 @@ class Reader {
     if (!list.is_array()) fail(from_, fmt::format("\"{}\" must be a list", name));
     for (const json& finding : list) {
       if (finding.is_object() && finding.contains("kind") && !finding.contains("key")) continue;
-      from_ = find("key");
-      if (!finding.is_object() || !finding.contains("key") || !finding["key"].is_string())
-        fail(from_, "each finding needs a \"key\", which is a text");
-      const auto key = finding["key"].get<std::string>();
-      baseline.bytes_by_key[key] += number(finding, "bytes");
-      if (by_segments && key.starts_with(kAnyGrowth))
-        baseline.bytes_by_key[kAnyGrowth] += number(finding, "bytes");
-      ++from_;
+      // A report joins the lines that have one keeper.
+      if (finding.is_object() && finding.contains("lines") && finding["lines"].is_array()) {
+        for (const json& line : finding["lines"]) add_one(line, by_segments, baseline);
+      } else {
+        add_one(finding, by_segments, baseline);
+      }
     }
+  }
+
+  void add_one(const json& finding, bool by_segments, Baseline& baseline) {
+    from_ = find("key");
+    if (!finding.is_object() || !finding.contains("key") || !finding["key"].is_string())
+      fail(from_, "each finding needs a \"key\", which is a text");
+    const auto key = finding["key"].get<std::string>();
+    baseline.bytes_by_key[key] += number(finding, "bytes");
+    if (by_segments && key.starts_with(kAnyGrowth))
+      baseline.bytes_by_key[kAnyGrowth] += number(finding, "bytes");
+    ++from_;
   }
 
   json parse() const {

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "memory/keepers.h"
 #include "memory/memory_findings.h"
+#include "memory/roles.h"
+#include "memory/step_room.h"
 
 namespace cudaclean {
 namespace {
@@ -69,6 +72,7 @@ class Judge {
   CheckReport finish(std::span<const Ledger> ledgers, const Survivors& survivors) {
     std::vector<Finding>& findings = report_.findings;
     if (rules_.baseline) set_aside_known(*rules_.baseline);
+    join_by_keeper(findings);  // only now, as a baseline knows each line
     std::ranges::copy_if(findings, std::back_inserter(report_.warnings), &Finding::is_warning);
     std::erase_if(findings, std::mem_fn(&Finding::is_warning));
     findings.insert(findings.end(), failures_.begin(), failures_.end());
@@ -94,10 +98,12 @@ class Judge {
       report_.tensors_were_off = false;
     uint64_t kept = 0;
     for (const Sample& sample : profile.samples()) {
-      if (!rules_.strict && !sample.is_tensor() && !sample.asked_by_user &&
-          !sample.is_in(ledger::Account::kImported))
-        kept += sample.unfreed().bytes;
+      if (rules_.strict || sample.asked_by_user) continue;
+      if (sample.is_in(ledger::Account::kDevice)) kept += sample.unfreed().bytes;
+      if (sample.is_in(ledger::Account::kHost)) report_.pinned_bytes += sample.unfreed().bytes;
     }
+    report_.uses[&ledger] = {roles_at(profile, Moment::kNow), roles_at(profile, Moment::kPeak),
+                             step_room(profile)};
     const uint64_t in_tensors = ledger.tensors ? ledger.tensors->total.live_bytes : 0;
     report_.tensor_bytes += in_tensors;
     report_.cached_bytes += gain(in_tensors, kept);

@@ -26,6 +26,13 @@ struct CheckRules {
 // The commands of the processes that still held the GPU when the command was over, by PID.
 using Survivors = std::map<int, std::string>;
 
+// What one process's tensors are for.
+struct TensorUse {
+  Roles at_end;
+  Roles at_peak;
+  std::optional<StepRoom> step;
+};
+
 struct CheckReport {
   std::vector<Finding> findings;
   std::vector<Finding> warnings;
@@ -37,7 +44,9 @@ struct CheckReport {
   bool tensors_were_off = true;  // in every process that has such a pool, by the user's choice
   uint64_t peak_bytes = 0;
   uint64_t tensor_bytes = 0;  // alive at the end
-  uint64_t cached_bytes = 0;  // all else that frameworks and libraries kept
+  uint64_t cached_bytes = 0;  // all else that frameworks and libraries kept on GPUs
+  uint64_t pinned_bytes = 0;  // and in the host's memory
+  std::map<const Ledger*, TensorUse> uses;
 };
 
 // The ledgers' own stacks must be resolved. Those of the findings may not be yet.

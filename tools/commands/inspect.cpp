@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "act/ask_for_keepers.h"
 #include "act/live_screen.h"
 #include "act/survey.h"
 #include "commands/command.h"
@@ -28,6 +29,8 @@ std::vector<std::string> split_at_commas(const std::vector<std::string>& lists) 
 class Inspect : public Command {
   void declare(Options& options) override {
     options.pid("--pid", selection_.pid, "Add this process's tensors and allocations, by line");
+    options.flag("--keepers", keepers_,
+                 "With --pid: ask that job which variables keep its tensors");
     options.texts("--user", "USER", users_, "Only the processes of these users");
     options.texts("--gpu", "G", gpus_, "Only these GPUs: indices or UUIDs, as in 0,1");
     options.flag("--all", selection_.all, "Add ended processes, and those with no memory");
@@ -41,6 +44,11 @@ class Inspect : public Command {
   }
 
   int run() override {
+    if (keepers_ && (!selection_.pid || watch_))
+      throw std::runtime_error("--keepers needs --pid, and asks once, so it takes no --watch");
+    if (keepers_ && selection_.pid)
+      no_keepers_ =
+          ask_for_keepers(*selection_.pid, {.ask_nvml = false, .scan_holders = !ledgers_only_});
     Symbols symbols(native_ || json_ ? Symbols::Names::kAll : Symbols::Names::kNeeded);
     const std::chrono::nanoseconds interval = interval_.value_or(std::chrono::seconds(1));
     if (watch_ && !json_ && isatty(STDOUT_FILENO) != 0) {
@@ -106,13 +114,15 @@ class Inspect : public Command {
     }
     std::ranges::for_each(notes_on(*snapshot), tell);
     const bool saw_nothing = snapshot->processes.empty() && snapshot->ledgers.empty();
-    return saw_nothing && !snapshot->problems.empty() ? kCouldNotTell : kFine;
+    return (saw_nothing && !snapshot->problems.empty()) || !no_keepers_.empty() ? kCouldNotTell
+                                                                                : kFine;
   }
 
   Inspection inspection_of(const Snapshot& snapshot, Symbols& symbols) const {
     Inspection inspection{snapshot, selection_, symbols, native_ ? Frames::kAll : Frames::kFolded,
                           diagnose(snapshot, {stuck_after_.value_or(Thresholds().stuck_after)})};
     inspection.view = view_of(snapshot, inspection.diagnosis, selection_, filter_for(snapshot));
+    inspection.has_searched = keepers_ && no_keepers_.empty();
     std::vector<Finding>& findings = inspection.diagnosis.findings;
     if (!users_.empty() || !gpus_.empty())
       std::erase_if(findings,
@@ -133,6 +143,9 @@ class Inspect : public Command {
           "pid {} has no ledger. A job gets one when it uses CUDA with LD_PRELOAD=libcudaclean.so",
           *selection_.pid));
     }
+    if (selection_.pid && !no_keepers_.empty())
+      notes.push_back(
+          fmt::format("pid {} was not searched for keepers: {}", *selection_.pid, no_keepers_));
     return notes;
   }
 
@@ -149,6 +162,8 @@ class Inspect : public Command {
   std::vector<std::string> users_;
   std::vector<std::string> gpus_;
   bool json_ = false;
+  bool keepers_ = false;
+  std::string no_keepers_;  // why the job was not searched
   bool ledgers_only_ = false;
   bool native_ = false;
   bool watch_ = false;

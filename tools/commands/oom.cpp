@@ -1,21 +1,28 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 
 #include "act/survey.h"
 #include "commands/command.h"
+#include "holders/own_workers.h"
 #include "observe/symbols.h"
 #include "render/out_of_memory.h"
 
 namespace cudaclean {
 namespace {
 
+// The shim adds two lines to the cause's three, and the whole has at most 15.
+constexpr size_t kLinesOfDetail = 10;
+constexpr size_t kMostHolders = 10;
+
 class Oom : public Command {
   void declare(Options& options) override {
     options.pid("--pid", pid_, "The process that ran out of memory");
     options.flag("--first", first_, "The driver's first refusal, not the latest failure");
     options.flag("--in-parts", in_parts_,
-                 "Put a form feed before the other holders, and end with the largest");
+                 "Write the parts of the shim's message, with form feeds between them");
+    options.flag("--if-kept", if_kept_,
+                 "Only the cause and the fix, and only if a keeper is known");
   }
 
   static Ledger& find_ledger(Snapshot& snapshot, int pid) {
@@ -30,41 +37,87 @@ class Oom : public Command {
     return *latest;
   }
 
+  static std::string pids_in_words(const std::vector<Row>& rows) {
+    constexpr size_t kMostNamed = 8;
+    std::vector<int> pids;
+    for (const Row& row : std::span(rows).first(std::min(rows.size(), kMostNamed)))
+      pids.push_back(row.pid);
+    return fmt::format(
+        "pid {}{}", fmt::join(pids, ", "),
+        rows.size() > kMostNamed ? fmt::format(" and {} more", rows.size() - kMostNamed) : "");
+  }
+
+  // The shim waits only so long, so what needs no NVML and no scan is written first. The parts are
+  // read by shim/tracking/failure_message.cpp.
+  void write_parts(const Ledger& ledger, ledger::OutOfMemory& oom) {
+    const Explanation at_once(ledger, oom, symbols_);
+    fmt::print("{}\f{}\f", at_once.cause_and_fix(), at_once.details(kLinesOfDetail - 1));
+    std::fflush(stdout);
+
+    const Snapshot snapshot = survey();
+    const std::vector<Holder> holders = judge_holders(snapshot);
+    const OtherHolders others(snapshot, holders, ledger.pid, ledger.gpu_uuid(oom.gpu));
+    const std::vector<Row> workers = own_workers(snapshot, ledger, others.gpu());
+    oom.own_workers_bytes = 0;
+    for (const Row& row : workers) oom.own_workers_bytes += row.bytes.value_or(0);
+    *fmt::format_to_n(oom.own_workers, sizeof oom.own_workers - 1, "{}", pids_in_words(workers))
+         .out = '\0';
+    *fmt::format_to_n(oom.largest_other, sizeof oom.largest_other - 1, "{}", others.largest()).out =
+        '\0';
+
+    std::optional<Explanation> again;
+    const Explanation& whole =
+        others.largest().empty() ? at_once : again.emplace(ledger, oom, symbols_);
+    const std::string few = others.render(whole.blames_others() ? 5 : 2);
+    const auto taken = static_cast<size_t>(std::ranges::count(few, '\n'));
+    fmt::print("{}\f{}{}\f{}\f{}\f{}\f{}", whole.cause_and_fix(),
+               whole.details(kLinesOfDetail - taken), few, others.render(kMostHolders),
+               others.largest(), oom.own_workers_bytes, oom.own_workers);
+  }
+
   // Returns the GPU.
-  uint8_t show_own_share(const Ledger& ledger) const {
-    Symbols symbols(Symbols::Names::kNeeded);
+  uint8_t show_own_share(const Ledger& ledger) {
     const ledger::Failures& failures = ledger.header.out_of_memory;
     if (ledger.oom && !(first_ && failures.count > 0)) {
-      fmt::print("{}", render_oom(ledger, *ledger.oom, symbols));
+      const Explanation explanation(ledger, *ledger.oom, symbols_);
+      fmt::print("{}{}{}", explanation.cause_and_fix(), explanation.details(kLinesOfDetail),
+                 render_holders_then(ledger));
       return ledger.oom->gpu;
     }
     const ledger::Failure failure = first_ ? failures.first : ledger.latest_failures().back();
-    fmt::print("{}", render_driver_share(ledger, failure.gpu, failure.stack, symbols));
+    fmt::print("{}", render_driver_share(ledger, failure.gpu, failure.stack, symbols_));
     return failure.gpu;
   }
 
-  // The shim waits only so long, so what needs no NVML and no scan is written first.
   int run() override {
     if (!pid_) throw std::runtime_error("--pid is required. See cudaclean oom --help");
-    const int pid = *pid_;
     Snapshot ledgers = observe({.ask_nvml = false, .scan_holders = false});
-    Ledger& ledger = find_ledger(ledgers, pid);
+    Ledger& ledger = find_ledger(ledgers, *pid_);
+    if (in_parts_ || if_kept_) {
+      if (!ledger.oom) throw std::runtime_error("its tensor file does not have the failure");
+      if (in_parts_) {
+        write_parts(ledger, *ledger.oom);
+      } else if (const Explanation explanation(ledger, *ledger.oom, symbols_);
+                 explanation.names_keeper()) {
+        fmt::print("{}", explanation.cause_and_fix());
+      }
+      return kFine;
+    }
     const uint8_t gpu = show_own_share(ledger);
-    if (in_parts_) fmt::print("\f");
     std::fflush(stdout);
-    if (!in_parts_ && !first_) fmt::print("{}", render_holders_then(ledger));
-
     const Snapshot snapshot = survey();
-    std::string largest;
-    fmt::print("{}", render_other_holders(snapshot, judge_holders(snapshot), pid,
-                                          ledger.gpu_uuid(gpu), largest));
-    if (in_parts_) fmt::print("\f{}", largest);
+    const std::vector<Holder> holders = judge_holders(snapshot);
+    fmt::print(
+        "{}",
+        OtherHolders(snapshot, holders, ledger.pid, ledger.gpu_uuid(gpu)).render(kMostHolders));
     return kFine;
   }
 
+  Symbols symbols_{Symbols::Names::kNeeded};
   std::optional<int> pid_;
   bool first_ = false;
   bool in_parts_ = false;
+  bool if_kept_ = false;
 };
 
 const bool oom_registered =

@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "finding/roles.h"
 #include "observe/snapshot.h"
 
 namespace cudaclean {
@@ -13,6 +14,27 @@ struct Leak {
   ledger::Kind kind;
   bool swept = false;  // all of it went with the end of its context
   static const char* name() { return "leak"; }
+};
+
+// What runs the program's loop, and so has the settings that a fix needs.
+enum class Harness { kNone, kTrainer, kTrainerEvaluating, kLightning };
+
+// A variable, and what it kept when the job was searched.
+struct KeptBy {
+  using How = ledger::Keeper::How;
+
+  std::string path;      // to the tensors
+  std::string variable;  // the start of that, up to the container that has the most of them
+  std::string scope;     // the function whose variable it is; empty for a module's
+  How how = How::kVariable;
+  ledger::Amount amount{};
+  uint64_t holders = 0;  // the container's items that lead to them
+  uint64_t length = 0;
+  uint64_t bound = 0;  // the most items that it takes, or 0
+
+  bool is_same_variable(const KeptBy& other) const {
+    return variable == other.variable && scope == other.scope;
+  }
 };
 
 struct Growth {
@@ -39,19 +61,44 @@ struct Growth {
   double bytes_per_second = 0;
   uint64_t quiet_ns = 0;  // if it has not risen again by then, the job is doing something else
   std::optional<double> seconds_to_full{};
+  bool is_pinned = false;
+  TensorRole role = TensorRole::kOther;
+  bool is_on_a_thread = false;  // that Python's threading has started
+  Harness harness = Harness::kNone;
   static const char* name() { return "growth"; }
 };
 
 struct RanOut {
-  enum class Cause { kLeak, kLargeStep, kFragmentation, kNeighbour, kLimit };
+  enum class Cause {
+    kLeak,
+    kModelState,
+    kLargeStep,
+    kLeftover,
+    kStranded,
+    kFragmentation,
+    kOwnWorkers,
+    kNeighbour,
+    kLimit
+  };
 
   Cause cause = Cause::kLargeStep;
   uint8_t gpu = 0;
   uint64_t capacity = 0;     // the most that the process could have had
   bool by_setting = false;   // the limit is CUDACLEAN_LIMIT, and not the framework's
-  ledger::Amount culprit{};  // what leaked, lay unused, was the neighbours', or else was in use
-  Growth growth{};           // of a leak
-  const PoolRow* pool = nullptr;  // whose setting would help against fragments
+  ledger::Amount culprit{};  // what leaked, was left, lay unused, was others', or else was in use
+  Roles roles{};
+  Harness harness = Harness::kNone;
+  const PoolRow* pool = nullptr;  // whose tensors these are, if any's
+
+  Growth growth{};  // of a leak
+  TensorRole asked_for = TensorRole::kOther;
+  uint64_t whole_optimizer = 0;   // if it was still being made, and its size is known
+  bool optimizer_copies = false;  // its state fits, and only the copies of its step do not
+  std::optional<StepRoom> step{};
+  bool trains = false;
+  bool may_only_infer = false;      // autograd is recording, and no backward() has run
+  bool left_by_failure = false;     // the leftover is a failed step's, and no file's
+  bool setting_would_help = false;  // against fragments
   static const char* name() { return "out-of-memory"; }
 };
 
@@ -134,6 +181,8 @@ struct Finding {
   Ref stack = 0;  // in `ledger`
   ledger::Amount amount{};
   std::optional<uint64_t> baseline_bytes{};  // what the baseline has, if this is more
+  std::vector<KeptBy> kept_by{};             // the chief one first, and then the largest
+  std::vector<Finding> lines{};              // if it joins those of several lines with one keeper
 
   template <class What>
   const What* as() const {
@@ -142,6 +191,7 @@ struct Finding {
   std::string_view kind() const {
     return std::visit([](const auto& one) { return one.name(); }, what);
   }
+  std::span<const Finding> each_line() const { return lines.empty() ? std::span(this, 1) : lines; }
   bool is_warning() const {
     return as<Growth>() != nullptr && as<Growth>()->doubt != Growth::Doubt::kNone;
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "memory/harness.h"
+#include "memory/keepers.h"
 #include "memory/loops.h"
 
 namespace cudaclean {
@@ -214,7 +216,8 @@ class Rule {
     }
     if (ratio(rising.given_back, rising.gained()) >= kHalf) return Doubt::kFreedBefore;
     if (waited > 1 || rising.has_slowed_by(loop.last_step)) return Doubt::kSlowing;
-    const bool is_inference = sample.has(Site::kInModel) && !sample.has(Site::kRecordsGradients);
+    const bool is_inference =
+        !ran_out() && sample.has(Site::kInModel) && !sample.has(Site::kRecordsGradients);
     if (of == Of::kSize &&
         (!gained_much || is_inference || last.batch_bytes > rising.first().batch_bytes))
       return Doubt::kSize;
@@ -323,10 +326,16 @@ std::vector<Finding> growth_findings(const Profile& profile, std::span<const Cli
       if (climb.growth.of != Of::kSize)
         is_habit |= climb.rises >= kFew || line.amount.count >= kMany;
     }
-    if (growth.doubt == Doubt::kNone || is_habit ||
-        is_large(ledger, *chief.sample, line.amount.bytes))
-      findings.push_back(
-          {growth, ledger.pid, &ledger, stack_to_show(profile, *chief.sample), line.amount});
+    if (growth.doubt != Doubt::kNone && !is_habit &&
+        !is_large(ledger, *chief.sample, line.amount.bytes))
+      continue;
+    const Ref stack = stack_to_show(profile, *chief.sample);
+    growth.is_pinned = chief.sample->is_in(ledger::Account::kHost);
+    growth.role = chief.sample->role;
+    growth.is_on_a_thread = passes_through(ledger, stack, "/threading.py", "_bootstrap");
+    growth.harness = harness_of(ledger, stack);
+    findings.push_back(
+        {growth, ledger.pid, &ledger, stack, line.amount, {}, keepers_of(profile, line)});
   }
   return findings;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "memory/keepers.h"
 #include "memory/why_out_of_memory.h"
 
 namespace cudaclean {
@@ -22,15 +23,22 @@ uint64_t room_to_grow(const Snapshot& snapshot, const Ledger& ledger, const Grow
 
 void add_forecasts(const Snapshot& snapshot, const Ledger& ledger, std::vector<Finding>& findings) {
   constexpr uint64_t kShortestPauseNs = 5'000'000'000;
+  // It will not fill the GPU if it is the host's memory, or in a container that is full before.
+  const auto has_no_end = [&](const Finding& finding) {
+    const auto* growth = finding.as<Growth>();
+    const uint64_t full = bytes_when_full(finding);
+    return growth != nullptr && !growth->is_pinned && growth->gpu < ledger.gpus.size() &&
+           (full == 0 || full - finding.amount.bytes > room_to_grow(snapshot, ledger, *growth));
+  };
   std::map<uint8_t, double> rates;
   for (const Finding& finding : findings) {
     if (const auto* growth = finding.as<Growth>();
-        growth && snapshot.now_ns < growth->quiet_ns + kShortestPauseNs)
+        has_no_end(finding) && snapshot.now_ns < growth->quiet_ns + kShortestPauseNs)
       rates[growth->gpu] += growth->bytes_per_second;
   }
   for (Finding& finding : findings) {
     auto* growth = std::get_if<Growth>(&finding.what);
-    if (growth != nullptr && growth->gpu < ledger.gpus.size() && rates[growth->gpu] > 0)
+    if (has_no_end(finding) && rates[growth->gpu] > 0)
       growth->seconds_to_full =
           static_cast<double>(room_to_grow(snapshot, ledger, *growth)) / rates[growth->gpu];
   }
@@ -81,6 +89,7 @@ std::vector<Finding> memory_findings(const Snapshot& snapshot, const Ledger& led
   const MemoryFindings all(profile, {leaks});
   std::vector<Finding> findings = all.of([](const Sample&) { return true; });
   std::erase_if(findings, std::mem_fn(&Finding::is_warning));
+  join_by_keeper(findings);
   if (ledger.state == State::kRunning) add_forecasts(snapshot, ledger, findings);
   if (all.ran_out()) findings.push_back(*all.ran_out());
   return findings;

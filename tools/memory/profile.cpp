@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "files.h"
+#include "memory/roles.h"
+
 namespace cudaclean {
 namespace {
 
@@ -34,11 +37,18 @@ void find_asker(const Ledger& ledger, const std::vector<Call>& calls, Sample& sa
   });
   if (asker != calls.end()) sample.pool = asker->code->pool;
   sample.asked_by_user = asker == calls.end() || asker->code->whose >= Whose::kStarted;
+  if (!sample.asked_by_user) {
+    // NVIDIA's libraries share a row, and users know them one by one.
+    const std::string_view file = file_name(asker->code->module);
+    sample.library = sample.pool == &row_of(Framework::kNvidia) ? file.substr(0, file.find('.'))
+                                                                : asker->code->owner;
+  }
   for (const auto& [frame, position] : calls) {
     if (frame->python || frame->pool == nullptr || !ledger.tensors ||
         !ledger.tensors->was_replaced(*frame->pool))
       continue;
     sample.pool = frame->pool;
+    sample.library = frame->owner;
     sample.asked_by_user = false;
   }
 }
@@ -49,6 +59,8 @@ Profile::Profile(const Ledger& ledger) : ledger_(ledger) {
   for (const auto& [ref, site] : std::map(ledger.sites.begin(), ledger.sites.end())) {
     Sample& sample = samples_.emplace_back(Sample{ref, site.stack, site.gpu, site.kind});
     sample.live = sample.at_oom = {site.live_bytes, site.live_count};
+    if (ledger.oom && ledger.oom->has_sites != 0) sample.at_oom = site.at_oom;
+    sample.unused_at_oom = site.unused_at_oom;
     sample.swept = {site.swept_bytes, site.swept_count};
     sample.high = {site.high_bytes, std::max(site.floor.after.count, site.live_count)};
     sample.at_peak = {site.bytes_at_peak, 0};
@@ -74,8 +86,12 @@ Profile::Profile(const Ledger& ledger) : ledger_(ledger) {
     sample.at_end = site.last_freed == clock ? site.held : site.live;
     sample.made = site.made;
     sample.floor = site.floor;
+    sample.most_outlived = site.most_outlived;
+    sample.from_failed_step = site.from_failed_step;
+    sample.module = ledger.text(site.module);
     add_lines(sample);
   }
+  give_roles(ledger, std::span(samples_).last(ledger.tensors->sites.size()));
 }
 
 const Sample& Profile::sample_of(const ledger::Allocation& allocation) const {
@@ -107,21 +123,18 @@ void Profile::add_lines(Sample& sample) {
   sample.own = place(*std::ranges::max_element(calls, {}, rank));
 }
 
-std::vector<Line> Profile::lines(const std::function<Amount(const Sample&)>& amount_of,
-                                 bool apart_in_packages) const {
+std::vector<Line> Profile::lines(const std::function<Amount(const Sample&)>& amount_of) const {
   std::vector<std::pair<Amount, const Sample*>> shares;
   for (const Sample& sample : samples_) {
     if (const Amount amount = amount_of(sample); amount.bytes > 0 || amount.count > 0)
       shares.emplace_back(amount, &sample);
   }
   std::ranges::stable_sort(shares, std::greater(), [](const auto& one) { return one.first.bytes; });
-  using Key =
-      std::tuple<const Frame*, const Frame*, uint8_t, const PoolRow*, std::optional<ledger::Kind>>;
+  using Key = std::tuple<const Frame*, uint8_t, const PoolRow*, std::optional<ledger::Kind>>;
   std::map<Key, size_t> index;
   std::vector<Line> lines;
   for (const auto& [amount, sample] : shares) {
-    const Key key{sample->own, apart_in_packages ? sample->inner : nullptr, sample->gpu,
-                  sample->pool, sample->kind};
+    const Key key{sample->own, sample->gpu, sample->pool, sample->kind};
     const auto [entry, is_new] = index.try_emplace(key, lines.size());
     Line& line = is_new ? lines.emplace_back() : lines[entry->second];
     line.amount = line.amount + amount;

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "finding/roles.h"
 #include "observe/own_code.h"
 #include "pinned.h"
 
@@ -16,6 +17,8 @@ using ledger::Amount;
 
 // 0 if it fell.
 inline uint64_t gain(uint64_t from, uint64_t to) { return to - std::min(from, to); }
+
+enum class Moment { kNow, kPeak, kFailure };
 
 // What one stack made on one GPU.
 struct Sample {
@@ -35,6 +38,16 @@ struct Sample {
   uint64_t made = 0;
   ledger::Floor floor{};
 
+  TensorRole role = TensorRole::kOther;
+  // By Moment: what backward() holds only while it runs. That counts as activations.
+  std::array<uint64_t, 3> passing{};
+  uint64_t most_outlived = 0;  // at the end of a backward()
+  bool is_from_file = false;   // read from a checkpoint, and not into a model
+  Amount from_failed_step{};   // these two are parts of at_oom; see the files' formats
+  uint64_t unused_at_oom = 0;
+  std::string_view module{};   // the class of the innermost `forward`
+  std::string_view library{};  // that asked the driver, if the user's code did not
+
   const Frame* own = nullptr;    // the user's line, the same object for all of its samples
   const Frame* inner = nullptr;  // the innermost line that is no framework's
   size_t thread_root = 0;        // stands for the outermost Python function
@@ -46,6 +59,9 @@ struct Sample {
   bool has(ledger::TensorSite::Flag flag) const { return (flags & flag) != 0; }
   bool is_backward() const {
     return pool == &row_of(Framework::kPyTorch) && has(ledger::TensorSite::kForCaller);
+  }
+  Amount at(Moment moment) const {
+    return moment == Moment::kNow ? live : moment == Moment::kPeak ? at_peak : at_oom;
   }
   Amount unfreed() const { return live + swept; }
 };
@@ -68,10 +84,8 @@ class Profile : Pinned {
   // The pools that were used, and whose tensors are not among the samples.
   const std::set<const PoolRow*>& unseen_pools() const { return unseen_pools_; }
 
-  // Largest first, and none that is empty. With `apart_in_packages`, a line that calls an installed
-  // package is split by that package's lines.
-  std::vector<Line> lines(const std::function<Amount(const Sample&)>& amount_of,
-                          bool apart_in_packages = false) const;
+  // Largest first, and none that is empty.
+  std::vector<Line> lines(const std::function<Amount(const Sample&)>& amount_of) const;
 
  private:
   void add_lines(Sample& sample);

@@ -3,11 +3,16 @@
 #include <algorithm>
 
 #include "memory/growth.h"
+#include "memory/harness.h"
+#include "memory/keepers.h"
+#include "memory/roles.h"
+#include "memory/step_room.h"
 
 namespace cudaclean {
 namespace {
 
 using ledger::OutOfMemory;
+using Cause = RanOut::Cause;
 
 // The room that the process had to work in.
 struct GpuRoom {
@@ -28,67 +33,230 @@ GpuRoom room_of(const Ledger& ledger, const OutOfMemory& oom) {
   if (oom.limit_bytes != 0 && oom.asked_bytes != 0 && (!knows_free || under_limit < free))
     return {oom.limit_bytes, under_limit, 0, gpu_had_room, true};
   if (oom.by_pool != 0 && gpu_had_room && free > total / 10) return {own, 0, 0, true};
-  // Its own context is in no ledger.
-  const uint64_t context = std::min<uint64_t>(total / 16, 768U << 20);
+  const uint64_t context = context_allowance(ledger.gpus[oom.gpu]);
   const bool can_tell = knows_free || oom.asked_bytes == 0;
   return {total, free, can_tell ? gain(free + own + context, total) : 0};
 }
 
-std::vector<Finding> leaks_at(const Profile& profile, const OutOfMemory& oom) {
-  std::vector<Climb> climbs = find_climbs(profile, {.until = &oom});
-  std::erase_if(climbs, [&](const Climb& climb) {
-    return climb.sample->gpu != oom.gpu || climb.sample->is_in(ledger::Account::kHost) ||
-           climb.growth.doubt != Growth::Doubt::kNone;
-  });
-  return growth_findings(profile, climbs);
-}
+// Memory that the work did not need.
+struct Waste {
+  Cause cause;
+  Amount amount{};  // of the part that is named
+  uint64_t bytes = 0;
+  uint64_t least = 0;  // to be the cause
+  Ref stack = 0;
+  std::vector<KeptBy> kept_by{};
+  std::vector<Finding> lines{};
+};
 
-// Null if the pool has no setting against fragments, or uses it already.
-const PoolRow* pool_with_a_cure(const Profile& profile) {
-  const PoolRow* pool = nullptr;
-  for (const Sample& sample : profile.samples()) {
-    if (sample.kind == ledger::Kind::kStreamOrdered && sample.holds_tensors) return nullptr;
-    if (sample.kind == ledger::Kind::kVirtual && sample.pool == &row_of(Framework::kPyTorch))
-      return nullptr;
-    if (sample.is_tensor() && sample.pool->against_fragments != nullptr) pool = sample.pool;
+class Inquiry {
+ public:
+  Inquiry(const Profile& profile, const OutOfMemory& oom)
+      : profile_(profile),
+        ledger_(profile.ledger()),
+        oom_(oom),
+        room_(room_of(ledger_, oom)),
+        idle_(oom.tensor_bytes != 0 ? gain(oom.tensor_bytes, oom.reserved_bytes) : 0) {
+    why_ = {room_.is_capped ? Cause::kLimit : Cause::kLargeStep,
+            oom.gpu,
+            room_.capacity,
+            room_.by_setting,
+            {oom.tensor_bytes != 0 ? oom.tensor_bytes : oom.own_bytes, 0},
+            roles_at(profile, Moment::kFailure, oom.gpu),
+            harness_of(ledger_, oom.stack)};
+    for (const Sample& sample : profile.samples()) {
+      if (sample.is_tensor() && sample.gpu == oom.gpu) why_.pool = sample.pool;
+    }
+    if (oom.by_pool != 0 && (why_.pool == nullptr || why_.pool == &row_of(Framework::kPyTorch)))
+      why_.asked_for = role_of(ledger_, oom.stack, oom.flags);
   }
-  return pool;
-}
+
+  Finding explain() {
+    const Waste leak = leaked();
+    const Waste left = leftover();
+    const bool is_state = state_does_not_fit(leak.bytes + left.bytes);
+    std::vector wastes{leak, of_others()};
+    if (!is_state) wastes.insert(wastes.end(), {left, unused()});
+    const bool would_fit =
+        leak.bytes + left.bytes + idle_ + room_.others + room_.free >= oom_.asked_bytes;
+    std::erase_if(wastes, [&](const Waste& one) { return !would_fit || one.bytes <= one.least; });
+    Finding finding{why_, ledger_.pid, &ledger_, oom_.stack, {oom_.asked_bytes, 0}};
+    if (!wastes.empty()) {
+      const Waste& chief = *std::ranges::max_element(wastes, {}, &Waste::bytes);
+      why_.cause = chief.cause;
+      why_.culprit = chief.amount;
+      finding.kept_by = chief.kept_by;
+      finding.lines = chief.lines;
+      if (chief.stack != 0) finding.stack = chief.stack;
+    } else if (is_state && !room_.is_capped) {
+      why_.cause = Cause::kModelState;
+    } else {
+      describe_step();
+    }
+    finding.what = why_;
+    return finding;
+  }
+
+ private:
+  uint64_t usable() const { return oom_.tensor_bytes + idle_ + room_.free; }
+
+  uint64_t sum(const std::function<uint64_t(const Sample&)>& bytes_of) const {
+    uint64_t bytes = 0;
+    for (const Sample& sample : profile_.samples())
+      bytes += sample.gpu == oom_.gpu ? bytes_of(sample) : 0;
+    return bytes;
+  }
+
+  // A leak is measured against the room for work, which is little beside a large model.
+  Waste leaked() {
+    std::vector<Climb> climbs = find_climbs(profile_, {.until = &oom_});
+    std::erase_if(climbs, [&](const Climb& climb) {
+      return climb.sample->gpu != oom_.gpu || climb.sample->is_in(ledger::Account::kHost) ||
+             climb.growth.doubt != Growth::Doubt::kNone;
+    });
+    std::vector<Finding> leaks = growth_findings(profile_, climbs);
+    join_by_keeper(leaks);
+    Waste waste{Cause::kLeak};
+    for (const Finding& leak : leaks) {
+      const auto& growth = std::get<Growth>(leak.what);
+      if (growth.of == Growth::Of::kReserve) {
+        if (growing_reserve_ == 0) growing_reserve_ = leak.stack;
+        continue;
+      }
+      if (waste.bytes == 0) {
+        waste = {Cause::kLeak, leak.amount, 0, 0, leak.stack, leak.kept_by, leak.lines};
+        why_.growth = growth;
+      }
+      waste.bytes += leak.amount.bytes;
+      // A tensor that is joined to itself needs its next copy, and leaves the earlier ones' gaps.
+      if (growth.of == Growth::Of::kSize && leak.stack == oom_.stack)
+        waste.bytes += oom_.asked_bytes + idle_;
+    }
+    std::set<const Sample*> growing;
+    for (const Climb& climb : climbs) growing.insert(climb.sample);
+    const uint64_t standing = sum([&](const Sample& sample) {
+      const bool stands = sample.floor.runs <= 1 && sample.floor.step < oom_.step &&
+                          !sample.holds_tensors && !sample.is_in(ledger::Account::kHost);
+      return stands && !growing.contains(&sample) ? sample.at_oom.bytes : 0;
+    });
+    waste.least = gain(standing, room_.capacity) / 10;
+    return waste;
+  }
+
+  Waste leftover() {
+    const std::vector<Line> lines = profile_.lines([&](const Sample& sample) {
+      if (sample.gpu != oom_.gpu) return Amount{};
+      if (sample.is_from_file) return sample.at_oom;
+      return sample.role == TensorRole::kActivations ? sample.from_failed_step : Amount{};
+    });
+    Waste waste{.cause = Cause::kLeftover, .least = room_.capacity / 20};
+    if (lines.empty()) return waste;
+    why_.left_by_failure = !lines[0].largest().is_from_file;
+    Line all;
+    for (const Line& line : lines) {
+      waste.bytes += line.amount.bytes;
+      if (line.largest().is_from_file == why_.left_by_failure) continue;
+      all.amount = all.amount + line.amount;
+      all.samples.insert(all.samples.end(), line.samples.begin(), line.samples.end());
+    }
+    if (waste.bytes + idle_ + room_.free < oom_.asked_bytes) waste.least = UINT64_MAX;
+    waste.amount = all.amount;
+    waste.stack = all.largest().stack;
+    waste.kept_by = keepers_of(profile_, all);
+    return waste;
+  }
+
+  Waste unused() {
+    const PoolRow* pytorch = &row_of(Framework::kPyTorch);
+    Waste waste{Cause::kFragmentation, {idle_, 0}, idle_, room_.capacity / 10};
+    if (idle_ + room_.free < oom_.asked_bytes) waste.least = UINT64_MAX;
+    // Other pools keep their empty segments in any case.
+    const std::vector<Line> stranded = profile_.lines([&](const Sample& sample) {
+      return sample.gpu == oom_.gpu && sample.holds_tensors && sample.pool == pytorch &&
+                     oom_.by_pool != 0
+                 ? Amount{sample.unused_at_oom, 0}
+                 : Amount{};
+    });
+    uint64_t bytes = 0;
+    for (const Line& line : stranded) bytes += line.amount.bytes;
+    if (growing_reserve_ != 0 || 2 * bytes > idle_) {
+      waste.cause = Cause::kStranded;
+      waste.stack = stranded.empty() ? growing_reserve_ : stranded[0].largest().stack;
+    }
+    why_.setting_would_help =
+        why_.pool != nullptr && why_.pool->against_fragments != nullptr &&
+        std::ranges::none_of(profile_.samples(), [&](const Sample& sample) {
+          return (sample.kind == ledger::Kind::kStreamOrdered && sample.holds_tensors) ||
+                 (sample.kind == ledger::Kind::kVirtual && sample.pool == pytorch);
+        });
+    return waste;
+  }
+
+  Waste of_others() const {
+    const bool are_ours = 2 * oom_.own_workers_bytes > room_.others;
+    return {are_ours ? Cause::kOwnWorkers : Cause::kNeighbour,
+            {are_ours ? oom_.own_workers_bytes : room_.others, 0},
+            room_.others,
+            room_.capacity / 10};
+  }
+
+  // Adam and its kin keep two values for each gradient.
+  void describe_optimizer() {
+    const auto is_in = [&](std::string_view file, std::string_view function) {
+      return passes_through(ledger_, oom_.stack, file, function);
+    };
+    const uint64_t whole = 2 * why_.roles[TensorRole::kGradients];
+    if (is_in("adam", "_init_group") && whole > why_.roles[TensorRole::kOptimizer])
+      why_.whole_optimizer = whole;
+    why_.optimizer_copies = is_in("/torch/optim/adam", "_multi_tensor_");
+  }
+
+  // Whether it would have failed even with no activations, and with `spare` bytes more.
+  bool state_does_not_fit(uint64_t spare) {
+    const Roles& roles = why_.roles;
+    const uint64_t activations = roles[TensorRole::kActivations];
+    if (why_.asked_for == TensorRole::kOptimizer) describe_optimizer();
+    // What backward() needs only for a while is no larger than the activations that it works on.
+    const bool is_state = why_.asked_for == TensorRole::kWeights ||
+                          why_.asked_for == TensorRole::kOptimizer ||
+                          (why_.asked_for == TensorRole::kGradients &&
+                           oom_.asked_bytes > sum([](const Sample& sample) {
+                             return sample.role == TensorRole::kActivations ? sample.high.bytes : 0;
+                           }));
+    const uint64_t to_come = std::max(is_state ? oom_.asked_bytes : 0,
+                                      gain(roles[TensorRole::kOptimizer], why_.whole_optimizer));
+    const uint64_t state = roles.state() + to_come;
+    if (state <= activations + gain(spare, roles[TensorRole::kOther])) return false;
+    const uint64_t step = activations + (is_state ? 0 : oom_.asked_bytes);
+    const uint64_t needed = gain(spare, state + roles[TensorRole::kOther]);
+    // With next to no activations and little unused, nothing else is left to make smaller.
+    return needed > usable() || (spare + step + idle_ < usable() / 10 && needed > usable() / 2);
+  }
+
+  void describe_step() {
+    why_.step = step_room(profile_, oom_, usable());
+    why_.trains =
+        oom_.in_backward != 0 || (ledger_.tensors && ledger_.tensors->pools.backward_calls > 0);
+    why_.may_only_infer = !why_.trains && why_.asked_for == TensorRole::kActivations &&
+                          sum([](const Sample& sample) {
+                            return sample.role == TensorRole::kActivations &&
+                                   sample.has(ledger::TensorSite::kRecordsGradients);
+                          }) > 0;
+  }
+
+  const Profile& profile_;
+  const Ledger& ledger_;
+  const OutOfMemory& oom_;
+  const GpuRoom room_;
+  const uint64_t idle_;  // the pool's unused reserve
+  Ref growing_reserve_ = 0;
+  RanOut why_;
+};
 
 }  // namespace
 
 Finding explain(const Profile& profile, const OutOfMemory& oom) {
-  using Cause = RanOut::Cause;
-  const Ledger& ledger = profile.ledger();
-  const GpuRoom room = room_of(ledger, oom);
-  const std::vector<Finding> leaks = leaks_at(profile, oom);
-  uint64_t leaked = 0;
-  for (const Finding& leak : leaks) leaked += leak.amount.bytes;
-  const uint64_t idle = oom.tensor_bytes != 0 ? gain(oom.tensor_bytes, oom.reserved_bytes) : 0;
-  const uint64_t largest = std::max({leaked, idle, room.others});
-  const bool is_waste =
-      largest > room.capacity / 10 && leaked + idle + room.others + room.free >= oom.asked_bytes;
-
-  RanOut why{room.is_capped ? Cause::kLimit : Cause::kLargeStep,
-             oom.gpu,
-             room.capacity,
-             room.by_setting,
-             {oom.tensor_bytes != 0 ? oom.tensor_bytes : oom.own_bytes, 0}};
-  Ref stack = oom.stack;
-  if (is_waste && largest == leaked) {
-    why.cause = Cause::kLeak;
-    why.culprit = leaks[0].amount;
-    why.growth = std::get<Growth>(leaks[0].what);
-    stack = leaks[0].stack;
-  } else if (is_waste && largest == room.others) {
-    why.cause = Cause::kNeighbour;
-    why.culprit = {largest, 0};
-  } else if (is_waste && idle + room.free >= oom.asked_bytes) {
-    why.cause = Cause::kFragmentation;
-    why.culprit = {idle, 0};
-    why.pool = pool_with_a_cure(profile);
-  }
-  return {why, ledger.pid, &ledger, stack, {oom.asked_bytes, 0}};
+  return Inquiry(profile, oom).explain();
 }
 
 const OutOfMemory* open_oom(const Ledger& ledger) {

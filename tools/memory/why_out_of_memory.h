@@ -7,8 +7,8 @@
 namespace cudaclean {
 
 // The largest waste decides, if it is a real share of the GPU and ending all waste would have made
-// room. Otherwise the work itself is too large. The stack is the one that leaks, or else that
-// asked.
+// room. Otherwise the work itself is too large. The stack is the one that made the waste, or else
+// that asked. docs/internals/out-of-memory.md gives the rules in words.
 Finding explain(const Profile& profile, const ledger::OutOfMemory& oom);
 
 // Its latest failure, unless it has worked on since or has ended well. Otherwise null.

@@ -95,6 +95,8 @@ Frame Ledger::python_frame(const ledger::Frame& raw) const {
   Frame frame = code_of(raw.source);
   frame.python = true;
   frame.line = raw.position;
+  if (const auto found = source_lines.find({raw.source, raw.position}); found != source_lines.end())
+    frame.source = text(found->second);
   return frame;
 }
 

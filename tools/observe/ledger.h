@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -120,11 +121,14 @@ struct Ledger {
   std::unordered_map<Ref, ledger::Function> functions;
   std::unordered_map<Ref, std::string> texts;
   std::unordered_map<Ref, ledger::Rises> rises;
-  Ref own_code = 0;  // a text
+  std::map<std::pair<Ref, uint32_t>, Ref> source_lines;  // a text, by function and line
+  Ref own_code = 0;                                      // a text
 
   // The tensor file
   std::optional<Tensors> tensors;
   std::optional<ledger::OutOfMemory> oom;  // its GPU is one of `gpus`
+  ledger::Searches searches{};
+  std::vector<ledger::Keeper> keepers;
   uint32_t tensor_file_bytes = 0;
   std::string tensor_file_problem;
 

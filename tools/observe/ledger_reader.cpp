@@ -105,6 +105,11 @@ void take_record(Ledger& ledger, Ref ref, Type type, Bytes bytes) {
     case Type::kSite: ledger.sites[ref] = copy_of<Site>(bytes, offsetof(Site, floor)); break;
     case Type::kRises: ledger.rises[ref] = copy_of<Rises>(bytes); break;
     case Type::kOwnCode: ledger.own_code = copy_of<ledger::OwnCode>(bytes).text; break;
+    case Type::kSourceLine: {
+      const auto source = copy_of<SourceLine>(bytes);
+      ledger.source_lines[{source.function, source.line}] = source.text;
+      break;
+    }
     case Type::kHistory: read_history(ledger, ref, copy_of<History>(bytes)); break;
     case Type::kContext:
       if (const auto context = copy_of<Context>(bytes); context.state != ContextState::kUnused) {

@@ -39,10 +39,15 @@ struct TensorFile {
   std::vector<TensorSite> sites;
   std::unordered_map<Ref, OldTrend> trends;
   std::optional<ledger::OutOfMemory> oom;
+  ledger::Searches searches{};
+  std::vector<ledger::Keeper> keepers;
 
   explicit TensorFile(const ReadAt& read_at) {
     shared = read_records(read_at, kTensorFormat, [&](Ref ref, ledger::Type type, Bytes bytes) {
-      if (type == ledger::Pools::kType) pools = copy_of<ledger::Pools>(bytes);
+      if (type == ledger::Pools::kType)
+        pools = copy_of<ledger::Pools>(bytes, offsetof(ledger::Pools, in_backward));
+      if (type == ledger::Searches::kType) searches = copy_of<ledger::Searches>(bytes);
+      if (type == ledger::Keeper::kType) keepers.push_back(copy_of<ledger::Keeper>(bytes));
       if (type == OldTrend::kType) trends[ref] = copy_of<OldTrend>(bytes);
       if (type == ledger::OutOfMemory::kType)
         oom = copy_of<ledger::OutOfMemory>(bytes, offsetof(ledger::OutOfMemory, step));
@@ -64,7 +69,11 @@ Tensors tensors_of(TensorFile& file, Ledger& ledger) {
   });
   for (TensorSite& site : tensors.sites) {
     site.stack = moved(site.stack);
-    if (site.peak_epoch != header.peak_epoch) site.bytes_at_peak = site.live.bytes;
+    site.module = moved(site.module);
+    if (site.peak_epoch != header.peak_epoch) {
+      site.bytes_at_peak = site.live.bytes;
+      site.passing_at_peak = 0;
+    }
     if (const auto trend = file.trends.extract(site.old_trend))
       ledger.rises[moved(site.old_trend)] = rises_from(trend.mapped(), site);
     site.floor.rises = moved(site.floor.rises);
@@ -87,6 +96,8 @@ std::optional<ledger::OutOfMemory> oom_of(const TensorFile& file, const Ledger& 
   if (!oom || oom->time_ns == 0 || oom->gpu >= ledger.gpus.size()) return {};
   oom->others[sizeof oom->others - 1] = '\0';
   oom->largest_other[sizeof oom->largest_other - 1] = '\0';
+  oom->own_workers[sizeof oom->own_workers - 1] = '\0';
+  oom->allocator_settings[sizeof oom->allocator_settings - 1] = '\0';
   if (oom->step == 0) oom->step = oom->clock;
   if (oom->by_pool != 0) oom->stack = moved(oom->stack);
   uint64_t& reserved = oom->reserved_bytes;
@@ -99,10 +110,21 @@ void take_stacks(Ledger& shared, Ledger& ledger) {
   for (auto& [ref, text] : shared.texts) ledger.texts[moved(ref)] = std::move(text);
   for (const auto& [ref, function] : shared.functions)
     ledger.functions[moved(ref)] = {function.head, moved(function.name), moved(function.file)};
+  for (const auto& [place, text] : shared.source_lines)
+    ledger.source_lines[{moved(place.first), place.second}] = moved(text);
   for (const auto& [ref, rises] : shared.rises) ledger.rises[moved(ref)] = rises;
   for (auto& [ref, stack] : shared.raw_stacks) {
     for (ledger::Frame& frame : stack.python) frame.source = moved(frame.source);
     ledger.raw_stacks[moved(ref)].python = std::move(stack.python);
+  }
+}
+
+void take_keepers(TensorFile& file, Ledger& ledger) {
+  ledger.searches = file.searches;
+  for (ledger::Keeper& keeper : file.keepers) {
+    for (Ref* text : {&keeper.path, &keeper.variable, &keeper.scope}) *text = moved(*text);
+    if (keeper.variable != 0 && keeper.how <= ledger::Keeper::How::kGuessedGraph)
+      ledger.keepers.push_back(keeper);
   }
 }
 
@@ -118,6 +140,7 @@ void read_tensor_file(const ReadAt& read_at, bool writer_may_run, Ledger& ledger
   ledger.tensor_file_bytes = header.used;
   ledger.oom = oom_of(file, ledger);
   take_stacks(file.shared, ledger);
+  take_keepers(file, ledger);
   if ((file.pools.seen | file.pools.doubled | file.pools.replaced) == 0) return;
   Tensors& tensors = ledger.tensors.emplace(tensors_of(file, ledger));
   // The writer may have been killed between a site and the totals; the sites decide.

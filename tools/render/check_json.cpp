@@ -1,5 +1,6 @@
 #include "render/check.h"
 #include "render/json.h"
+#include "render/roles.h"
 
 namespace cudaclean {
 namespace {
@@ -28,6 +29,7 @@ std::string check_json(const CheckRun& run) {
            {"peak_bytes", report.peak_bytes},
            {"tensor_bytes", report.tensor_bytes},
            {"cached_bytes", report.cached_bytes},
+           {"pinned_bytes", report.pinned_bytes},
            {"could_not_tell", run.blind},
            {"judged_tensors", true},
            {"unseen_pools", Json::array()},
@@ -43,8 +45,12 @@ std::string check_json(const CheckRun& run) {
     top["unused_suppressions"].push_back({{"pattern", unused.pattern}, {"place", unused.place}});
   }
   for (const Ledger& ledger : run.snapshot.ledgers) {
-    top["processes"].emplace_back(totals_of(ledger))["peak_tensor_bytes"] =
-        ledger.tensors ? Json(ledger.tensors->total.peak_bytes) : Json();
+    Json& entry = top["processes"].emplace_back(totals_of(ledger));
+    entry["peak_tensor_bytes"] = ledger.tensors ? Json(ledger.tensors->total.peak_bytes) : Json();
+    const TensorUse& use = report.uses.at(&ledger);
+    entry["tensors"] = ledger.tensors ? Json{{"roles", json_of(use.at_end, use.at_peak)},
+                                             {"step", json_of(use.step)}}
+                                      : Json();
   }
   return to_text(top, 2) + "\n";
 }
@@ -53,8 +59,11 @@ std::string baseline_json(const CheckReport& report) {
   std::map<std::string, uint64_t> bytes_by_key;
   for (const auto* findings : {&report.findings, &report.warnings, &report.known}) {
     for (const Finding& finding : *findings) {
-      if (const std::string key = key_of(finding); !key.empty())
-        bytes_by_key[key] += finding.amount.bytes;
+      if (finding.as<RanOut>() != nullptr) continue;
+      for (const Finding& line : finding.each_line()) {
+        if (const std::string key = key_of(line); !key.empty())
+          bytes_by_key[key] += line.amount.bytes;
+      }
     }
   }
   Json top{{"schema", kJsonSchema},

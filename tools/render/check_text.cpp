@@ -5,7 +5,7 @@
 #include "holders/diagnosis.h"
 #include "render/check.h"
 #include "render/finding.h"
-#include "render/stack_text.h"
+#include "render/roles.h"
 #include "render/text.h"
 #include "units.h"
 
@@ -25,6 +25,18 @@ std::string headline(const CheckRun& run) {
     case CheckRun::Result::kCommandFailed: break;
   }
   return styled(Style::kBad, fmt::format("the command failed with status {}", run.command_status));
+}
+
+// Of the process with the highest peak.
+std::string render_largest_use(const CheckReport& report) {
+  const auto largest = std::ranges::max_element(
+      report.uses, {}, [](const auto& one) { return one.second.at_peak.total(); });
+  if (largest == report.uses.end() || !largest->second.at_peak.are_known()) return {};
+  const auto& [ledger, use] = *largest;
+  return fmt::format("At the peak{}: {}\n{}",
+                     report.uses.size() > 1 ? fmt::format(" of pid {}", ledger->pid) : "",
+                     roles_in_words(use.at_peak),
+                     use.step && report.findings.empty() ? describe(*use.step) + "\n" : "");
 }
 
 }  // namespace
@@ -55,20 +67,16 @@ std::string check_text(const CheckRun& run) {
   std::string text;
   for (const auto* findings : {&report.findings, &report.warnings}) {
     for (const Finding& finding : *findings) {
-      text += fmt::format("{}: {} (pid {})\n",
-                          finding.is_warning() ? styled(Style::kWarning, "warning")
-                                               : styled(Style::kBad, finding.kind()),
-                          printable(message_of(run.snapshot, finding)), finding.pid);
-      if (finding.stack != 0)
-        text += render_stack(finding.ledger->stack(finding.stack), 4, run.frames);
-      text += '\n';
+      if (is_told_by_failure(finding, *findings)) continue;
+      const bool warns = finding.is_warning();
+      text += render_finding(run.snapshot, finding, warns ? "warning" : finding.kind(),
+                             warns ? Style::kWarning : Style::kBad, 0, run.frames) +
+              '\n';
     }
   }
-  if (std::ranges::count(report.findings, "growth", &Finding::kind) > 0) {
-    text +=
-        "Something keeps what a growing line makes. If that is meant, see --min-growth, --warm-up\n"
-        "and --suppressions.\n";
-  }
+  if (std::ranges::count(report.findings, "growth", &Finding::kind) > 0)
+    text += "If that growth is meant, see --min-growth, --warm-up and --suppressions.\n";
+  text += render_largest_use(report);
   for (const std::string& note : run.notes) text += note + "\n";
   for (const Suppression& unused : report.unused_suppressions) {
     text +=
@@ -84,6 +92,8 @@ std::string check_text(const CheckRun& run) {
     text += fmt::format(", {} in live tensors", format_size(report.tensor_bytes));
   if (report.cached_bytes > 0)
     text += fmt::format(", {} left in framework caches", format_size(report.cached_bytes));
+  if (report.pinned_bytes > 0)
+    text += fmt::format(", {} of pinned host memory", format_size(report.pinned_bytes));
   if (!report.suppressed.empty()) text += fmt::format(", {} suppressed", report.suppressed.size());
   if (!report.known.empty()) text += fmt::format(", {} within the baseline", report.known.size());
   return text + ".\n";

@@ -3,6 +3,8 @@
 
 #include "finding/finding.h"
 #include "observe/symbols.h"
+#include "render/stack_text.h"
+#include "render/text.h"
 
 namespace cudaclean {
 
@@ -12,11 +14,11 @@ void resolve_stacks(const std::vector<Finding>& findings, Symbols& symbols);
 // One sentence or a few, not yet made printable. Its stack should be resolved first.
 std::string message_of(const Snapshot& snapshot, const Finding& finding);
 
-// The two halves of an out-of-memory finding's message, and the name of its cause.
-std::string cause_in_words(const Finding& finding, const RanOut& why);
-const char* fix_for(const RanOut& why);
-const char* name_of(RanOut::Cause cause);
+// Whether it is growth that a failure among `all` gives as its cause, in the same words.
+bool is_told_by_failure(const Finding& finding, const std::vector<Finding>& all);
 
-const char* name_of(Growth::Doubt doubt);
+// For a terminal: `label`, what is wrong, and the stack.
+std::string render_finding(const Snapshot& snapshot, const Finding& finding, std::string_view label,
+                           Style style, size_t indent, Frames frames);
 
 }  // namespace cudaclean

@@ -16,7 +16,8 @@ struct Inspection {
   Symbols& symbols;  // for the text; JSON needs its stacks resolved before
   Frames frames = Frames::kFolded;
   Diagnosis diagnosis;
-  View view{};  // it points into `diagnosis`
+  View view{};                // it points into `diagnosis`
+  bool has_searched = false;  // the job has just answered --keepers
 };
 
 // Its first line is the table's headings, if there is a table.

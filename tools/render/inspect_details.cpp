@@ -5,7 +5,9 @@
 #include <map>
 #include <span>
 
+#include "render/account.h"
 #include "render/inspect.h"
+#include "render/keepers.h"
 #include "render/out_of_memory.h"
 #include "render/tensors.h"
 #include "render/text.h"
@@ -32,8 +34,10 @@ std::string render_sites(const Inspection& inspection, const Profile& profile) {
   const auto entry = [&](const Sample& sample, Amount amount, const char* note) {
     return fmt::format("  {} in {} ({}){}{}\n", styled(Style::kBold, format_size(amount.bytes)),
                        counted(amount.count, "allocation"),
-                       name_of(sample.kind.value_or(ledger::Kind::kDevice)), on_gpu(sample.gpu),
-                       note) +
+                       sample.kind == ledger::Kind::kPinned
+                           ? "pinned host memory"
+                           : name_of(sample.kind.value_or(ledger::Kind::kDevice)),
+                       on_gpu(sample.gpu), note) +
            stack_text(inspection, profile.ledger(), sample.stack);
   };
   for (const Sample& sample : profile.samples()) {
@@ -108,9 +112,12 @@ std::string render_failures(const Inspection& inspection, const Ledger& ledger) 
 std::string render_out_of_memory(const Inspection& inspection, const Ledger& ledger) {
   std::string text;
   if (const auto& oom = ledger.oom) {
-    text = fmt::format("  {} ago{}\n", format_time(inspection.snapshot.since(ledger, oom->time_ns)),
-                       on_gpu(oom->gpu)) +
-           render_oom(ledger, *oom, inspection.symbols) + render_holders_then(ledger);
+    constexpr size_t kLines = 10;
+    const Explanation explanation(ledger, *oom, inspection.symbols);
+    text = fmt::format("  {} ago{}, {}{}{}",
+                       format_time(inspection.snapshot.since(ledger, oom->time_ns)),
+                       on_gpu(oom->gpu), explanation.cause_and_fix(), explanation.details(kLines),
+                       render_holders_then(ledger));
   }
   // A pool's own failures say more than the driver's.
   const bool by_pool = ledger.oom && ledger.oom->by_pool != 0;
@@ -148,6 +155,9 @@ std::string render_details(const Inspection& inspection, const Ledger& ledger) {
                         format_size(mark.live_bytes));
   }
   const Profile profile(ledger);
+  text += section("Account", render_account(snapshot, profile));
+  if (inspection.has_searched && ledger.lives())
+    text += section("Kept by", render_keepers(profile));
   text += section("Tensors", render_tensors(profile, inspection.symbols, inspection.frames));
   text += section("By stack", render_sites(inspection, profile));
   for (const PoolRow* pool : profile.unseen_pools()) {

@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "render/account.h"
 #include "render/inspect.h"
 #include "render/json_stream.h"
+#include "render/keepers.h"
 #include "render/tensors.h"
 
 namespace cudaclean {
@@ -189,11 +191,17 @@ void write_json(const Inspection& inspection, std::FILE* file) {
   out.open(top);
   out.key("processes").open(Json::array());
   for (const Ledger* ledger : view.ledgers) {
-    out.open(summary_of(inspection, *ledger));
+    const bool in_detail = inspection.selection.pid.has_value();
     std::optional<Profile> profile;
-    if (inspection.selection.pid) profile.emplace(*ledger);
-    write_tensors_json(*ledger, profile, out.key("tensors"));
-    if (profile) write_allocations(*profile, out.key("allocations"));
+    if (in_detail || ledger->tensors) profile.emplace(*ledger);
+    Json summary = summary_of(inspection, *ledger);
+    if (in_detail && profile) {
+      summary["account"] = account_json(inspection.snapshot, *profile);
+      if (inspection.has_searched && ledger->lives()) summary["keepers"] = keepers_json(*profile);
+    }
+    out.open(summary);
+    write_tensors_json(profile, in_detail, out.key("tensors"));
+    if (in_detail && profile) write_allocations(*profile, out.key("allocations"));
     out.close();
   }
   out.close();

@@ -17,14 +17,8 @@ std::string render_findings(const Inspection& inspection) {
     if (inspection.selection.pid && finding.pid != *inspection.selection.pid) continue;
     // One line a worker would bury the rest, and the table has the same.
     if (finding.as<InheritedHolder>() != nullptr && !inspection.selection.pid) continue;
-    const bool names_no_process =
-        finding.as<Growth>() != nullptr || finding.as<RanOut>() != nullptr;
-    text += paragraph(Style::kWarning, fmt::format("{}:", finding.kind()),
-                      message_of(inspection.snapshot, finding) +
-                          (names_no_process ? fmt::format(" (pid {})", finding.pid) : ""),
-                      2);
-    if (finding.stack != 0)
-      text += render_stack(inspection.symbols.shown(*finding.ledger, finding.stack), 6,
+    if (is_told_by_failure(finding, inspection.diagnosis.findings)) continue;
+    text += render_finding(inspection.snapshot, finding, finding.kind(), Style::kWarning, 2,
                            inspection.frames);
   }
   return text.empty() ? "" : "\n" + styled(Style::kBold, "Findings") + "\n" + text;

@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "check/baseline.h"
+#include "memory/keepers.h"
 #include "observe/own_code.h"
+#include "render/answer.h"
 #include "render/finding.h"
+#include "render/roles.h"
 
 namespace cudaclean {
 
@@ -48,6 +52,29 @@ Json json_of(const Snapshot& snapshot, const Wait& wait) {
           {"until", static_cast<double>(snapshot.now_unix_ns + left_ns) / 1e9}};
 }
 
+void add_own_line(const Finding& finding, Json& entry) {
+  if (const Frame* own = user_frame(finding.ledger->stack(finding.stack))) {
+    entry.update({{"function", own->function},
+                  {"file", own->file},
+                  {"line", own->line},
+                  {"source", or_null(own->source)}});
+  }
+}
+
+void add_keepers(const Finding& finding, Json& entry) {
+  Json& paths = entry["kept_by"] = Json::array();
+  for (const KeptBy& keeper : finding.kept_by) {
+    if (std::ranges::count(paths, Json(keeper.path)) == 0) paths.push_back(keeper.path);
+  }
+  Json& chief = entry["keeper"];
+  if (finding.kept_by.empty()) return;
+  const uint64_t full = bytes_when_full(finding);
+  chief = {{"variable", finding.kept_by[0].variable},
+           {"function", or_null(finding.kept_by[0].scope)},
+           {"kept_as", name_of(finding.kept_by[0].how)},
+           {"bytes_when_full", full != 0 ? Json(full) : Json()}};
+}
+
 }  // namespace
 
 Json json_of(const Snapshot& snapshot, const Holder& holder) {
@@ -81,18 +108,26 @@ Json json_of(const Snapshot& snapshot, const Finding& finding) {
                   {"bytes_per_step", growth->bytes_per_step},
                   {"bytes_per_second", growth->bytes_per_second},
                   {"seconds_to_full", or_null(growth->seconds_to_full)}});
+    entry["pinned"] = growth->is_pinned;
     if (finding.is_warning()) entry["doubt"] = name_of(growth->doubt);
   }
-  if (const auto* why = finding.as<RanOut>()) entry["cause"] = name_of(why->cause);
-  if (finding.stack == 0) return entry;
-  const Stack& stack = finding.ledger->stack(finding.stack);
-  if (const Frame* own = user_frame(stack)) {
-    entry.update({{"function", own->function},
-                  {"file", own->file},
-                  {"line", own->line},
-                  {"source", or_null(own->source)}});
+  if (const auto* why = finding.as<RanOut>()) {
+    entry["cause"] = name_of(why->cause);
+    for (const TensorRole role : kAllRoles) entry["roles"][name_of(role)] = why->roles[role];
+    entry["step"] = json_of(why->step);
   }
-  entry["stack"] = stack;
+  if (const std::optional<Answer> answer = answer_for(finding)) {
+    entry["fix"] = answer->fix;
+    add_keepers(finding, entry);
+  }
+  for (const Finding& line : finding.lines) {
+    add_own_line(line, entry["lines"].emplace_back(Json{{"key", key_of(line)},
+                                                        {"bytes", line.amount.bytes},
+                                                        {"count", line.amount.count}}));
+  }
+  if (finding.stack == 0) return entry;
+  add_own_line(finding, entry);
+  entry["stack"] = finding.ledger->stack(finding.stack);
   return entry;
 }
 

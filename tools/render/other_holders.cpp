@@ -23,36 +23,42 @@ std::string name_of_other(const Row& row) {
 
 }  // namespace
 
-std::string render_other_holders(const Snapshot& snapshot, const std::vector<Holder>& holders,
-                                 int pid, const std::string& uuid, std::string& largest) {
+OtherHolders::OtherHolders(const Snapshot& snapshot, const std::vector<Holder>& holders, int pid,
+                           const std::string& uuid) {
   NvmlGpu gpu{{.index = -1}, uuid, {}, {}};
   for (const NvmlGpu& listed : snapshot.nvml.gpus) {
     if (listed.uuid == uuid && listed.error == 0) gpu = listed;
   }
-  const GpuRows joined = rows_on(snapshot, holders, gpu);
-  std::vector<Portion> rows;
+  gpu_ = rows_on(snapshot, holders, gpu);
   // Workers that only inherited the files count once, as the process that they outlived.
-  for (std::set named{0, pid}; const Row& row : joined.rows) {
+  for (std::set named{0, pid}; const Row& row : gpu_.rows) {
     if (named.insert(row.holder != nullptr ? memory_owner(*row.holder) : row.pid).second)
-      rows.push_back({row.bytes.value_or(0), name_of_other(row)});
+      rows_.push_back({row.bytes.value_or(0), name_of_other(row)});
   }
-  if (!rows.empty()) largest = format_size(rows[0].bytes) + "  " + rows[0].what;
+}
+
+std::string OtherHolders::largest() const {
+  return rows_.empty() ? "" : format_size(rows_[0].bytes) + "  " + rows_[0].what;
+}
+
+std::string OtherHolders::render(size_t most_rows) const {
+  const NvmlGpu& gpu = gpu_.gpu;
   std::string text = gpu.knows_memory()
                          ? fmt::format("  GPU {} has {} free of {}.", gpu.index,
                                        format_size(gpu.free_bytes), format_size(gpu.total_bytes))
                          : "  NVML gave no figures for this GPU.";
-  text += rows.empty() ? " No other holder can be seen.\n"
-                       : " Other holders:\n" + render_largest(rows, 10);
+  text += rows_.empty() ? " No other holder can be seen.\n"
+                        : " Other holders:\n" + render_largest(rows_, most_rows);
 
-  if (joined.abandoned.empty())
-    return rows.empty()
+  if (gpu_.abandoned.empty())
+    return rows_.empty()
                ? text
                : text + "  None is known to be abandoned, so cudaclean reap would free nothing.\n";
-  const GpuUse use = joined.use.value_or(GpuUse());
+  const GpuUse use = gpu_.use.value_or(GpuUse());
   return text +
          fmt::format("  {} is abandoned. To free it: cudaclean reap --gpu {} --yes\n",
                      use.abandoned_bytes > 0 ? capitalized(abandoned_size(use)) : "Some of it",
-                     joined.use ? std::to_string(gpu.index) : uuid);
+                     gpu_.use ? std::to_string(gpu.index) : gpu.uuid);
 }
 
 }  // namespace cudaclean

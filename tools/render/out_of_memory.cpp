@@ -7,7 +7,8 @@
 #include "files.h"
 #include "memory/why_out_of_memory.h"
 #include "observe/own_code.h"
-#include "render/finding.h"
+#include "render/answer.h"
+#include "render/roles.h"
 #include "render/stack_text.h"
 #include "render/text.h"
 #include "units.h"
@@ -15,30 +16,56 @@
 namespace cudaclean {
 namespace {
 
-std::string line_of(const Frame& frame) {
-  return frame.file.empty() && frame.module.empty() ? "an unknown line"
-                                                    : shortened(describe(frame), 80);
-}
-
-std::string line_of(const Ledger& ledger, Ref stack, Symbols& symbols) {
-  symbols.shown(ledger, stack);
-  return line_of(blamed_frame(ledger, stack));
-}
-
-std::string render_lines(const Profile& profile, uint8_t gpu, bool of_tensors) {
+// Below the largest line come the modules and library functions that took it.
+std::string render_lines(const Profile& profile, uint8_t gpu, bool of_tensors, size_t most) {
+  const std::vector<Line> lines = profile.lines([&](const Sample& sample) {
+    return sample.gpu == gpu &&
+                   (of_tensors ? sample.is_tensor() : sample.is_in(ledger::Account::kDevice))
+               ? sample.at_oom
+               : Amount{};
+  });
+  if (lines.empty()) return {};
   std::vector<Portion> rows;
-  for (const Line& line : profile.lines([&](const Sample& sample) {
-         return sample.gpu == gpu &&
-                        (of_tensors ? sample.is_tensor() : sample.is_in(ledger::Account::kDevice))
-                    ? sample.at_oom
-                    : Amount{};
-       })) {
+  for (const Line& line : lines) {
     rows.push_back(
         {line.amount.bytes,
-         fmt::format("{} ({})", line_of(blamed_frame(profile.ledger(), line.largest().stack)),
+         fmt::format("{} ({})", line_in_words(blamed_frame(profile.ledger(), line.largest().stack)),
                      counted(line.amount.count, of_tensors ? "tensor" : "allocation"))});
   }
-  return render_largest(rows, of_tensors ? 5 : 4);
+  std::vector<Part> parts = parts_of(lines[0], Moment::kFailure);
+  const size_t for_lines = std::min<size_t>(lines.size(), 2);
+  parts.resize(of_tensors && parts.size() > 1 ? std::min(parts.size(), gain(for_lines, most)) : 0);
+  std::erase_if(parts, [&](const Part& part) { return part.bytes < lines[0].amount.bytes / 20; });
+  std::string below;
+  for (const Part& part : parts)
+    below +=
+        fmt::format("    {:>10}  {}\n", format_size(part.bytes), shortened(describe(part), 100));
+  std::string text = render_largest(rows, most - parts.size());
+  return text.insert(text.find('\n') + 1, below);
+}
+
+// Naming the driver's sites takes time, and a job is waiting.
+void resolve_largest_sites(const Ledger& ledger, uint8_t gpu, Symbols& symbols) {
+  constexpr size_t kMostSites = 256;
+  std::vector<std::pair<uint64_t, Ref>> sites;
+  for (const auto& [ref, site] : ledger.sites) {
+    const uint64_t bytes = std::max(site.live_bytes, site.at_oom.bytes);
+    if (site.gpu == gpu && bytes > 0) sites.emplace_back(bytes, site.stack);
+  }
+  std::ranges::sort(sites, std::greater());
+  for (const auto& [bytes, stack] : std::span(sites).first(std::min(sites.size(), kMostSites)))
+    symbols.shown(ledger, stack);
+}
+
+const Ledger& with_sites_resolved(const Ledger& ledger, const ledger::OutOfMemory& oom,
+                                  Symbols& symbols) {
+  if (oom.tensor_bytes == 0) resolve_largest_sites(ledger, oom.gpu, symbols);
+  return ledger;
+}
+
+std::string render_driver_sites(const Profile& profile, uint8_t gpu, size_t most) {
+  const std::string lines = render_lines(profile, gpu, false, most);
+  return lines.empty() ? "" : "  Its largest sites:\n" + lines;
 }
 
 }  // namespace
@@ -50,8 +77,14 @@ std::string shortened(std::string_view text, size_t most) {
          printable(text.substr(text.size() - most + head));
 }
 
-std::string render_largest(std::vector<Portion> rows, size_t most) {
+std::string line_in_words(const Frame& frame) {
+  return frame.file.empty() && frame.module.empty() ? "an unknown line"
+                                                    : shortened(describe(frame), 80);
+}
+
+std::string render_largest(std::vector<Portion> rows, size_t most, size_t indent) {
   std::ranges::stable_sort(rows, std::greater(), &Portion::bytes);
+  if (most == 1) rows.resize(std::min<size_t>(rows.size(), 1));
   if (rows.size() > most) {
     Portion rest{0, fmt::format("{} more", rows.size() - most + 1)};
     for (; rows.size() >= most; rows.pop_back()) rest.bytes += rows.back().bytes;
@@ -59,26 +92,46 @@ std::string render_largest(std::vector<Portion> rows, size_t most) {
   }
   std::string text;
   for (const Portion& row : rows) {
-    text += fmt::format("  {:>10}  {}\n", row.bytes > 0 ? format_size(row.bytes) : "?", row.what);
+    text += fmt::format("{:>{}}  {}\n", row.bytes > 0 ? format_size(row.bytes) : "?", indent + 10,
+                        row.what);
   }
   return text;
 }
 
-std::string render_oom(const Ledger& ledger, const ledger::OutOfMemory& oom, Symbols& symbols) {
-  const Profile profile(ledger);
-  const Finding finding = explain(profile, oom);
-  const auto& why = std::get<RanOut>(finding.what);
-  const Frame* own = user_frame(symbols.shown(ledger, finding.stack));
-  std::string text = "  Cause: " + shortened(cause_in_words(finding, why), 300) + "\n";
-  if (own != nullptr && why.cause == RanOut::Cause::kLeak && !own->source.empty())
-    text += "      " + shortened(own->source, 100) + "\n";
-  text += fmt::format("  Fix: {}\n", fix_for(why));
-  if (oom.tensor_bytes == 0) return text + render_driver_share(ledger, oom.gpu, oom.stack, symbols);
-  return text +
-         fmt::format(
-             "  Asked by {}\n  Its tensors took {} of the {} reserved. The largest lines:\n{}",
-             line_of(ledger, oom.stack, symbols), format_size(oom.tensor_bytes),
-             format_size(oom.reserved_bytes), render_lines(profile, oom.gpu, true));
+Explanation::Explanation(const Ledger& ledger, const ledger::OutOfMemory& oom, Symbols& symbols)
+    : oom_(oom),
+      profile_(with_sites_resolved(ledger, oom, symbols)),
+      finding_(explain(profile_, oom)) {
+  for (const Ref stack : {finding_.stack, oom.stack}) symbols.shown(ledger, stack);
+  answer_ = answer_for(finding_, std::get<RanOut>(finding_.what));
+}
+
+bool Explanation::blames_others() const {
+  const RanOut::Cause cause = std::get<RanOut>(finding_.what).cause;
+  return cause == RanOut::Cause::kNeighbour || cause == RanOut::Cause::kOwnWorkers;
+}
+
+std::string Explanation::cause_and_fix() const {
+  return "out of memory: " + shortened(answer_.cause, 300) + "\n" +
+         render_evidence_and_fix(finding_, answer_, 2);
+}
+
+std::string Explanation::details(size_t most_lines) const {
+  const Roles& roles = std::get<RanOut>(finding_.what).roles;
+  std::vector<std::string> lines;
+  if (!answer_.evidence.empty() || (blames_a_line(finding_) && finding_.stack != oom_.stack))
+    lines.push_back(asked_by(*finding_.ledger, oom_.stack));
+  for (const std::string& note : answer_.notes) lines.push_back(printable(note));
+  if (roles.are_known() && answer_.evidence.empty()) lines.push_back(roles_in_words(roles));
+  lines.resize(std::min(lines.size(), most_lines));
+  std::string text;
+  for (const std::string& line : lines) text += "  " + line + "\n";
+  const size_t rows = std::min<size_t>(gain(lines.size() + 1, most_lines), 6);
+  if (rows == 0) return text;
+  if (oom_.tensor_bytes == 0) return text + render_driver_sites(profile_, oom_.gpu, rows);
+  return text + fmt::format("  Its tensors took {} of the {} reserved. The largest lines:\n{}",
+                            format_size(oom_.tensor_bytes), format_size(oom_.reserved_bytes),
+                            render_lines(profile_, oom_.gpu, true, rows));
 }
 
 std::string render_holders_then(const Ledger& ledger) {
@@ -90,17 +143,9 @@ std::string render_holders_then(const Ledger& ledger) {
 }
 
 std::string render_driver_share(const Ledger& ledger, uint8_t gpu, Ref asker, Symbols& symbols) {
-  constexpr size_t kMostSites = 256;  // naming them takes time, and a job is waiting
-  std::vector<std::pair<uint64_t, Ref>> sites;
-  for (const auto& [ref, site] : ledger.sites) {
-    if (site.gpu == gpu && site.live_bytes > 0) sites.emplace_back(site.live_bytes, site.stack);
-  }
-  std::ranges::sort(sites, std::greater());
-  for (const auto& [bytes, stack] : std::span(sites).first(std::min(sites.size(), kMostSites)))
-    symbols.shown(ledger, stack);
-  const std::string lines = render_lines(Profile(ledger), gpu, false);
-  return "  Asked by " + line_of(ledger, asker, symbols) +
-         (lines.empty() ? "\n" : "\n  Its largest sites:\n" + lines);
+  resolve_largest_sites(ledger, gpu, symbols);
+  symbols.shown(ledger, asker);
+  return "  " + asked_by(ledger, asker) + "\n" + render_driver_sites(Profile(ledger), gpu, 4);
 }
 
 }  // namespace cudaclean

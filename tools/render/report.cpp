@@ -11,6 +11,7 @@
 #include "render/finding.h"
 #include "render/json.h"
 #include "render/report_page.h"
+#include "render/roles.h"
 #include "render/stack_text.h"
 #include "render/text.h"
 
@@ -107,11 +108,21 @@ Json sites_of(const Profile& profile, bool of_tensors, FrameTable& table) {
   for (const Sample& sample : profile.samples()) {
     if (of_tensors ? !sample.is_tensor() : !sample.is_in(ledger::Account::kDevice)) continue;
     if (sample.at_peak.bytes == 0 && sample.unfreed().bytes == 0) continue;
-    sites.push_back({{"stack", table.numbers_of(of_tensors ? ledger.python_stack(sample.stack)
-                                                           : ledger.stack(sample.stack))},
-                     {"peak_bytes", sample.at_peak.bytes},
-                     {"end_bytes", sample.unfreed().bytes},
-                     {"holds_tensors", sample.holds_tensors}});
+    Json& site = sites.emplace_back(
+        Json{{"stack", table.numbers_of(of_tensors ? ledger.python_stack(sample.stack)
+                                                   : ledger.stack(sample.stack))},
+             {"peak_bytes", sample.at_peak.bytes},
+             {"end_bytes", sample.unfreed().bytes},
+             {"holds_tensors", sample.holds_tensors}});
+    if (!of_tensors) continue;
+    for (const auto& [measure, moment] :
+         {std::pair("peak_bytes", Moment::kPeak), std::pair("end_bytes", Moment::kNow)}) {
+      Json& parts = site["parts"][measure] = Json::array();
+      for (const Part& part : parts_of(sample, moment))
+        parts.push_back({{"role", name_of(part.role)},
+                         {"taker", printable(taker_of(part))},
+                         {"bytes", part.bytes}});
+    }
   }
   return sites;
 }
@@ -124,21 +135,23 @@ std::string report_json(const Report& report) {
   Json ledgers = Json::array();
   for (const Ledger* ledger : report.ledgers) {
     const Profile profile(*ledger);
-    ledgers.push_back({{"pid", ledger->pid},
-                       {"command", printable(ledger->title())},
-                       {"user", printable(ledger->user)},
-                       {"state", name_of(ledger->state)},
-                       {"ending", describe_ending(snapshot, *ledger)},
-                       {"lives", ledger->lives()},
-                       {"complete", ledger->is_whole()},
-                       {"start_unix_us", ledger->header.created_unix_ns / 1000},
-                       {"lifetime_us", lifetime_ns(snapshot, *ledger) / 1000},
-                       {"peak_bytes", ledger->total().peak_bytes},
-                       {"live_bytes", ledger->total().live_bytes},
-                       {"gpus", gpus_of(snapshot, *ledger)},
-                       {"marks", marks_of(*ledger)},
-                       {"sites", sites_of(profile, false, table)},
-                       {"tensor_sites", sites_of(profile, true, table)}});
+    ledgers.push_back(
+        {{"pid", ledger->pid},
+         {"command", printable(ledger->title())},
+         {"user", printable(ledger->user)},
+         {"state", name_of(ledger->state)},
+         {"ending", describe_ending(snapshot, *ledger)},
+         {"lives", ledger->lives()},
+         {"complete", ledger->is_whole()},
+         {"start_unix_us", ledger->header.created_unix_ns / 1000},
+         {"lifetime_us", lifetime_ns(snapshot, *ledger) / 1000},
+         {"peak_bytes", ledger->total().peak_bytes},
+         {"live_bytes", ledger->total().live_bytes},
+         {"gpus", gpus_of(snapshot, *ledger)},
+         {"marks", marks_of(*ledger)},
+         {"roles", json_of(roles_at(profile, Moment::kNow), roles_at(profile, Moment::kPeak))},
+         {"sites", sites_of(profile, false, table)},
+         {"tensor_sites", sites_of(profile, true, table)}});
   }
   Json findings = Json::array();
   for (const Finding& finding : report.findings) {

@@ -41,18 +41,27 @@ std::string described_as(const Frame& frame, std::string function) {
   return fmt::format("{} in {}+{:#x}", function, file_name(frame.module), frame.address);
 }
 
-// The user's line, and what it called.
-std::string render_head(std::span<const Frame> inside, const Frame& own,
-                        const std::string& margin) {
-  std::string text = margin + styled(Style::kBold, describe(own)) + "\n";
-  if (!own.source.empty()) text += margin + "    " + printable(own.source) + "\n";
-  if (inside.empty()) return text;
-  std::string through = "  through " + folded(inside, own);
-  const auto package = std::ranges::find_if(
-      inside, [](const Frame& frame) { return frame.python && frame.whose != Whose::kFramework; });
-  if (package != inside.end())
-    through += fmt::format(", at {}:{}", file_name(package->file), package->line);
-  return text + margin + styled(Style::kDim, through) + "\n";
+// What the user's line called, and then the user's lines that called it. The frames beyond their
+// outermost one only start the program or the thread.
+std::vector<std::string> lines_around(const Stack& stack, const Frame& own) {
+  std::vector<std::string> lines;
+  const auto start = stack.begin() + (&own - stack.data());
+  if (const std::span inside(stack.begin(), start); !inside.empty()) {
+    std::string through = "through " + folded(inside, own);
+    const auto package = std::ranges::find_if(inside, [](const Frame& frame) {
+      return frame.python && frame.whose != Whose::kFramework;
+    });
+    if (package != inside.end())
+      through += fmt::format(", at {}:{}", file_name(package->file), package->line);
+    lines.push_back(styled(Style::kDim, through));
+  }
+  const auto is_own = [&](const Frame& frame) { return owner_of(frame, &own).empty(); };
+  for (auto from = start + 1, next = from;
+       (next = std::find_if(from, stack.end(), is_own)) != stack.end(); from = next + 1) {
+    if (next != from) lines.push_back(styled(Style::kDim, "... " + folded({from, next}, own)));
+    lines.push_back("called by " + printable(describe(*next)));
+  }
+  return lines;
 }
 
 }  // namespace
@@ -86,16 +95,25 @@ std::string render_stack(const Stack& stack, size_t indent, Frames frames) {
     }
     return text;
   }
-  const auto start = stack.begin() + (own - stack.data());
-  text = render_head({stack.begin(), start}, *own, margin);
-  const auto is_own = [&](const Frame& frame) { return owner_of(frame, own).empty(); };
-  // The frames beyond the user's outermost one only start the program or the thread.
-  for (auto from = start + 1, next = from;
-       (next = std::find_if(from, stack.end(), is_own)) != stack.end(); from = next + 1) {
-    if (next != from)
-      text += margin + styled(Style::kDim, "... " + folded({from, next}, *own)) + "\n";
-    text += margin + "called by " + printable(describe(*next)) + "\n";
+  text = margin + styled(Style::kBold, describe(*own)) + "\n";
+  if (!own->source.empty()) text += margin + "    " + printable(own->source) + "\n";
+  return text + render_surroundings(stack, indent, SIZE_MAX);
+}
+
+std::string render_surroundings(const Stack& stack, size_t indent, size_t most) {
+  const Frame* own = user_frame(stack);
+  std::vector<std::string> lines;
+  if (own != nullptr) {
+    lines = lines_around(stack, *own);
+  } else {
+    for (const Frame& frame : stack) lines.push_back(printable(describe(frame)));
   }
+  if (lines.size() > most) {
+    lines.resize(most - 1);
+    lines.push_back(styled(Style::kDim, "... --native shows every frame"));
+  }
+  std::string text;
+  for (const std::string& line : lines) text.append(indent, ' ').append(line).append("\n");
   return text;
 }
 

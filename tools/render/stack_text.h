@@ -19,4 +19,7 @@ enum class Frames { kFolded, kAll };
 // installed packages folded. With no line of the user's, or with kAll, frame by frame.
 std::string render_stack(const Stack& stack, size_t indent, Frames frames = Frames::kFolded);
 
+// That without the user's own line, in no more than `most` lines.
+std::string render_surroundings(const Stack& stack, size_t indent, size_t most);
+
 }  // namespace cudaclean

@@ -6,7 +6,10 @@
 #include <map>
 #include <utility>
 
+#include "memory/step_room.h"
 #include "render/json_stream.h"
+#include "render/out_of_memory.h"
+#include "render/roles.h"
 #include "render/text.h"
 #include "units.h"
 
@@ -14,6 +17,7 @@ namespace cudaclean {
 namespace {
 
 constexpr size_t kMostShown = 12;
+constexpr size_t kMostAtPeak = 3;
 
 // A program whose main() has returned has next to nothing left.
 bool shows_peak(const Ledger& ledger) {
@@ -48,6 +52,8 @@ void write_sites(const Profile& profile, JsonStream& out) {
     out.open({{"id", sample.id},
               {"framework", sample.pool->name},
               {"gpu", ledger.gpu_uuid(sample.gpu)},
+              {"role", name_of(sample.role)},
+              {"module", or_null(std::string(sample.module))},
               {"live_bytes", sample.live.bytes},
               {"live_count", sample.live.count},
               {"peak_bytes", sample.high.bytes},
@@ -65,6 +71,45 @@ void write_sites(const Profile& profile, JsonStream& out) {
   out.close();
 }
 
+std::string render_roles(const Profile& profile) {
+  const Roles at_peak = roles_at(profile, Moment::kPeak);
+  if (!at_peak.are_known()) return {};
+  const Roles now = roles_at(profile, Moment::kNow);
+  Table table({"", profile.ledger().lives() ? ">NOW" : ">AT THE END", ">AT THE PEAK"});
+  for (const TensorRole role : kAllRoles)
+    table.add({name_of(role), format_size(now[role]), format_size(at_peak[role])});
+  const std::optional<StepRoom> room = step_room(profile);
+  return table.render(4) + (room ? "  " + describe(*room) + "\n" : "");
+}
+
+std::string render_parts(const Line& line, Moment moment) {
+  constexpr size_t kMostParts = 6;
+  const std::vector<Part> parts = parts_of(line, moment);
+  if (parts.size() == 1 && taker_of(parts[0]).empty()) return {};
+  std::vector<Portion> rows;
+  rows.reserve(parts.size());
+  for (const Part& part : parts) rows.push_back({part.bytes, printable(describe(part))});
+  return render_largest(rows, kMostParts, 6);
+}
+
+std::string render_lines_at(const Profile& profile, Moment moment, size_t most, Symbols& symbols,
+                            Frames frames) {
+  const std::vector<Line> lines = profile.lines(
+      [&](const Sample& sample) { return sample.is_tensor() ? sample.at(moment) : Amount{}; });
+  std::string text;
+  for (const Line& line : std::span(lines).first(std::min(lines.size(), most))) {
+    text += fmt::format(
+        "  {} {} on cuda:{}\n", styled(Style::kBold, format_size(line.amount.bytes)),
+        moment == Moment::kPeak ? "at the peak" : "in " + counted(line.amount.count, "tensor"),
+        line.largest().gpu);
+    text += render_stack(symbols.shown(profile.ledger(), line.largest().stack), 6, frames) +
+            render_parts(line, moment);
+  }
+  if (lines.size() <= most) return text;
+  return text + fmt::format("  and {}; --json lists them all\n",
+                            counted(lines.size() - most, "smaller line"));
+}
+
 }  // namespace
 
 std::string render_tensors(const Profile& profile, Symbols& symbols, Frames frames) {
@@ -76,27 +121,21 @@ std::string render_tensors(const Profile& profile, Symbols& symbols, Frames fram
                   counted(tensors.total.live_count, "tensor"),
                   format_size(tensors.reserved_bytes()), format_size(tensors.total.peak_bytes),
                   tensors.complete ? "" : "; the file is incomplete, so some lines are missing");
-  const std::vector<Line> lines = profile.lines(
-      [&](const Sample& sample) {
-        return !sample.is_tensor() ? Amount{} : shows_peak(ledger) ? sample.at_peak : sample.live;
-      },
-      true);
-  for (const Line& line : std::span(lines).first(std::min(lines.size(), kMostShown))) {
-    text += fmt::format(
-        "  {} {} on cuda:{}\n", styled(Style::kBold, format_size(line.amount.bytes)),
-        shows_peak(ledger) ? "at the peak" : "in " + counted(line.amount.count, "tensor"),
-        line.largest().gpu);
-    text += render_stack(symbols.shown(ledger, line.largest().stack), 6, frames);
-  }
-  if (lines.size() > kMostShown) {
-    text += fmt::format("  and {}; --json lists them all\n",
-                        counted(lines.size() - kMostShown, "smaller line"));
-  }
+  text += render_roles(profile);
+  if (shows_peak(ledger))
+    return text + render_lines_at(profile, Moment::kPeak, kMostShown, symbols, frames);
+  text += render_lines_at(profile, Moment::kNow, kMostShown, symbols, frames);
+  // Between two steps, what takes the most is not there.
+  const uint64_t activations = roles_at(profile, Moment::kPeak)[TensorRole::kActivations];
+  if (gain(roles_at(profile, Moment::kNow)[TensorRole::kActivations], activations) >
+      tensors.total.peak_bytes / 10)
+    text += render_lines_at(profile, Moment::kPeak, kMostAtPeak, symbols, frames);
   return text;
 }
 
-void write_tensors_json(const Ledger& ledger, const std::optional<Profile>& profile,
-                        JsonStream& out) {
+void write_tensors_json(const std::optional<Profile>& profile, bool with_sites, JsonStream& out) {
+  if (!profile) return out.add(JsonStream::Value(nullptr));
+  const Ledger& ledger = profile->ledger();
   if (!ledger.tensors) return out.add(JsonStream::Value(nullptr));
   const Tensors& tensors = *ledger.tensors;
   Json sums{{"live_bytes", tensors.total.live_bytes},
@@ -105,6 +144,8 @@ void write_tensors_json(const Ledger& ledger, const std::optional<Profile>& prof
             {"reserved_bytes", tensors.reserved_bytes()},
             {"allocations", tensors.pools.clock},
             {"complete", tensors.complete},
+            {"roles", json_of(roles_at(*profile, Moment::kNow), roles_at(*profile, Moment::kPeak))},
+            {"step", json_of(step_room(*profile))},
             {"gpus", Json::array()}};
   for (size_t gpu = 0; gpu < tensors.gpus.size(); ++gpu) {
     sums["gpus"].push_back({{"gpu", ledger.gpus[gpu].uuid},
@@ -114,7 +155,7 @@ void write_tensors_json(const Ledger& ledger, const std::optional<Profile>& prof
                             {"reserved_bytes", tensors.pools.reserved_bytes[gpu]}});
   }
   out.open(sums);
-  if (profile) write_sites(*profile, out.key("sites"));
+  if (with_sites) write_sites(*profile, out.key("sites"));
   out.close();
 }
 

@@ -14,9 +14,8 @@ class JsonStream;
 // Empty if no pool is seen into.
 std::string render_tensors(const Profile& profile, Symbols& symbols, Frames frames);
 
-// The value of "tensors", with its sites if there is a profile. Written as it is made: a job has
+// The value of "tensors", which needs a profile if there are any. Written as it is made: a job has
 // thousands of deep stacks.
-void write_tensors_json(const Ledger& ledger, const std::optional<Profile>& profile,
-                        JsonStream& out);
+void write_tensors_json(const std::optional<Profile>& profile, bool with_sites, JsonStream& out);
 
 }  // namespace cudaclean

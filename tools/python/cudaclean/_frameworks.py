@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import sys
 from typing import Any
@@ -67,26 +66,3 @@ def empty_caches() -> None:
         context.deallocations.clear()
         if hasattr(context.memory_manager, "deallocations"):
             context.memory_manager.deallocations.clear()
-
-
-def storage_of(value: Any) -> tuple[int, int, bool] | None:
-    """For a GPU array: its storage's address and size, and whether it has an autograd graph."""
-    kind, torch = type(value), _torch()
-    library = str(getattr(kind, "__module__", "")).partition(".")[0]
-    # A sparse, fake or wrapping tensor has no storage of its own, and says so in many ways.
-    with contextlib.suppress(Exception):
-        if torch and issubclass(kind, torch.Tensor):
-            storage = value.untyped_storage() if value.is_cuda else None
-            if storage is None or storage.device.type != "cuda":
-                return None
-            return storage.data_ptr(), storage.nbytes(), value.grad_fn is not None
-        if library == "cupy" and hasattr(kind, "__cuda_array_interface__"):
-            return value.data.mem.ptr, value.data.mem.size, False
-        if library == "numba" and hasattr(kind, "__cuda_array_interface__"):
-            return id(value), int(value.nbytes), False
-    return None
-
-
-def gradient_of(value: Any) -> object:
-    torch = _torch()
-    return value.grad if torch and issubclass(type(value), torch.Tensor) and value.is_leaf else None

@@ -7,8 +7,9 @@ import sys
 import traceback
 from dataclasses import dataclass
 
-from . import _driver, _frameworks, _keepers, _notebook, _shim, _workers
+from . import _driver, _frameworks, _keepers, _notebook, _roots, _shim, _workers
 from ._install import warn_of_no_shim
+from ._reach import Search
 from ._snapshot import Site, list_sites, take_snapshot, tensors_first
 from ._text import format_size, printable
 
@@ -71,16 +72,16 @@ def _drop_saved_traceback() -> None:
 
 
 def _drop_outputs() -> tuple[int, ...]:
-    search = _keepers.Search()
-    return _notebook.drop_outputs(lambda value: bool(search.reach([("", value)])))
+    search = Search()
+    return _notebook.drop_outputs(lambda value: bool(search.apart(value)))
 
 
 def _variables() -> dict[str, int]:
-    search = _keepers.Search()
+    search = Search()
     names = _notebook.without_its_own_names(vars(sys.modules["__main__"]))
     sizes = {
-        name: sum({one.address: one.bytes for one in search.reach([(name, value)])}.values())
-        for name, value in _keepers.names_in(names)
+        name: sum(storage.bytes for storage in search.apart(value))
+        for (_, _, name, _), value in _roots.names_in(names)
     }
     return {name: sizes[name] for name in sorted(sizes, key=lambda n: -sizes[n]) if sizes[name]}
 
@@ -106,7 +107,7 @@ def free(*, end_workers: bool = False, destroy_contexts: bool = False) -> Freed:
     _frameworks.reclaim()
     ended = _workers.end_workers() if end_workers else ()
     addresses = {tensor.address for tensor in _shim.tensors_since(0)}
-    names = _keepers.callers_names() if addresses else ()
+    names = _roots.callers_names() if addresses else ()
     after = take_snapshot(_keepers.find_keepers(addresses, names, in_libraries=False))
     variables = {} if destroy_contexts else _variables()
     remaining = after.live_bytes

@@ -1,204 +1,167 @@
-"""Who keeps a tensor: the path to it from a name that the user knows."""
+"""Who keeps a tensor: the path to it from a name that the user knows, and how it is kept."""
 
 from __future__ import annotations
 
-import contextlib
-import gc
-import inspect
-import json
-import re
-import sys
-import types
-from collections import deque
-from dataclasses import dataclass
-from typing import Any, Collection, Iterable, Iterator, Mapping, Tuple
+import time
+from typing import Callable, Collection, Iterable, NamedTuple, Sequence
 
-from . import _frameworks, _notebook
+from . import _arrays
+from ._reach import ITEM, MEMBER, THROUGH, Edge, Path, Reached, Search
+from ._roots import modules_names
 
-Edge = Tuple[str, object]
-PLAIN = frozenset((type(None), bool, int, float, complex, str, bytes, range, types.CodeType))
-MOST_OBJECTS = 2_000_000  # for one search
+MOST_STEPS = 64  # of a path, such as one along a linked list
 
 
-@dataclass(frozen=True)
-class Reached:
-    """A GPU array. A view counts with all of the storage that it pins."""
+class Keeper(NamedTuple):
+    """Arrays whose paths differ only in their keys."""
 
     path: str
-    address: int
-    bytes: int
-    has_graph: bool
+    variable: str  # the start of the path, up to the container that has the most of them
+    scope: str  # the function whose variable it is, if any
+    how: str
+    addresses: frozenset[int]
+    holders: int  # the tracebacks, graphs, views or items
+    length: int = 0  # these two are of that container
+    bound: int = 0
 
 
-def _key_step(key: object) -> str:
-    if type(key) is str:
-        return f"[{json.dumps(key, ensure_ascii=False)}]"
-    return f"[{key}]" if type(key) is int else "[...]"
-
-
-def _attributes(names: Mapping[Any, object]) -> Iterator[Edge]:
-    for name, value in list(names.items()):
-        if name in ("_parameters", "_buffers", "_modules") and issubclass(type(value), dict):
-            members: Any = value  # of a torch.nn.Module, by the names that its user writes
-            for key, member in list(members.items()):
-                yield f"[{key}]" if str(key).isdigit() else f".{key}", member
+def _steps_of(path: Path) -> list[Path]:
+    """Each run of a model's members, such as .layers[3].norm, is one step."""
+    steps: list[Path] = []
+    step: Path | None = path
+    while step is not None:
+        if steps and step[1] == steps[-1][1] == MEMBER:
+            steps[-1] = (None, MEMBER, step[2] + steps[-1][2], None)
         else:
-            yield f".{name}", value
+            steps.append(step)
+        step = step[0]
+    return steps[::-1][:MOST_STEPS]
 
 
-def _edges(value: Any) -> Iterator[Edge]:
-    """What the value refers to. None of the program's own code runs: no property, no __iter__."""
-    kind = type(value)
-    if kind is types.FunctionType:
-        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or ()):
-            yield from ((f".<closure>.{name}", inside) for inside in gc.get_referents(cell))
-        yield ".__defaults__", value.__defaults__
-        yield from _attributes(vars(value))
-        return
-    if issubclass(kind, dict):
-        for key, item in list(dict.items(value)):
-            if type(item) not in PLAIN:
-                yield _key_step(key), item
-            if type(key) not in PLAIN:
-                yield ".keys()", key
-    for sequence in (list, tuple, deque):
-        if issubclass(kind, sequence):
-            items = list(sequence.__iter__(value))
-            yield from (
-                (f"[{at}]", item) for at, item in enumerate(items) if type(item) not in PLAIN
-            )
-    if kind in (dict, list, tuple):
-        return
-    for base in kind.__mro__:
-        for name, member in list(vars(base).items()) if "__slots__" in vars(base) else ():
-            if type(member) is types.MemberDescriptorType:
-                with contextlib.suppress(AttributeError):
-                    yield f".{name}", member.__get__(value)
-    own = None
-    getter = next(
-        (vars(base)["__dict__"] for base in kind.__mro__ if "__dict__" in vars(base)), None
-    )
-    if type(getter) in (types.GetSetDescriptorType, types.MemberDescriptorType):
-        with contextlib.suppress(AttributeError, TypeError):
-            own = getter.__get__(value)  # type: ignore[union-attr]
-            yield from _attributes(own)
-    yield ".grad", _frameworks.gradient_of(value)
-    if kind is types.MethodType:
-        yield ".__self__", value.__self__
-    yield from (("", other) for other in gc.get_referents(value) if other is not own)
+def _text_of(step: Path, varies: bool) -> str:
+    _, kind, key, _ = step
+    if kind == THROUGH:
+        return ""
+    if kind != ITEM:
+        return ".*" if varies else str(key)
+    if varies or type(key) is tuple:
+        return "[*]"
+    return '["' + key.replace('"', '\\"') + '"]' if type(key) is str else f"[{key}]"
 
 
-class Search:
-    """Breadth first, so each array gets its shortest path."""
-
-    def __init__(self) -> None:
-        # Everything leads to these, and they lead to everything.
-        self._avoided = {id(one): one for one in (*map(vars, _modules()), _notebook.shell())}
-        self._left = MOST_OBJECTS
-
-    def reach(self, roots: Iterable[Edge]) -> list[Reached]:
-        queue = deque(roots)
-        seen = {id(value): value for _, value in queue}  # which also keeps their ids taken
-        found = []
-        while queue and self._left > 0:
-            self._left -= 1
-            path, value = queue.popleft()
-            if id(value) in self._avoided or type(value) is types.ModuleType:
-                continue
-            if storage := _frameworks.storage_of(value):
-                found.append(Reached(path, *storage))
-            for step, other in _edges(value):
-                kind = type(other)
-                if kind not in PLAIN and id(other) not in seen and not issubclass(kind, type):
-                    seen[id(other)] = other
-                    queue.append((path + step, other))
-        if not found:
-            self._avoided.update(seen)
-        return found
+def _joined(texts: list[str]) -> str:
+    while texts[-1] in ("", "[*]", ".*") and len(texts) > 1:
+        texts = texts[:-1]
+    return "".join(texts)
 
 
-def _is_library(file: str) -> bool:
-    return bool(re.search(r"-packages/|/lib(64)?/python3|^<frozen|/cudaclean/_\w+\.py$", file))
+def _how(steps: list[Path], variable: str, has_container: bool, is_view: bool) -> str:
+    through = steps[-1][2] if steps[-1][1] == THROUGH else ""
+    if through == "traceback":
+        return "traceback"
+    if any(step[1] != ITEM and str(step[2]).endswith("_hooks") for step in steps[1:]):
+        return "hook"
+    if any(step[3] == "metric" for step in steps[1:]):
+        return "metric"
+    name = variable.rpartition(".")[2].lower()
+    if any(step[1] == ITEM and step[3].is_cache for step in steps) or (
+        has_container and "cache" in name
+    ):
+        return "cache"
+    return through or ("view" if is_view else "container" if has_container else "variable")
 
 
-def names_in(namespace: Mapping[str, object], prefix: str = "") -> Iterator[Edge]:
-    for name, value in list(namespace.items()):
-        if type(value) not in PLAIN and not str(name).startswith("__"):
-            yield f"{prefix}{name}", value
+def _keeper_of(members: list[tuple[list[Path], Reached]]) -> Keeper:
+    steps = members[0][0]
+    counts = [len({one[at][2] for one, _ in members}) for at in range(len(steps))]
+    texts = [_text_of(step, count > 1) for step, count in zip(steps, counts)]
+    # One text key is a field's name, and no sign of a collection.
+    items = [
+        at
+        for at, step in enumerate(steps)
+        if step[1] == ITEM and (counts[at] > 1 or type(step[2]) is not str)
+    ]
+    chief = max(reversed(items), key=counts.__getitem__, default=None)
+    variable = _joined(texts[:chief])
+    storages = {one.storage.address: one.storage.bytes for _, one in members}
+    is_view = 2 * sum(one.storage.used_bytes for _, one in members) <= sum(storages.values())
+    how = _how(steps, variable, chief is not None, is_view)
+    keeper = Keeper(_joined(texts), variable, steps[0][3], how, frozenset(storages), 1)
+    if chief is None:
+        return keeper
+    container = steps[chief][3]
+    return keeper._replace(holders=counts[chief], length=container.length, bound=container.bound)
 
 
-def _locals_of(frame: types.FrameType) -> dict[str, object]:
-    """Only for a function's frame: a module's or a class's f_locals is its real namespace."""
-    names = frame.f_locals
-    copy = dict(names)
-    # Before 3.13 the frame keeps that snapshot, and so would keep a tensor past its `del`.
-    if type(names) is dict:
-        code = frame.f_code
-        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            names.pop(name, None)
-    return copy
-
-
-def callers_names() -> list[Edge]:
-    """The variables of the user's functions that are running, and of their modules."""
-    roots: list[Edge] = []
-    frame = inspect.currentframe()
-    namespaces = {}
-    while frame is not None:
-        if not _is_library(frame.f_code.co_filename):
-            if frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-                roots += names_in(_locals_of(frame))
-            namespaces[id(frame.f_globals)] = frame.f_globals
-        frame = frame.f_back
-    main = vars(sys.modules["__main__"])
-    for namespace in {**namespaces, id(main): main}.values():
-        roots += names_in(_notebook.without_its_own_names(namespace))
-    return roots + _notebook.outputs()
-
-
-def _modules() -> list[types.ModuleType]:
-    return [one for one in list(sys.modules.values()) if type(one) is types.ModuleType]
-
-
-def _modules_names(libraries: bool) -> Iterator[Edge]:
-    for names in map(vars, _modules()):
-        if _is_library(str(names.get("__file__") or "<frozen")) == libraries:
-            yield from names_in(names, f"{names.get('__name__')}.")
-
-
-def _paths_of(reached: Iterable[Reached]) -> list[str]:
-    """Largest first. The members of one list or table share that one's path."""
-    groups: dict[str, dict[int, Reached]] = {}
-    for one in reached:
-        pattern = re.sub(r"(\[\*\])+$", "", re.sub(r"\[(\d+|\.\.\.)\]", "[*]", one.path))
-        groups.setdefault(pattern, {}).setdefault(one.address, one)
+def keepers_of(reached: Iterable[Reached], most: int = 64) -> list[Keeper]:
+    """Largest first. An array counts for the first that has it, and the shorter path wins a tie."""
+    groups: dict[tuple[object, ...], list[tuple[list[Path], Reached]]] = {}
     sizes = {}
-    for pattern, group in groups.items():
-        members = list(group.values())
-        sizes[members[0].path if len(members) == 1 else pattern] = sum(m.bytes for m in members)
-    return sorted(sizes, key=lambda path: -sizes[path])
+    for one in reached:
+        steps = _steps_of(one.path)
+        pattern = (kind if kind in (ITEM, MEMBER) else key for _, kind, key, _ in steps)
+        groups.setdefault((steps[0][3], *pattern), []).append((steps, one))
+        sizes[one.storage.address] = one.storage.bytes
+
+    def rank(pattern: tuple[object, ...]) -> tuple[int, int]:
+        addresses = {one.storage.address for _, one in groups[pattern]}
+        return -sum(map(sizes.__getitem__, addresses)), len(pattern)
+
+    keepers: list[Keeper] = []
+    taken: set[int] = set()
+    for pattern in sorted(groups, key=rank):
+        members = [one for one in groups[pattern] if one[1].storage.address not in taken]
+        if members and len(keepers) < most:
+            keepers.append(_keeper_of(members))
+            taken |= keepers[-1].addresses
+    return keepers
+
+
+def search_from(
+    search: Search,
+    roots: Sequence[Iterable[Edge]],
+    is_done: Callable[[], bool],
+    seconds_in_libraries: float,
+) -> list[Reached]:
+    """The last roots are those of libraries' functions. Libraries' modules would take seconds, so
+    they are searched only for what is still missing."""
+    for names in (*roots[:-1], modules_names(libraries=False), roots[-1]):
+        search.reach(names)
+    search.finish()
+    if seconds_in_libraries and not is_done():
+        search.deadline = min(search.deadline, time.monotonic() + seconds_in_libraries)
+
+        def follow_up() -> bool:
+            search.finish()
+            return is_done()
+
+        search.reach(modules_names(libraries=True), follow_up)
+        search.finish(every_middle=not follow_up())
+    return search.found
 
 
 def find_keepers(
     addresses: Collection[int], roots: Iterable[Edge], in_libraries: bool
 ) -> list[Reached]:
-    """All arrays that the roots reach, and any module's that are at the other addresses.
+    """All arrays that the roots and the user's modules reach, and more until these are found."""
+    search = Search()
 
-    Searching the libraries' modules takes seconds.
-    """
-    reached = Search().reach(roots)
-    for libraries in (False, True) if in_libraries else (False,):
-        missing = set(addresses) - {one.address for one in reached}
-        if missing and not any(one.has_graph and one.address in addresses for one in reached):
-            found = Search().reach(_modules_names(libraries))
-            reached += [one for one in found if one.address in missing]
-    return reached
+    def is_done() -> bool:
+        return {one.storage.address for one in search.found}.issuperset(addresses) or any(
+            one.storage.address in addresses for one in graphs_to_guess(search.found)
+        )
+
+    return search_from(search, [roots, ()], is_done, float("inf") if in_libraries else 0)
+
+
+def graphs_to_guess(reached: Iterable[Reached]) -> list[Reached]:
+    """Where PyTorch does not show what autograd saved: the tensors whose graphs may have it."""
+    return [] if _arrays.shows_saved_tensors() else [one for one in reached if one.has_graph]
 
 
 def paths_to(addresses: Collection[int], reached: Collection[Reached]) -> tuple[str, ...]:
-    """What autograd saved is no Python object. It belongs to a tensor that has a graph."""
-    direct = [one for one in reached if one.address in addresses]
-    if direct:
-        return tuple(_paths_of(direct))
-    graphs = _paths_of(one for one in reached if one.has_graph)
-    return tuple(f"the autograd graph of {path} (probably)" for path in graphs)
+    words = {"graph": "the autograd graph of ", "traceback": "the traceback of "}
+    if keepers := keepers_of(one for one in reached if one.storage.address in addresses):
+        return tuple(words.get(keeper.how, "") + keeper.path for keeper in keepers)
+    guesses = keepers_of(graphs_to_guess(reached))
+    return tuple(f"{words['graph']}{keeper.path} (probably)" for keeper in guesses)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -54,16 +56,26 @@ def _describe_change(start: Mark) -> str:
     return "\n".join([head, *list_sites(tensors_first(lines, new))])
 
 
+def _name_cell(info: Any) -> None:
+    """Its file is on no disk, and the shim cannot ask Python at the moment of a failure."""
+    number = _notebook.cells_so_far() + bool(info.store_history)
+    with contextlib.suppress(Exception):  # IPython is about to show why it cannot read the cell
+        # It drops blank lines at the start, as IPython does before it numbers the lines.
+        text = re.sub(r"\A\s*\n", "", info.raw_cell)
+        _shim.name_cell(_notebook.file_of_cell(info.raw_cell), f"In[{number}]", text)
+
+
 def register(shell: Any) -> None:
     def gpu_change(_line: str, cell: str) -> None:
         """Runs the cell, and shows the change that it made, by line."""
         start = Mark.now()
         _shim.reset_peak()
-        result = _notebook.run_inside_this_cell(cell)
+        result = shell.run_cell(cell)
         print(_describe_change(start))
         if not result.success:  # so that "run all" stops here; the traceback has been shown
             raise UsageError("the cell failed")
 
+    shell.events.register("pre_run_cell", _name_cell)
     shell.register_magic_function(gpu)
     shell.register_magic_function(gpu_free)
     shell.register_magic_function(gpu_change, "cell")

@@ -8,7 +8,6 @@ from typing import Any, Callable, Mapping
 
 CELL_FILE = re.compile(r"[^\s\"]*/ipykernel_\d+/\d+\.py|<ipython-input-\d+-\w+>")
 LATEST = ("_", "__", "___")
-_inner_cells: dict[str, tuple[str, str]] = {}
 
 
 def shell() -> Any:
@@ -21,19 +20,18 @@ def name_cells(text: str) -> str:
     lookup = getattr(getattr(shell(), "compile", None), "format_code_name", None)
     if lookup is None:
         return text
-    return CELL_FILE.sub(
-        lambda file: (_inner_cells.get(file[0]) or lookup(file[0]) or ("", file[0]))[1], text
-    )
+    return CELL_FILE.sub(lambda file: (lookup(file[0]) or ("", file[0]))[1], text)
 
 
-def run_inside_this_cell(code: str) -> Any:
-    """IPython would give the code the number of the next cell."""
+def file_of_cell(code: str) -> str:
+    """The file name that the code will have, if it is the next to be run."""
     ipython = shell()
-    file = ipython.compile.get_code_name(
-        code, ipython.transform_cell(code), ipython.execution_count
-    )
-    _inner_cells[file] = ("Cell", f"In[{len(ipython.history_manager.input_hist_raw) - 1}]")
-    return ipython.run_cell(code)
+    transformed = ipython.transform_cell(code)
+    return str(ipython.compile.get_code_name(code, transformed, ipython.execution_count))
+
+
+def cells_so_far() -> int:
+    return len(shell().history_manager.input_hist_raw) - 1
 
 
 def without_its_own_names(namespace: Mapping[str, object]) -> dict[str, object]:

@@ -10,10 +10,13 @@ from typing import Any, Iterator
 import pytest
 from _pytest.runner import runtestprotocol
 
-from . import _frameworks, _keepers, _shim
+from . import _frameworks, _reach, _roots, _shim
 from ._leaks import Leak, Stretch, begin, find_leak
 from ._snapshot import Mark
-from ._text import format_size
+from ._text import format_size, printable
+
+LEFT = "cudaclean_left"
+MOST_IN_SUMMARY = 5
 
 
 def _limit(item: pytest.Item, name: str, unmarked: float, bare: float | None) -> float:
@@ -46,6 +49,7 @@ class Gate:
         self._rerun = rerun
         self._excused: list[Stretch] = []
         self._peak = 0
+        self._left: list[tuple[int, str, str]] = []  # bytes, the test, and its largest site
         self._wider_fixtures: set[Any] = set()
 
     @pytest.hookimpl(hookwrapper=True)
@@ -70,6 +74,7 @@ class Gate:
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         run = self._run(item, nextitem)
+        left = run.leak
         # A first-use cost is paid once; a leak comes again.
         if run.leak is not None and run.problem is None and self._rerun:
             again = self._run(item, nextitem)
@@ -78,18 +83,38 @@ class Gate:
         if problem := run.problem or run.leak:
             (call,) = (report for report in run.reports if report.when == "call")
             call.outcome, call.longrepr = "failed", f"cudaclean: {problem}"
+        if left is not None:
+            # On the report, so that it reaches the summary from pytest-xdist's workers too.
+            vars(run.reports[-1])[LEFT] = (left.bytes, str(left.sites[0]) if left.sites else "")
         for report in run.reports:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
-    def _names(self, item: pytest.Item) -> Iterator[_keepers.Edge]:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, LEFT):
+            size, site = getattr(report, LEFT)
+            self._left.append((size, report.nodeid, site))
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """A test that fills a cache passes, as its second run leaves no more. They can add up."""
+        if not self._left:
+            return
+        total = format_size(sum(size for size, _, _ in self._left))
+        count = f"{len(self._left)} test{'' if len(self._left) == 1 else 's'}"
+        terminalreporter.section(f"cudaclean: {count} left {total} of GPU memory")
+        for size, test, site in sorted(self._left, key=lambda one: -one[0])[:MOST_IN_SUMMARY]:
+            terminalreporter.line(f"{format_size(size):>10}  {printable(test)}")
+            if site:
+                terminalreporter.line(f"{'':12}  {site}")
+
+    def _names(self, item: pytest.Item) -> Iterator[_reach.Edge]:
         """What outlives a test, by the names that the test knows."""
         for fixture in self._wider_fixtures:
             if fixture.cached_result is not None:
-                yield fixture.argname, fixture.cached_result[0]
+                yield _reach.root(fixture.argname, fixture.cached_result[0])
         if module := getattr(item, "module", None):
-            yield from _keepers.names_in(vars(module))
+            yield from _roots.names_in(vars(module))
 
     def _run(self, item: pytest.Item, nextitem: pytest.Item | None) -> Run:
         self._excused = []

@@ -100,6 +100,10 @@ def mark(name: str) -> None:
     _call("cudaclean_mark", name.encode(errors="replace"))
 
 
+def name_cell(file: str, name: str, text: str) -> None:
+    _call("cudaclean_name_cell", *(one.encode(errors="replace") for one in (file, name, text)))
+
+
 def _run_tool(command: str, *words: str) -> str:
     argv = [program_path(), command, *words]
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)

@@ -7,6 +7,7 @@ from typing import Any, Collection, Iterable
 
 from . import _frameworks, _keepers, _notebook, _shim
 from ._install import warn_of_no_shim
+from ._reach import Reached
 from ._text import format_size, printable
 
 
@@ -36,7 +37,7 @@ class Site:
 
 def _by_line(
     parts: Iterable[tuple[dict[str, Any], str, str | None, int, int]],
-    reached: Collection[_keepers.Reached] = (),
+    reached: Collection[Reached] = (),
 ) -> tuple[Site, ...]:
     """Each part is an entry of the inspector's, its kind, pool, id and size. Largest first."""
     lines: dict[tuple[str, int, str, str, str | None], dict[int, int]] = {}
@@ -60,7 +61,7 @@ def group_by_site(allocations: Iterable[dict[str, Any]]) -> tuple[Site, ...]:
 def group_tensors(
     ledger: dict[str, Any] | None,
     tensors: Iterable[_shim.Tensor],
-    reached: Collection[_keepers.Reached] = (),
+    reached: Collection[Reached] = (),
 ) -> tuple[Site, ...]:
     sites = {site["id"]: site for site in ((ledger or {}).get("tensors") or {}).get("sites", ())}
     known = ((sites[one.site], one) for one in tensors if one.site in sites)
@@ -103,7 +104,7 @@ class Snapshot:
         return "\n".join([head, *list_sites(tensors_first(self.tensors, self.sites), 10)])
 
 
-def take_snapshot(reached: Collection[_keepers.Reached] = ()) -> Snapshot:
+def take_snapshot(reached: Collection[Reached] = ()) -> Snapshot:
     if not _shim.is_loaded():
         reserved = _frameworks.bytes_reserved()
         return Snapshot(reserved, reserved, complete=False)

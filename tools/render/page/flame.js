@@ -2,6 +2,9 @@
 
 const ROW_HEIGHT = 24;
 const NARROWEST = 0.001; // of the width; narrower frames appear on zooming
+const ROLE_COLOURS = new Map([
+  ["weights", "#a9cdf2"], ["gradients", "#c9b8ee"], ["optimizer", "#a8ddc4"], ["activations", "#f3e19c"],
+]);
 
 // Each run of a framework's frames becomes one. Those above the user's only start the program.
 function folded(frames) {
@@ -17,6 +20,14 @@ function folded(frames) {
   });
 }
 
+// What the memory is for, and the module or library function that took it, in place of the folded
+// frames that the user's line called.
+function withPart(path, { role, taker }) {
+  if (!role || (role === "other" && !taker)) return path;
+  const own = path.length > 1 && path.at(-1).owner ? path.slice(0, -1) : path;
+  return [...own, ...[role, taker].filter(Boolean).map((name) => ({ name, detail: name, owner: role }))];
+}
+
 function withTensorsForPools(process) {
   return { ...process, sites: [...process.sites.filter((site) => !site.holds_tensors), ...process.tensor_sites] };
 }
@@ -29,23 +40,26 @@ function treeOf(processes, measure, fold) {
   const root = branch({ name: `${name} · ${detail.toLowerCase()}`, detail, owner: "all" });
   const unknown = { name: "(no stack)", detail: "No stack was recorded", owner: "unknown" };
   for (const site of processes.flatMap(({ sites }) => sites)) {
-    if (site[measure] === 0) continue;
     const frames = site.stack.map((number) => report.frames[number]);
-    let node = root;
-    for (const frame of frames.length === 0 ? [unknown] : fold ? folded(frames) : frames) {
-      if (!node.branches.has(frame.detail)) node.branches.set(frame.detail, branch(frame));
-      node = node.branches.get(frame.detail);
+    const path = frames.length === 0 ? [unknown] : fold ? folded(frames) : frames;
+    for (const part of site.parts?.[measure] ?? [{ bytes: site[measure] }]) {
+      if (part.bytes === 0) continue;
+      let node = root;
+      for (const frame of fold ? withPart(path, part) : path) {
+        if (!node.branches.has(frame.detail)) node.branches.set(frame.detail, branch(frame));
+        node = node.branches.get(frame.detail);
+      }
+      node.bytes += part.bytes;
     }
-    node.bytes += site[measure];
   }
   const tree = d3.hierarchy(root, ({ branches }) => [...branches.values()])
     .sum(({ bytes }) => bytes).sort((a, b) => b.value - a.value);
   return d3.partition()(tree);
 }
 
-// The user's own code is warm, in a shade that stays with its name; the rest is grey.
+// The user's own code is warm, in a shade that stays with its name; a role has its colour; the rest is grey.
 function colourOf({ name, owner }) {
-  if (owner) return "#d5dbe6";
+  if (owner) return ROLE_COLOURS.get(owner) ?? "#d5dbe6";
   const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 997, 0);
   return d3.hsl(14 + (hash % 32), 0.92, 0.76).formatHex();
 }

@@ -29,6 +29,15 @@ function drawFindings(findings) {
     .join("li").classed("dim", ({ owner }) => owner).text(({ detail }) => detail);
 }
 
+function drawRoles(processes) {
+  const sum = (role, figure) => d3.sum(processes, ({ roles }) => roles[role][figure]);
+  const rows = [...ROLE_COLOURS.keys(), "other"].map((role) => [role, sum(role, "bytes_at_peak"), sum(role, "live_bytes")]);
+  d3.select("#has-roles").property("hidden", rows.slice(0, -1).every(([, atPeak]) => atPeak === 0));
+  d3.select("#roles").selectAll("tr").data(rows).join("tr").selectAll("td")
+    .data(([role, ...sizes]) => [role, ...sizes.map((size) => formatSize(size))])
+    .join("td").classed("number", (_, column) => column > 0).text(String);
+}
+
 function drawTable(processes) {
   d3.select("#processes").selectAll("tr").data(processes).join("tr").selectAll("td")
     .data((process) => [
@@ -54,6 +63,7 @@ function start() {
     isChecked("at-peak") ? "peak_bytes" : "end_bytes", isChecked("fold"));
   const everything = () => {
     drawFindings(report.findings.filter(({ pid }) => !chosenOne() || pid === chosenOne().pid));
+    drawRoles(chosen());
     drawTable(chosen());
     flame();
     drawTimelines(chosen());

@@ -1,0 +1,184 @@
+#include "keepers/python_side.h"
+
+#include "keepers/sources.h"
+#include "stacks/python_objects.h"
+#include "support/log.h"
+#include "tracking/tracker.h"
+
+namespace cudaclean::keepers {
+namespace {
+
+using ledger::Ref;
+using python::Object;
+using Number = unsigned long long;  // NOLINT: what Python's format "K" stands for
+
+constexpr Ref kOfLedger = 1U << 31;  // marks a site of the driver's memory
+
+// All under the GIL.
+const python::Api* py = nullptr;
+Object own_functions = nullptr;
+Object search_module = nullptr;
+bool is_thorough = false;
+void (*exit_call)() = nullptr;
+
+Object none() { return py->Py_BuildValue(""); }
+
+Object note_paused(Object /*module*/, Object /*arguments*/, Object /*keywords*/) noexcept {
+  program_is_paused.set();
+  return none();
+}
+
+Object wanted(Object /*module*/, Object /*arguments*/, Object /*keywords*/) noexcept {
+  tensors::Tables* tables = tracking::own_tensor_tables();
+  Object list = py->Py_BuildValue("[]");
+  for (const auto& [site, bytes] :
+       tracking::quietly([&] { return tables->begin_search(is_thorough); })) {
+    Object pair = list != nullptr ? py->Py_BuildValue("(IK)", site, Number{bytes}) : nullptr;
+    if (pair != nullptr) py->PyList_Append(list, pair);
+    py->Py_DecRef(pair);
+  }
+  return list;
+}
+
+Object block_at(Object /*module*/, Object arguments, Object /*keywords*/) noexcept {
+  Number address = 0;
+  if (py->PyArg_ParseTuple(arguments, "K", &address) == 0) return nullptr;
+  auto [site, bytes] = tracking::own_tensor_tables()->site_and_bytes_at(address);
+  if (site == 0) {
+    const tracking::Locked tracker;
+    const auto& pinned = tracker->allocations.in(tracking::Space::kHostPointer);
+    if (const auto found = pinned.find(address); found != pinned.end() && found->second.site != 0)
+      site = found->second.site | kOfLedger, bytes = found->second.bytes;
+  }
+  return py->Py_BuildValue("(IK)", site, Number{bytes});
+}
+
+// Only up to Python 3.12. From 3.11 a frame object points to the frame, after its own f_back.
+Object variable_of(Object /*module*/, Object arguments, Object /*keywords*/) noexcept {
+  constexpr int kWord = sizeof(Object);
+  const stacks::PythonLayout& layout = stacks::known_interpreter()->layout;
+  Object frame = nullptr;
+  int slot = 0;
+  if (py->PyArg_ParseTuple(arguments, "Oi", &frame, &slot) == 0) return nullptr;
+  if (layout.minor >= 11) frame = stacks::field<Object>(frame, 3 * kWord);
+  auto* value = stacks::field<Object>(frame, layout.frame_locals + slot * kWord);
+  return value != nullptr ? py->Py_BuildValue("O", value) : none();
+}
+
+Object note_keeper(Object /*module*/, Object arguments, Object /*keywords*/) noexcept {
+  Ref site = 0;
+  const char* texts[3] = {};
+  Number numbers[6] = {};
+  if (py->PyArg_ParseTuple(arguments, "I(yyy)(KKKKKK)", &site, &texts[0], &texts[1], &texts[2],
+                           &numbers[0], &numbers[1], &numbers[2], &numbers[3], &numbers[4],
+                           &numbers[5]) == 0)
+    return nullptr;
+  const auto [how, bytes, count, holders, length, bound] = numbers;
+  ledger::Keeper keeper{};
+  keeper.site = site & ~kOfLedger;
+  keeper.in_ledger = (site & kOfLedger) != 0 ? 1 : 0;
+  keeper.how = static_cast<ledger::Keeper::How>(how);
+  keeper.latest = {bytes, count};
+  keeper.holders = holders;
+  keeper.length = length;
+  keeper.bound = bound;
+  tracking::quietly([&] {
+    tracking::own_tensor_tables()->note_keeper(keeper, {texts[0], texts[1], texts[2]});
+  });
+  return none();
+}
+
+Object at_exit(Object /*module*/, Object /*arguments*/, Object /*keywords*/) {
+  exit_call();
+  return none();
+}
+
+// Null if there is no memory for them.
+Object functions() {
+  static python::Method methods[] = {{"note_paused", note_paused},
+                                     {"wanted", wanted},
+                                     {"block_at", block_at},
+                                     {"variable_of", variable_of},
+                                     {"note_keeper", note_keeper},
+                                     {"at_exit", at_exit},
+                                     {}};
+  if (own_functions != nullptr) return own_functions;
+  Object made = py->PyModule_New("cudaclean");
+  if (made != nullptr && py->PyModule_AddFunctions(made, methods) == 0) own_functions = made;
+  return own_functions;
+}
+
+Object loaded_module() {
+  constexpr int kFileInput = 257;
+  if (search_module != nullptr || functions() == nullptr) return search_module;
+  Object names = py->PyObject_GetAttrString(own_functions, "__dict__");
+  Object builtins = py->PyDict_GetItemString(py->PyImport_GetModuleDict(), "builtins");
+  Object start =
+      builtins != nullptr ? py->Py_BuildValue("{sO}", "__builtins__", builtins) : nullptr;
+  Object code = start != nullptr && py->PyDict_Update(names, start) == 0
+                    ? py->Py_CompileString(kLoader, "<cudaclean>/load.py", kFileInput)
+                    : nullptr;
+  Object ran = code != nullptr ? py->PyEval_EvalCode(code, names, names) : nullptr;
+  if (ran != nullptr) search_module = py->PyObject_CallMethod(own_functions, "load", "s", kSources);
+  for (Object used : {names, start, code, ran}) py->Py_DecRef(used);
+  return search_module;
+}
+
+// The program never sees our error.
+uint64_t number_from(Object result, uint64_t otherwise) {
+  if (result != nullptr) {
+    const uint64_t number = py->PyLong_AsUnsignedLongLongMask(result);
+    py->Py_DecRef(result);
+    return number;
+  }
+  Object error[3] = {};
+  py->PyErr_Fetch(&error[0], &error[1], &error[2]);
+  Object text =
+      error[1] != nullptr ? py->PyObject_CallMethod(error[1], "__repr__", nullptr) : nullptr;
+  [text]() __attribute__((noinline)) {
+    log::info("the search for keepers failed: %s",
+              stacks::utf8_of(*stacks::known_interpreter(), static_cast<char*>(text)).c_str());
+  }
+  ();
+  for (Object used : {error[0], error[1], error[2], text}) py->Py_DecRef(used);
+  py->PyErr_Clear();
+  return otherwise;
+}
+
+}  // namespace
+
+Outcome search(const python::Api& api, Occasion occasion) {
+  py = &api;
+  is_thorough = occasion != Occasion::kCheck;
+  Object module = loaded_module();
+  Object result = module != nullptr
+                      ? py->PyObject_CallMethod(module, "look", "Oi", own_functions,
+                                                occasion == Occasion::kFailure ? 1 : 0)
+                      : nullptr;
+  return static_cast<Outcome>(number_from(result, static_cast<uint64_t>(Outcome::kFailed)));
+}
+
+bool ends_out_of_memory(const python::Api& api) {
+  py = &api;
+  if (py->PySys_GetObject("last_value") == nullptr) return false;
+  Object module = loaded_module();
+  return number_from(module != nullptr
+                         ? py->PyObject_CallMethod(module, "ends_out_of_memory", nullptr)
+                         : nullptr,
+                     0) != 0;
+}
+
+void call_at_exit(const python::Api& api, void (*call)()) {
+  py = &api;
+  exit_call = call;
+  Object atexit = py->PyDict_GetItemString(py->PyImport_GetModuleDict(), "atexit");
+  Object function = atexit != nullptr && functions() != nullptr
+                        ? py->PyObject_GetAttrString(own_functions, "at_exit")
+                        : nullptr;
+  if (function != nullptr)
+    py->Py_DecRef(py->PyObject_CallMethod(atexit, "register", "O", function));
+  py->Py_DecRef(function);
+  py->PyErr_Clear();
+}
+
+}  // namespace cudaclean::keepers

@@ -1,0 +1,18 @@
+// Moments at which the search for keepers has work. It needs the tracker, which so cannot call it
+// by name. Each may be called under a pool's lock, and under none of ours.
+#pragma once
+
+#include <atomic>
+
+namespace cudaclean::tracking {
+
+struct Occasions {
+  using Call = void (*)() noexcept;
+  static void nothing() noexcept {}
+
+  std::atomic<Call> site_has_doubled{nothing};
+  std::atomic<Call> pinned_memory_made{nothing};
+  std::atomic<Call> ran_out{nothing};
+};
+
+}  // namespace cudaclean::tracking

@@ -1,0 +1,210 @@
+"""The search for keepers as the shim runs it inside a job (shim/keepers/).
+
+The shim carries this module and those that it imports, and enters none of them in sys.modules.
+docs/internals/keepers.md gives the rules.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import time
+import traceback
+import types
+from typing import Mapping, Protocol
+
+from ._keepers import graphs_to_guess, keepers_of, search_from
+from ._reach import Edge, Reached, Search, root
+from ._roots import frames_from, variables_of
+
+SECONDS = 2.0  # for one search
+SECONDS_IN_LIBRARIES = 1.0
+SECONDS_FOR_BACKWARD = 1.0  # to end
+MOST_FOR_A_SITE = 4
+# As ledger::Keeper::How and ledger::Searches::Outcome number them.
+HOWS = ("variable", "container", "graph", "view", "traceback", "hook", "cache", "metric", "guess")
+DONE, CUT_SHORT = 1, 2
+
+
+class Shim(Protocol):
+    """The functions of shim/keepers/python_side.cpp."""
+
+    def note_paused(self) -> None: ...
+
+    def wanted(self) -> list[tuple[int, int]]:
+        """The sites, with their bytes, that are worth a search of the libraries too."""
+
+    def block_at(self, address: int) -> tuple[int, int]:
+        """Its site, or 0, and its bytes."""
+
+    def variable_of(self, frame: types.FrameType, slot: int) -> object: ...
+
+    def note_keeper(
+        self, site: int, texts: tuple[bytes, ...], numbers: tuple[int, ...]
+    ) -> None: ...
+
+
+class Pause:
+    """While it lasts no other thread gets the GIL, and no garbage is collected.
+
+    So the program does not let go of a tensor that the search is holding, and none of its
+    finalizers runs.
+    """
+
+    def __init__(self) -> None:
+        self._before: tuple[float, bool] | None = None
+        os.register_at_fork(after_in_child=self.end)
+
+    def begin(self) -> None:
+        self._before = self._before or (sys.getswitchinterval(), gc.isenabled())
+        gc.disable()
+        sys.setswitchinterval(2 * SECONDS)
+        # A thread that was waiting already gets its turn after the old interval.
+        until = time.monotonic() + min(self._before[0], 0.02) + 0.001
+        while time.monotonic() < until:
+            pass
+
+    def end(self) -> None:
+        if self._before is None:
+            return
+        (interval, collects), self._before = self._before, None
+        if sys.getswitchinterval() == 2 * SECONDS:
+            sys.setswitchinterval(interval + 1e-7)  # it is cut to whole microseconds
+        if collects:
+            gc.enable()
+
+
+pause = Pause()
+
+
+def _running_frames() -> list[types.FrameType]:
+    """Not the search's own. A frame that held itself would keep all until the next collection."""
+    return [
+        frame
+        for top in list(sys._current_frames().values())[::-1]
+        for frame in frames_from(top)
+        if not frame.f_code.co_filename.startswith("<cudaclean>")
+    ]
+
+
+def _is_in_backward(frames: list[types.FrameType]) -> bool:
+    """Autograd's threads change graphs and gradients without the GIL."""
+    return any(
+        frame.f_code.co_name in ("backward", "grad")
+        and frame.f_code.co_filename.endswith("torch/autograd/__init__.py")
+        for frame in frames
+    )
+
+
+def _locals_of(frame: types.FrameType, shim: Shim) -> Mapping[str, object]:
+    """Before 3.13, f_locals would change what locals() gave the program, and keep its tensors."""
+    if sys.version_info >= (3, 13):
+        return dict(frame.f_locals)
+    code = frame.f_code
+    cells = (*code.co_cellvars, *code.co_freevars)
+    own_slots = [
+        name for name in cells if sys.version_info < (3, 11) or name not in code.co_varnames
+    ]
+    variables = {}
+    for slot, name in enumerate((*code.co_varnames, *own_slots)):
+        value = shim.variable_of(frame, slot)
+        if name in cells and type(value) is types.CellType:
+            value = next(iter(gc.get_referents(value)), None)
+        variables[name] = value
+    return variables
+
+
+def _uncaught() -> BaseException | None:
+    error = vars(sys).get("last_value")
+    return error if issubclass(type(error), BaseException) else None
+
+
+def _chain_of(error: BaseException | None) -> list[BaseException]:
+    chain: list[BaseException] = []
+    while error is not None and len(chain) < 16:
+        chain.append(error)
+        error = vars(BaseException)["__context__"].__get__(error)
+    return chain
+
+
+def ends_out_of_memory() -> bool:
+    """Whether Python has printed such an error, or one that it led to, as uncaught."""
+    for error in _chain_of(_uncaught()):
+        arguments = vars(BaseException)["args"].__get__(error)
+        name = vars(type)["__name__"].__get__(type(error))
+        text = " ".join(one for one in (name, *arguments) if type(one) is str).lower()
+        if "out of memory" in text or "outofmemory" in text:
+            return True
+    return False
+
+
+def _roots(frames: list[types.FrameType], shim: Shim, has_failed: bool) -> list[list[Edge]]:
+    error, *earlier = _chain_of(_uncaught() if has_failed else None) or [None]
+    if error is not None:
+        tail = vars(BaseException)["__traceback__"].__get__(error)
+        frames = [frame for frame, _ in traceback.walk_tb(tail)] + frames
+    *own, others = variables_of(frames, lambda frame: _locals_of(frame, shim))
+    handled = [root("sys.last_value.__context__", one) for one in earlier[:1]]
+    saved = [] if has_failed else [root("sys.last_value", _uncaught())]
+    return [*own, handled + saved, others]
+
+
+def _search(shim: Shim, has_failed: bool) -> int:
+    frames, wanted = _running_frames(), dict(shim.wanted())
+    search = Search(SECONDS, reads_autograd=not _is_in_backward(frames))
+    by_site: dict[int, list[Reached]] = {}
+    sizes: dict[int, int] = {}
+    missing = dict(wanted)
+    counted = 0
+
+    def sort_new() -> None:
+        nonlocal counted
+        for one in search.found[counted:]:
+            site, size = shim.block_at(one.storage.address)
+            if site:
+                by_site.setdefault(site, []).append(one)
+                if one.storage.address not in sizes and site in missing:
+                    missing[site] -= size
+                sizes[one.storage.address] = size
+        counted = len(search.found)
+
+    def unexplained() -> list[int]:
+        sort_new()
+        return [site for site, size in missing.items() if 2 * size > wanted[site]]
+
+    def is_done() -> bool:
+        return not unexplained() or bool(graphs_to_guess(search.found))
+
+    search_from(search, _roots(frames, shim, has_failed), is_done, SECONDS_IN_LIBRARIES)
+    left = unexplained()
+    found = [
+        (site, keeper, sum(map(sizes.__getitem__, keeper.addresses)), len(keeper.addresses))
+        for site, reached in by_site.items()
+        for keeper in keepers_of(reached, MOST_FOR_A_SITE)
+    ]
+    for keeper in keepers_of(graphs_to_guess(search.found), 1):
+        found += [(site, keeper._replace(how="guess"), missing[site], 0) for site in left]
+
+    for site, one, size, count in found:
+        texts = (text[:300].encode(errors="backslashreplace") for text in one[:3])
+        numbers = (HOWS.index(one.how), size, count, one.holders, one.length, one.bound)
+        shim.note_keeper(site, tuple(texts), numbers)
+    return CUT_SHORT if search.was_cut_short else DONE
+
+
+def look(shim: Shim, has_failed: bool) -> int:
+    patience = time.monotonic() + SECONDS_FOR_BACKWARD
+    try:
+        pause.begin()
+        shim.note_paused()
+        while _is_in_backward(_running_frames()) and time.monotonic() < patience:
+            pause.end()
+            time.sleep(0.001)
+            pause.begin()
+        return _search(shim, has_failed)
+    finally:
+        pause.end()
+        # Each release of the GIL wakes one of the threads that are waiting with the long interval.
+        for _ in range(min(len(sys._current_frames()), 16)):
+            time.sleep(0)

@@ -1,0 +1,84 @@
+"""The variables from which the search for keepers starts."""
+
+from __future__ import annotations
+
+import sys
+import types
+from typing import Callable, Iterable, Iterator, Mapping
+
+from . import _notebook
+from ._reach import PLAIN, Edge, modules, root
+
+IS_FUNCTION = 1  # a flag of code. Any other's f_locals is its real namespace
+Locals = Callable[[types.FrameType], Mapping[str, object]]
+
+
+def is_library(file: object) -> bool:
+    if type(file) is not str:
+        return True
+    parts = ("-packages/", "/lib/python3", "/lib64/python3", "/cudaclean/_")
+    return file.startswith("<frozen") or any(part in file for part in parts)
+
+
+def names_in(namespace: Mapping[str, object], prefix: str = "", scope: str = "") -> Iterator[Edge]:
+    for name, value in list(namespace.items()):
+        if id(type(value)) not in PLAIN and type(name) is str and not name.startswith("__"):
+            yield root(prefix + name, value, scope)
+
+
+def modules_names(libraries: bool) -> Iterator[Edge]:
+    for names in map(vars, modules()):
+        if is_library(names.get("__file__")) == libraries and type(names.get("__name__")) is str:
+            yield from names_in(names, names["__name__"] + ".")
+
+
+def frames_from(frame: types.FrameType | None) -> list[types.FrameType]:
+    """Outermost first, as a caller's name for a thing outlasts an argument's."""
+    frames = []
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames[::-1]
+
+
+def variables_of(frames: Iterable[types.FrameType], locals_of: Locals) -> list[list[Edge]]:
+    """In the order of how much they tell a user: their own names, then `self`, then libraries'."""
+    main = vars(sys.modules["__main__"])
+    namespaces = {id(main): main}
+    own: list[Edge] = []
+    selves: list[Edge] = []
+    others: list[Edge] = []
+    for frame in frames:
+        code = frame.f_code
+        is_own = not is_library(code.co_filename)
+        if is_own:
+            namespaces[id(frame.f_globals)] = frame.f_globals
+        if code.co_flags & IS_FUNCTION:
+            scope = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
+            for edge in names_in(locals_of(frame), scope=scope):
+                (others if not is_own else selves if edge[0][2] == "self" else own).append(edge)
+    shared = [
+        edge
+        for namespace in namespaces.values()
+        for edge in names_in(_notebook.without_its_own_names(namespace))
+    ]
+    outputs = [root(name, value) for name, value in _notebook.outputs()]
+    return [shared + own + outputs, selves, others]
+
+
+def _locals_of_caller(frame: types.FrameType) -> Mapping[str, object]:
+    names = frame.f_locals
+    copy = dict(names)
+    # Before 3.13 the frame keeps that snapshot, and so would keep a tensor past its `del`.
+    if type(names) is dict:
+        code = frame.f_code
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            names.pop(name, None)
+    return copy
+
+
+def callers_names() -> list[Edge]:
+    """The variables of the user's functions that are running, and of their modules."""
+    frames = [one for one in frames_from(sys._getframe()) if not is_library(one.f_code.co_filename)]
+    own, selves, _ = variables_of(frames, _locals_of_caller)
+    return own + selves
