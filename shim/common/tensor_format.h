@@ -83,6 +83,7 @@ struct TensorSite {
   uint64_t most_outlived;
   Amount from_failed_step;  // the part of at_oom that a step made which had failed before
   Amount searched;          // the most that it held at a search for keepers
+  uint64_t first_made;      // a reading of the clock
   Ref module;               // a Text: the class of the innermost `forward`
   uint32_t has_outlived;    // of an optimizer: 1 if it has freed a tensor of an earlier step
 };
@@ -148,7 +149,7 @@ struct Keeper {
   Ref site;
   Ref path;  // these three are Texts
   Ref variable;
-  Ref scope;        // the function whose variable it is; empty for a module's
+  Ref scope;        // such as main(), or the class of `self`; empty for a module's
   uint64_t search;  // the latest that found it
   Amount latest;
   Amount most;       // the rest is of the search that found the most
@@ -157,10 +158,12 @@ struct Keeper {
   uint64_t bound;    // the most items that it takes, or 0
   How how;
   uint8_t in_ledger;  // the site is one of the ledger's, with pinned memory
-  uint8_t padding[6];
+  // 1 if they were made all through the site's life, as a leak's are and a model's are not.
+  uint8_t gathers;
+  uint8_t padding[5];
 };
 
-static_assert(sizeof(Pools) == 304 && sizeof(TensorSite) == 344 && sizeof(OutOfMemory) == 2200);
+static_assert(sizeof(Pools) == 304 && sizeof(TensorSite) == 352 && sizeof(OutOfMemory) == 2200);
 static_assert(sizeof(Searches) == 40 && sizeof(Keeper) == 96);
 
 }  // namespace cudaclean::ledger

@@ -43,14 +43,14 @@ Object wanted(Object /*module*/, Object /*arguments*/, Object /*keywords*/) noex
 Object block_at(Object /*module*/, Object arguments, Object /*keywords*/) noexcept {
   Number address = 0;
   if (py->PyArg_ParseTuple(arguments, "K", &address) == 0) return nullptr;
-  auto [site, bytes] = tracking::own_tensor_tables()->site_and_bytes_at(address);
+  auto [site, bytes, when] = tracking::own_tensor_tables()->block_at(address);
   if (site == 0) {
     const tracking::Locked tracker;
     const auto& pinned = tracker->allocations.in(tracking::Space::kHostPointer);
     if (const auto found = pinned.find(address); found != pinned.end() && found->second.site != 0)
       site = found->second.site | kOfLedger, bytes = found->second.bytes;
   }
-  return py->Py_BuildValue("(IK)", site, Number{bytes});
+  return py->Py_BuildValue("(IKd)", site, Number{bytes}, when);
 }
 
 // Only up to Python 3.12. From 3.11 a frame object points to the frame, after its own f_back.
@@ -68,16 +68,17 @@ Object variable_of(Object /*module*/, Object arguments, Object /*keywords*/) noe
 Object note_keeper(Object /*module*/, Object arguments, Object /*keywords*/) noexcept {
   Ref site = 0;
   const char* texts[3] = {};
-  Number numbers[6] = {};
-  if (py->PyArg_ParseTuple(arguments, "I(yyy)(KKKKKK)", &site, &texts[0], &texts[1], &texts[2],
+  Number numbers[7] = {};
+  if (py->PyArg_ParseTuple(arguments, "I(yyy)(KKKKKKK)", &site, &texts[0], &texts[1], &texts[2],
                            &numbers[0], &numbers[1], &numbers[2], &numbers[3], &numbers[4],
-                           &numbers[5]) == 0)
+                           &numbers[5], &numbers[6]) == 0)
     return nullptr;
-  const auto [how, bytes, count, holders, length, bound] = numbers;
+  const auto [how, gathers, bytes, count, holders, length, bound] = numbers;
   ledger::Keeper keeper{};
   keeper.site = site & ~kOfLedger;
   keeper.in_ledger = (site & kOfLedger) != 0 ? 1 : 0;
   keeper.how = static_cast<ledger::Keeper::How>(how);
+  keeper.gathers = gathers != 0 ? 1 : 0;
   keeper.latest = {bytes, count};
   keeper.holders = holders;
   keeper.length = length;
@@ -151,10 +152,9 @@ Outcome search(const python::Api& api, Occasion occasion) {
   py = &api;
   is_thorough = occasion != Occasion::kCheck;
   Object module = loaded_module();
-  Object result = module != nullptr
-                      ? py->PyObject_CallMethod(module, "look", "Oi", own_functions,
-                                                occasion == Occasion::kFailure ? 1 : 0)
-                      : nullptr;
+  Object result = module != nullptr ? py->PyObject_CallMethod(module, "look", "Oi", own_functions,
+                                                              static_cast<int>(occasion))
+                                    : nullptr;
   return static_cast<Outcome>(number_from(result, static_cast<uint64_t>(Outcome::kFailed)));
 }
 

@@ -44,11 +44,14 @@ std::vector<std::pair<Ref, uint64_t>> Tables::begin_search(bool thorough) {
   return wanted;
 }
 
-std::pair<Ref, uint64_t> Tables::site_and_bytes_at(uint64_t address) {
+Block Tables::block_at(uint64_t address) {
   const ledger::Writer::Change change(writer_, kRoom);
   const auto* slot = address != 0 ? live_.find(address) : nullptr;
-  return slot != nullptr ? std::pair(slot->value.site, slot->value.bytes)
-                         : std::pair<Ref, uint64_t>();
+  if (slot == nullptr || slot->value.site == 0) return {};
+  const ledger::TensorSite& site = site_at(slot->value.site);
+  const double when = static_cast<double>(slot->value.born - site.first_made) /
+                      static_cast<double>(site.last_made - site.first_made);
+  return {slot->value.site, slot->value.bytes, site.floor.runs > kEarlierRuns ? when : 0};
 }
 
 void Tables::note_keeper(ledger::Keeper keeper, const KeeperTexts& texts) {

@@ -117,6 +117,7 @@ void Tables::prepare(uint64_t key, const Tensor& tensor, const Origin& origin) {
     record.gpu = tensor.gpu;
     record.framework = tensor.framework;
     record.flags = origin.flags;
+    record.first_made = pools().clock;
     if (!origin.module.empty()) record.module = writer_.intern(origin.module);
     site = writer_.append(record);
     if (site != 0 && tensor.framework == Framework::kPyTorch &&

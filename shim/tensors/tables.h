@@ -67,6 +67,12 @@ struct OtherHolders {
   std::string_view own_workers;
 };
 
+struct Block {
+  Ref site = 0;
+  uint64_t bytes = 0;
+  double when = 0;  // from 0 to 1, in the life of a site that has run a few times
+};
+
 struct KeeperTexts {
   std::string_view path;
   std::string_view variable;
@@ -117,7 +123,7 @@ class Tables : Pinned {
   void set_wants_search(bool wants) { wants_search_.store(wants, std::memory_order_relaxed); }
   // Returns the sites that grow and, if `thorough`, the largest, each with its bytes.
   std::vector<std::pair<Ref, uint64_t>> begin_search(bool thorough);
-  std::pair<Ref, uint64_t> site_and_bytes_at(uint64_t address);  // zeros if it is not live
+  Block block_at(uint64_t address);  // with no site if it is not live
   void note_keeper(ledger::Keeper keeper, const KeeperTexts& texts);
   void end_search(ledger::Searches::Outcome outcome, uint64_t spent_ns, bool was_asked);
 

@@ -23,14 +23,15 @@ enum class Harness { kNone, kTrainer, kTrainerEvaluating, kLightning };
 struct KeptBy {
   using How = ledger::Keeper::How;
 
-  std::string path;      // to the tensors
-  std::string variable;  // the start of that, up to the container that has the most of them
-  std::string scope;     // the function whose variable it is; empty for a module's
+  std::vector<std::string> paths;  // to the tensors, the largest first
+  std::string variable;  // the start of those, up to the container that has the most of them
+  std::string scope;     // such as main(), or the class of `self`; empty for a module's
   How how = How::kVariable;
   ledger::Amount amount{};
   uint64_t holders = 0;  // the container's items that lead to them
   uint64_t length = 0;
-  uint64_t bound = 0;  // the most items that it takes, or 0
+  uint64_t bound = 0;    // the most items that it takes, or 0
+  bool gathers = false;  // they were made all through the line's life
 
   bool is_same_variable(const KeptBy& other) const {
     return variable == other.variable && scope == other.scope;

@@ -6,7 +6,6 @@ namespace {
 using How = KeptBy::How;
 
 constexpr uint64_t kOnePartIn = 4;  // a loop's variable has the latest of any line's tensors
-constexpr uint64_t kPlenty = 8;     // tensors, which prove a keeper even if the search is old
 constexpr size_t kMostPaths = 8;
 
 bool is_of(const ledger::Keeper& record, const Sample& sample) {
@@ -14,39 +13,48 @@ bool is_of(const ledger::Keeper& record, const Sample& sample) {
 }
 
 KeptBy kept_by(const Ledger& ledger, const ledger::Keeper& record, Amount amount) {
-  return {ledger.text(record.path),
+  return {{ledger.text(record.path)},
           ledger.text(record.variable),
           ledger.text(record.scope),
           record.how,
           amount,
           record.holders,
           record.length,
-          record.bound};
+          record.bound,
+          record.gathers != 0};
 }
 
 // Several stacks may have made the tensors of one item, or each those of its own.
 void add(KeptBy& sum, const KeptBy& more) {
   sum.amount = sum.amount + more.amount;
+  for (const std::string& path : more.paths) {
+    if (sum.paths.size() < kMostPaths && std::ranges::count(sum.paths, path) == 0)
+      sum.paths.push_back(path);
+  }
+  sum.gathers |= more.gathers;
   sum.length = std::max(sum.length, more.length);
   sum.holders = std::min(sum.holders + more.holders, std::max<uint64_t>(sum.length, 1));
 }
 
-// The chief variable is the one with the most. It comes first, with its graph if that matters:
-// ending the graph is then the fix.
+// The chief variable is one that gathers, and of those the one with the most. It comes first, with
+// its graph if that matters: ending the graph is then the fix.
 std::vector<KeptBy> in_order(std::vector<KeptBy> all) {
   std::map<std::tuple<std::string, std::string, How>, KeptBy> joined;
-  std::map<std::pair<std::string, std::string>, uint64_t> totals;
+  std::map<std::pair<std::string, std::string>, std::pair<bool, uint64_t>> totals;
   std::ranges::stable_sort(all, std::greater(), [](const KeptBy& one) { return one.amount.bytes; });
   for (const KeptBy& one : all) {
-    totals[{one.scope, one.variable}] += one.amount.bytes;
+    auto& [gathers, bytes] = totals[{one.scope, one.variable}];
+    gathers |= one.gathers;
+    bytes += one.amount.bytes;
     const auto [entry, is_new] = joined.try_emplace({one.scope, one.variable, one.how}, one);
     if (!is_new) add(entry->second, one);
   }
   all.clear();
   for (auto& [key, one] : joined) all.push_back(std::move(one));
   std::ranges::stable_sort(all, std::greater(), [&](const KeptBy& one) {
-    const uint64_t total = totals[{one.scope, one.variable}];
-    return std::tuple(total, one.how == How::kGraph && one.amount.bytes >= total / kOnePartIn,
+    const auto total = totals[{one.scope, one.variable}];
+    return std::tuple(total,
+                      one.how == How::kGraph && one.amount.bytes >= total.second / kOnePartIn,
                       one.amount.bytes);
   });
   all.resize(std::min(all.size(), kMostPaths));
@@ -62,6 +70,8 @@ void join(Finding& sum, const Finding& more) {
   sum.kept_by.insert(sum.kept_by.end(), more.kept_by.begin(), more.kept_by.end());
   sum.kept_by = in_order(std::move(sum.kept_by));
   auto& growth = std::get<Growth>(sum.what);
+  if (std::get<Growth>(more.what).role == TensorRole::kOptimizer)
+    growth.role = TensorRole::kOptimizer;
   growth.bytes_per_step += std::get<Growth>(more.what).bytes_per_step;
   growth.bytes_per_second += std::get<Growth>(more.what).bytes_per_second;
 }
@@ -88,11 +98,12 @@ std::vector<KeptBy> keepers_of(const Profile& profile, const Line& line) {
   Amount chief{};
   for (const KeptBy& one : all)
     chief = chief + (one.is_same_variable(all[0]) ? one.amount : Amount{});
-  if (chief.bytes <= line.amount.bytes / kOnePartIn && chief.count < kPlenty) return {};
+  if (all.empty() || (chief.bytes <= line.amount.bytes / kOnePartIn && !all[0].gathers)) return {};
   // The others are mostly names for the latest few, or what the chief one was called earlier.
   const KeptBy first = all[0];
   std::erase_if(all, [&](const KeptBy& one) {
-    return !one.is_same_variable(first) && one.amount.bytes < chief.bytes / kOnePartIn;
+    return !one.is_same_variable(first) &&
+           (one.gathers != first.gathers || one.amount.bytes < chief.bytes / kOnePartIn);
   });
   return all;
 }

@@ -93,7 +93,7 @@ std::string cause_with_keeper(const Finding& finding, const Growth& growth, ledg
                                                 : "a hook's " + who;
       break;
     case How::kCache: who = "the cache " + who; break;
-    case How::kMetric: who = "the metric's state " + who; break;
+    case How::kMetric: who = "the metric " + who; break;
     case How::kVariable:
     case How::kContainer: break;
   }
@@ -138,13 +138,16 @@ std::string fix_for(const Growth& growth, const KeptBy* keeper, bool is_trainers
   }
   if (growth.of == Of::kSize)
     return "cut it to a fixed length, or gather the parts on the host and join them once.";
+  if (growth.role == TensorRole::kOptimizer && name.ends_with(".state`"))
+    return fmt::format("when you replace a parameter, del the old one's entry in {}.", name);
   if (growth.role == TensorRole::kWeights || growth.role == TensorRole::kOptimizer) {
     return fmt::format("drop each model and its optimizer{} when you are done with it.",
                        keeper != nullptr ? " from " + name : "");
   }
   const char* store = is_pytorch ? "store .item() or .detach().cpu()" : "store copies on the host";
-  return keeper != nullptr ? fmt::format("{} in {}, or empty it as you go.", store, name)
-                           : fmt::format("find what keeps them, and {} there.", store);
+  return keeper != nullptr
+             ? fmt::format("{} in {}, or remove each entry when you are done with it.", store, name)
+             : fmt::format("find what keeps them, and {} there.", store);
 }
 
 std::string why_no_keeper(const Finding& finding, const Growth& growth) {
@@ -160,8 +163,8 @@ std::string why_no_keeper(const Finding& finding, const Growth& growth) {
     case Outcome::kDone:
       if (ledger.lives()) break;
       return because(
-          "no Python variable led to them. C++ code may have them, or garbage that "
-          "waits for gc.collect()");
+          "the search found no variable that leads to them. They may be in a cycle of references, "
+          "or held by C++ code");
     case Outcome::kCutShort: return because("the search ran out of time");
     case Outcome::kFailed: return because("the search failed. CUDACLEAN_LOG=info tells why");
     default: break;
@@ -180,7 +183,7 @@ Answer answer_for(const Finding& finding, const Growth& growth, ledger::Amount a
   // Trainer's own variables have the predictions that it gathers.
   const bool is_trainers_own =
       growth.harness == Harness::kTrainerEvaluating &&
-      (keeper != nullptr ? keeper->scope.ends_with("evaluation_loop") : growth.of == Of::kSize);
+      (keeper != nullptr ? keeper->scope.ends_with("evaluation_loop()") : growth.of == Of::kSize);
   Answer answer{keeper != nullptr ? cause_with_keeper(finding, growth, amount)
                                   : cause_with_no_keeper(finding, growth, amount),
                 "", fix_for(growth, keeper, is_trainers_own)};
@@ -206,7 +209,7 @@ Answer answer_for(const Finding& finding, const Growth& growth, ledger::Amount a
 std::string variable_in_words(const KeptBy& keeper) {
   return fmt::format(
       "`{}`{}", shortened(keeper.variable, 80),
-      keeper.scope.empty() ? "" : fmt::format(" in {}()", shortened(keeper.scope, 48)));
+      keeper.scope.empty() ? "" : fmt::format(" in {}", shortened(keeper.scope, 48)));
 }
 
 std::string why_no_search(const Ledger& ledger) {

@@ -64,13 +64,15 @@ void add_own_line(const Finding& finding, Json& entry) {
 void add_keepers(const Finding& finding, Json& entry) {
   Json& paths = entry["kept_by"] = Json::array();
   for (const KeptBy& keeper : finding.kept_by) {
-    if (std::ranges::count(paths, Json(keeper.path)) == 0) paths.push_back(keeper.path);
+    for (const std::string& path : keeper.paths) {
+      if (std::ranges::count(paths, Json(path)) == 0) paths.push_back(path);
+    }
   }
   Json& chief = entry["keeper"];
   if (finding.kept_by.empty()) return;
   const uint64_t full = bytes_when_full(finding);
   chief = {{"variable", finding.kept_by[0].variable},
-           {"function", or_null(finding.kept_by[0].scope)},
+           {"scope", or_null(finding.kept_by[0].scope)},
            {"kept_as", name_of(finding.kept_by[0].how)},
            {"bytes_when_full", full != 0 ? Json(full) : Json()}};
 }

@@ -35,7 +35,7 @@ Json keepers_json(const Profile& profile) {
   Json all = Json::array();
   for (const auto& [keeper, stack, is_pinned] : latest_holdings(profile)) {
     all.push_back({{"variable", keeper.variable},
-                   {"function", or_null(keeper.scope)},
+                   {"scope", or_null(keeper.scope)},
                    {"kept_as", name_of(keeper.how)},
                    {"bytes", keeper.amount.bytes},
                    {"count", keeper.amount.count},

@@ -14,7 +14,7 @@ import traceback
 import types
 from typing import Mapping, Protocol
 
-from ._keepers import graphs_to_guess, keepers_of, search_from
+from ._keepers import Keeper, graphs_to_guess, keepers_of, search_from
 from ._reach import Edge, Reached, Search, root
 from ._roots import frames_from, variables_of
 
@@ -22,9 +22,10 @@ SECONDS = 2.0  # for one search
 SECONDS_IN_LIBRARIES = 1.0
 SECONDS_FOR_BACKWARD = 1.0  # to end
 MOST_FOR_A_SITE = 4
-# As ledger::Keeper::How and ledger::Searches::Outcome number them.
+# As ledger::Keeper::How, ledger::Searches::Outcome and keepers::Occasion number them.
 HOWS = ("variable", "container", "graph", "view", "traceback", "hook", "cache", "metric", "guess")
 DONE, CUT_SHORT = 1, 2
+UNDER_CHECK, AT_FAILURE = 0, 2
 
 
 class Shim(Protocol):
@@ -35,14 +36,12 @@ class Shim(Protocol):
     def wanted(self) -> list[tuple[int, int]]:
         """The sites, with their bytes, that are worth a search of the libraries too."""
 
-    def block_at(self, address: int) -> tuple[int, int]:
-        """Its site, or 0, and its bytes."""
+    def block_at(self, address: int) -> tuple[int, int, float]:
+        """Its site or 0, its bytes, and when in that site's life it was made, from 0 to 1."""
 
     def variable_of(self, frame: types.FrameType, slot: int) -> object: ...
 
-    def note_keeper(
-        self, site: int, texts: tuple[bytes, ...], numbers: tuple[int, ...]
-    ) -> None: ...
+    def note_keeper(self, site: int, texts: object, numbers: object) -> None: ...
 
 
 class Pause:
@@ -150,50 +149,78 @@ def _roots(frames: list[types.FrameType], shim: Shim, has_failed: bool) -> list[
     return [*own, handled + saved, others]
 
 
-def _search(shim: Shim, has_failed: bool) -> int:
-    frames, wanted = _running_frames(), dict(shim.wanted())
-    search = Search(SECONDS, reads_autograd=not _is_in_backward(frames))
-    by_site: dict[int, list[Reached]] = {}
-    sizes: dict[int, int] = {}
-    missing = dict(wanted)
-    counted = 0
+class Tally:
+    """What a search has found, by the site that made it."""
 
-    def sort_new() -> None:
-        nonlocal counted
-        for one in search.found[counted:]:
-            site, size = shim.block_at(one.storage.address)
+    def __init__(self, search: Search, shim: Shim, wanted: dict[int, int]) -> None:
+        self._search, self._shim, self._wanted = search, shim, wanted
+        self._missing = dict(wanted)
+        self._by_site: dict[int, list[Reached]] = {}
+        self._blocks: dict[int, tuple[int, float]] = {}
+        self._counted = 0
+
+    def unexplained(self) -> list[int]:
+        for one in self._search.found[self._counted :]:
+            site, size, when = self._shim.block_at(one.storage.address)
             if site:
-                by_site.setdefault(site, []).append(one)
-                if one.storage.address not in sizes and site in missing:
-                    missing[site] -= size
-                sizes[one.storage.address] = size
-        counted = len(search.found)
+                self._by_site.setdefault(site, []).append(one)
+                if one.storage.address not in self._blocks and site in self._missing:
+                    self._missing[site] -= size
+                self._blocks[one.storage.address] = size, when
+        self._counted = len(self._search.found)
+        return [site for site, size in self._missing.items() if 2 * size > self._wanted[site]]
 
-    def unexplained() -> list[int]:
-        sort_new()
-        return [site for site, size in missing.items() if 2 * size > wanted[site]]
+    def write_down(self) -> None:
+        unexplained = self.unexplained()
+        for site, reached in self._by_site.items():
+            for keeper in keepers_of(reached, MOST_FOR_A_SITE):
+                sizes, times = zip(*map(self._blocks.__getitem__, keeper.addresses))
+                gathers = len(sizes) >= 3 and max(times) - min(times) >= 1 / 3
+                self._write(site, keeper, sum(sizes), len(sizes), gathers)
+        for keeper in keepers_of(graphs_to_guess(self._search.found), 1):
+            for site in unexplained:
+                self._write(site, keeper._replace(how="guess"), self._missing[site], 0, True)
+
+    def _write(self, site: int, keeper: Keeper, size: int, count: int, gathers: bool) -> None:
+        texts = (keeper.path, keeper.variable, keeper.scope)
+        self._shim.note_keeper(
+            site,
+            tuple(text[:300].replace("\0", "").encode(errors="backslashreplace") for text in texts),
+            (
+                HOWS.index(keeper.how),
+                gathers,
+                size,
+                count,
+                keeper.holders,
+                keeper.length,
+                keeper.bound,
+            ),
+        )
+
+
+not_in_libraries: set[int] = set()  # sites, which so do not use up the time of later searches
+
+
+def _search(shim: Shim, occasion: int) -> int:
+    if occasion != UNDER_CHECK:
+        not_in_libraries.clear()
+    frames = _running_frames()
+    search = Search(SECONDS, reads_autograd=not _is_in_backward(frames))
+    tally = Tally(search, shim, dict(shim.wanted()))
 
     def is_done() -> bool:
-        return not unexplained() or bool(graphs_to_guess(search.found))
+        return not_in_libraries.issuperset(tally.unexplained()) or bool(
+            graphs_to_guess(search.found)
+        )
 
-    search_from(search, _roots(frames, shim, has_failed), is_done, SECONDS_IN_LIBRARIES)
-    left = unexplained()
-    found = [
-        (site, keeper, sum(map(sizes.__getitem__, keeper.addresses)), len(keeper.addresses))
-        for site, reached in by_site.items()
-        for keeper in keepers_of(reached, MOST_FOR_A_SITE)
-    ]
-    for keeper in keepers_of(graphs_to_guess(search.found), 1):
-        found += [(site, keeper._replace(how="guess"), missing[site], 0) for site in left]
-
-    for site, one, size, count in found:
-        texts = (text[:300].encode(errors="backslashreplace") for text in one[:3])
-        numbers = (HOWS.index(one.how), size, count, one.holders, one.length, one.bound)
-        shim.note_keeper(site, tuple(texts), numbers)
-    return CUT_SHORT if search.was_cut_short else DONE
+    roots = _roots(frames, shim, has_failed=occasion == AT_FAILURE)
+    is_whole = search_from(search, roots, is_done, SECONDS_IN_LIBRARIES)
+    not_in_libraries.update(tally.unexplained())
+    tally.write_down()
+    return DONE if is_whole else CUT_SHORT
 
 
-def look(shim: Shim, has_failed: bool) -> int:
+def look(shim: Shim, occasion: int) -> int:
     patience = time.monotonic() + SECONDS_FOR_BACKWARD
     try:
         pause.begin()
@@ -202,7 +229,7 @@ def look(shim: Shim, has_failed: bool) -> int:
             pause.end()
             time.sleep(0.001)
             pause.begin()
-        return _search(shim, has_failed)
+        return _search(shim, occasion)
     finally:
         pause.end()
         # Each release of the GIL wakes one of the threads that are waiting with the long interval.

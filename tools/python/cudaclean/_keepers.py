@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Callable, Collection, Iterable, NamedTuple, Sequence
+from typing import Any, Callable, Collection, Iterable, NamedTuple, Sequence
 
 from . import _arrays
 from ._reach import ITEM, MEMBER, THROUGH, Edge, Path, Reached, Search
@@ -31,22 +31,25 @@ def _steps_of(path: Path) -> list[Path]:
     step: Path | None = path
     while step is not None:
         if steps and step[1] == steps[-1][1] == MEMBER:
-            steps[-1] = (None, MEMBER, step[2] + steps[-1][2], None)
+            steps[-1] = (None, MEMBER, step[2] + steps[-1][2], steps[-1][3])
         else:
             steps.append(step)
         step = step[0]
     return steps[::-1][:MOST_STEPS]
 
 
-def _text_of(step: Path, varies: bool) -> str:
-    _, kind, key, _ = step
+def _text_of(step: Path, keys: set[Any]) -> str:
+    _, kind, key, note = step
     if kind == THROUGH:
         return ""
-    if kind != ITEM:
-        return ".*" if varies else str(key)
-    if varies or type(key) is tuple:
-        return "[*]"
-    return '["' + key.replace('"', '\\"') + '"]' if type(key) is str else f"[{key}]"
+    if kind == ITEM:
+        if len(keys) > 1 or type(key) is tuple:
+            return "[*]"
+        return '["' + key.replace('"', '\\"') + '"]' if type(key) is str else f"[{key}]"
+    if len(keys) == 1:
+        return str(key)
+    names = {one.rpartition(".")[2] for one in keys}
+    return f".*.{names.pop()}" if note == "_buffers" and len(names) == 1 else ".*"
 
 
 def _joined(texts: list[str]) -> str:
@@ -73,8 +76,9 @@ def _how(steps: list[Path], variable: str, has_container: bool, is_view: bool) -
 
 def _keeper_of(members: list[tuple[list[Path], Reached]]) -> Keeper:
     steps = members[0][0]
-    counts = [len({one[at][2] for one, _ in members}) for at in range(len(steps))]
-    texts = [_text_of(step, count > 1) for step, count in zip(steps, counts)]
+    keys = [{one[at][2] for one, _ in members} for at in range(len(steps))]
+    counts = list(map(len, keys))
+    texts = list(map(_text_of, steps, keys))
     # One text key is a field's name, and no sign of a collection.
     items = [
         at
@@ -82,7 +86,8 @@ def _keeper_of(members: list[tuple[list[Path], Reached]]) -> Keeper:
         if step[1] == ITEM and (counts[at] > 1 or type(step[2]) is not str)
     ]
     chief = max(reversed(items), key=counts.__getitem__, default=None)
-    variable = _joined(texts[:chief])
+    of_metric = next((at for at, step in enumerate(steps) if at and step[3] == "metric"), None)
+    variable = _joined(texts[: min(of_metric or len(steps), chief or len(steps))])
     storages = {one.storage.address: one.storage.bytes for _, one in members}
     is_view = 2 * sum(one.storage.used_bytes for _, one in members) <= sum(storages.values())
     how = _how(steps, variable, chief is not None, is_view)
@@ -122,12 +127,15 @@ def search_from(
     roots: Sequence[Iterable[Edge]],
     is_done: Callable[[], bool],
     seconds_in_libraries: float,
-) -> list[Reached]:
+) -> bool:
     """The last roots are those of libraries' functions. Libraries' modules would take seconds, so
-    they are searched only for what is still missing."""
-    for names in (*roots[:-1], modules_names(libraries=False), roots[-1]):
+    they are searched only for what is still missing. False if the time ran out before those."""
+    for names in (*roots[:-1], modules_names(libraries=False)):
         search.reach(names)
+    search.settle()  # a library's variable for the same tensor is only passing it on
+    search.reach(roots[-1])
     search.finish()
+    is_whole = not search.was_cut_short
     if seconds_in_libraries and not is_done():
         search.deadline = min(search.deadline, time.monotonic() + seconds_in_libraries)
 
@@ -137,7 +145,7 @@ def search_from(
 
         search.reach(modules_names(libraries=True), follow_up)
         search.finish(every_middle=not follow_up())
-    return search.found
+    return is_whole
 
 
 def find_keepers(
@@ -151,7 +159,8 @@ def find_keepers(
             one.storage.address in addresses for one in graphs_to_guess(search.found)
         )
 
-    return search_from(search, [roots, ()], is_done, float("inf") if in_libraries else 0)
+    search_from(search, [roots, ()], is_done, float("inf") if in_libraries else 0)
+    return search.found
 
 
 def graphs_to_guess(reached: Iterable[Reached]) -> list[Reached]:

@@ -26,7 +26,8 @@ CACHED_FUNCTION = type(functools.lru_cache(None)(id))
 # The kinds of step. Behind a THROUGH, which is a graph or a traceback, a path gets no longer.
 ROOT, ATTRIBUTE, MEMBER, ITEM, THROUGH = range(5)
 
-# The path before the step, its kind, its name or key, and a root's scope or an item's Container.
+# The path before the step, its kind, its name or key, and a note: a root's scope, an item's
+# Container, or the table that has a module's member.
 Path = Tuple[Optional["Path"], int, Any, Any]
 Edge = Tuple[Path, object]
 
@@ -47,12 +48,35 @@ def root(name: str, value: object, scope: str = "") -> Edge:
     return (None, ROOT, name, scope), value
 
 
+def is_library(file: object) -> bool:
+    if type(file) is not str:
+        return True
+    parts = ("-packages/", "/lib/python3", "/lib64/python3", "/cudaclean/_")
+    return file.startswith("<frozen") or any(part in file for part in parts)
+
+
 def modules() -> list[types.ModuleType]:
     return [one for one in list(sys.modules.values()) if type(one) is types.ModuleType]
 
 
 def _of_type(kind: type, name: str) -> Any:
     return vars(type)[name].__get__(kind)
+
+
+def as_self(value: object) -> Edge:
+    """By its class, so that it has one name in all of its methods."""
+    return root("self", value, _of_type(type(value), "__name__"))
+
+
+def _is_roundabout(path: Path | None) -> bool:
+    """Whether it has only attributes, and one of them is private."""
+    is_private = False
+    for _ in range(16):
+        if path is None or path[1] != ATTRIBUTE:
+            return is_private and path is not None and path[1] == ROOT
+        is_private |= path[2].startswith("._") and not path[2].startswith(".__")
+        path = path[0]
+    return False
 
 
 class Shape:
@@ -76,6 +100,12 @@ class Shape:
             (one for one in (dict, list, tuple, deque, set, frozenset) if issubclass(kind, one)),
             None,
         )
+        package = _of_type(kind, "__module__")
+        package = package if type(package) is str else ""
+        module = sys.modules.get(package)
+        self.is_users = type(module) is types.ModuleType and (
+            package == "__main__" or not is_library(vars(module).get("__file__"))
+        )
         self.is_type = issubclass(kind, type)
         self.is_module = issubclass(kind, types.ModuleType)
         self.is_traceback = issubclass(kind, (BaseException, types.TracebackType, types.FrameType))
@@ -86,11 +116,10 @@ class Shape:
         if self.is_tensor:
             self.storage_of = _arrays.storage_of_tensor
         elif "__cuda_array_interface__" in members:
-            package = _of_type(kind, "__module__")
             self.storage_of = {
                 "cupy": _arrays.storage_of_cupy_array,
                 "numba": _arrays.storage_of_numba_array,
-            }.get(package.partition(".")[0] if type(package) is str else "")
+            }.get(package.partition(".")[0])
 
 
 def _items(path: Path, value: Any, base: Any, note: Container, part: slice) -> Iterator[Edge]:
@@ -116,7 +145,7 @@ def _attributes(path: Path, names: Any, of_metric: bool) -> Iterator[Edge]:
             members: Any = value  # by the names that the module's user writes
             for key, member in list(dict.items(members)):
                 if type(key) is str:
-                    yield (path, MEMBER, f"[{key}]" if key.isdigit() else f".{key}", None), member
+                    yield (path, MEMBER, f"[{key}]" if key.isdigit() else f".{key}", name), member
         else:
             yield (path, ATTRIBUTE, f".{name}", "metric" if of_metric else None), value
 
@@ -139,6 +168,7 @@ class Search:
         self._avoided = {id(one): one for one in (*map(vars, modules()), _notebook.shell())}
         self._seen: dict[int, object] = {}  # which also keeps their ids taken
         self._addresses: set[int] = set()
+        self._named: set[int] = set()
         self._behind: list[Edge] = []
         self._middles: list[tuple[Container, Iterator[Edge]]] = []
 
@@ -151,6 +181,10 @@ class Search:
                     return
                 path, value, shape = queue.popleft()
                 self._meet(self._edges(path, value, shape), queue)
+
+    def settle(self) -> None:
+        """The arrays that were found so far get no further paths."""
+        self._named = set(self._addresses)
 
     def finish(self, every_middle: bool = False) -> None:
         """Takes up what was put off: of the middles, those whose ends had arrays."""
@@ -200,12 +234,14 @@ class Search:
                 self._behind.append(((path, THROUGH, how, None), value))
                 continue
             storage = shape.storage_of(value) if shape.storage_of else None
-            if storage and not (is_behind and storage.address in self._addresses):
+            if storage and storage.address not in (self._addresses if is_behind else self._named):
                 self._addresses.add(storage.address)
                 has_graph = shape.is_tensor and self._autograd_of(value)[0] is not None
                 self.found.append(Reached(path, storage, has_graph))
             if id(value) not in self._seen:
                 self._seen[id(value)] = value
+                if shape.is_users and _is_roundabout(path):
+                    path = as_self(value)[0]
                 queue.append((path, value, shape))
 
     def _autograd_of(self, tensor: object) -> tuple[object, object]:

@@ -7,17 +7,10 @@ import types
 from typing import Callable, Iterable, Iterator, Mapping
 
 from . import _notebook
-from ._reach import PLAIN, Edge, modules, root
+from ._reach import PLAIN, Edge, as_self, is_library, modules, root
 
 IS_FUNCTION = 1  # a flag of code. Any other's f_locals is its real namespace
 Locals = Callable[[types.FrameType], Mapping[str, object]]
-
-
-def is_library(file: object) -> bool:
-    if type(file) is not str:
-        return True
-    parts = ("-packages/", "/lib/python3", "/lib64/python3", "/cudaclean/_")
-    return file.startswith("<frozen") or any(part in file for part in parts)
 
 
 def names_in(namespace: Mapping[str, object], prefix: str = "", scope: str = "") -> Iterator[Edge]:
@@ -54,9 +47,12 @@ def variables_of(frames: Iterable[types.FrameType], locals_of: Locals) -> list[l
         if is_own:
             namespaces[id(frame.f_globals)] = frame.f_globals
         if code.co_flags & IS_FUNCTION:
-            scope = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
-            for edge in names_in(locals_of(frame), scope=scope):
-                (others if not is_own else selves if edge[0][2] == "self" else own).append(edge)
+            function = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
+            for path, value in names_in(locals_of(frame), scope=f"{function}()"):
+                if path[2] == "self":
+                    (selves if is_own else others).append(as_self(value))
+                elif path[2].isidentifier():  # a comprehension's iterator is called .0
+                    (own if is_own else others).append((path, value))
     shared = [
         edge
         for namespace in namespaces.values()
