@@ -84,6 +84,13 @@ need_gpu_python() {
 # The current PyTorch, with torchvision, transformers and Lightning, in $TORCH_VENV.
 need_torch() { need_gpu_python "$TORCH_VENV" torch; }
 
+# need_torch_on VERSION: the last PyTorch for that Python of $CACHE/conda, in $CACHE/venv-torchVERSION.
+need_torch_on() {
+  local venv=$CACHE/venv-torch$1
+  [[ -x $venv/bin/pip ]] || "$CACHE/conda/python$1/bin/python" -m venv "$venv"
+  need_gpu_python "$venv" pythons
+}
+
 # The launchers that are no Python packages, in $CACHE/conda/launchers.
 need_launchers() { need_conda launchers conda=26.7.3 openmpi=5.0.11 uv=0.12.21; }
 

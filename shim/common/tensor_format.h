@@ -143,6 +143,7 @@ struct Keeper {
     kHook,
     kCache,
     kMetric,
+    kTask,
     kGuessedGraph,  // this PyTorch does not show what a graph has saved
   };
   Head head;

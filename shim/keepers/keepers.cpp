@@ -14,12 +14,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Under `check`, searches may take this long, and a share of the job's time.
-constexpr uint64_t kAllowanceNs = 1'500'000'000;
+// Under `check`, searches may take this long, and a share of the job's time. A job's start must not
+// use up what a leak needs later.
+constexpr uint64_t kAllowanceNs = 750'000'000;
+constexpr uint64_t kAllowanceForGrowthNs = 5'000'000'000;
 constexpr uint64_t kOnePartIn = 32;
 // The allocating thread has its pool's lock, which whoever has the GIL may be waiting for.
 constexpr auto kLongestWaitForPause = 500ms;
 constexpr uint64_t kFewPinned = 4;
+constexpr uint64_t kManyPinned = 16;
 
 struct Searcher {
   const python::Api* api = nullptr;
@@ -77,10 +80,10 @@ bool start_search(Occasion occasion) {
 }
 
 // The calling thread waits, or a short loop would be over before the search began.
-bool search_for_check() {
+bool search_for_check(uint64_t allowance_ns) {
   const KeepErrno keep_errno;
   const uint64_t elapsed_ns = now_ns() - tracking::own_tracker()->writer.header().created_ns;
-  if (searcher.spent_ns > kAllowanceNs + elapsed_ns / kOnePartIn) return false;
+  if (searcher.spent_ns > allowance_ns + elapsed_ns / kOnePartIn) return false;
   // A search that has just let go of the GIL may not have ended yet.
   const bool may_wait = searcher.api->PyGILState_Check() == 0;
   const Deadline deadline(may_wait ? kLongestWaitForPause : 0ms);
@@ -92,12 +95,16 @@ bool search_for_check() {
   return true;
 }
 
-void on_site_doubled() noexcept { search_for_check(); }
+void on_site_doubled() noexcept {
+  const bool grows = tracking::own_tensor_tables()->take_wish() == tensors::Wish::kForGrowth;
+  search_for_check(grows ? kAllowanceForGrowthNs : kAllowanceNs);
+}
 
 void on_pinned_memory() noexcept {
   const uint64_t count = tracking::Locked()->allocations.in(tracking::Space::kHostPointer).size();
   const tensors::Tables* tables = tracking::own_tensor_tables();
-  if (tables != nullptr && count >= 2 * searcher.pinned_searched && search_for_check())
+  if (tables != nullptr && count >= 2 * searcher.pinned_searched &&
+      search_for_check(count > kManyPinned ? kAllowanceForGrowthNs : kAllowanceNs))
     searcher.pinned_searched = count;
 }
 

@@ -20,10 +20,12 @@ Failure Tables::look_at_failure(const ledger::OutOfMemory& oom) {
     const bool has_failed = latest_failed_.step != 0;
     // Otherwise the step got over it, as cuDNN does by trying a smaller workspace.
     if (clock_.step() > latest_failed_.step ||
-        clock_.latest_outside_models() > latest_failed_.serial)
+        clock_.latest_outside_models() > latest_failed_.serial ||
+        (pools().clock == latest_failed_.until && oom.stack != latest_failed_.stack))
       given_up_ = latest_failed_;
     latest_failed_ = {clock_.step(), clock_.serial(),
-                      std::max(clock_.tensors_before_step(), backward_ended_), pools().clock};
+                      std::max(clock_.tensors_before_step(), backward_ended_), pools().clock,
+                      oom.stack};
     failure.oom.clock = pools().clock;
     failure.oom.step = clock_.step();
     failure.oom.serial = clock_.serial();

@@ -10,6 +10,10 @@ constexpr size_t kMostKeepers = 4096;
 
 }  // namespace
 
+bool Tables::has_risen_often(const ledger::TensorSite& site) {
+  return site.floor.rises != 0 && writer_.at<ledger::Rises>(site.floor.rises).count > kEarlierRuns;
+}
+
 [[gnu::noinline]] void Tables::note_high(ledger::TensorSite& site) {
   using Site = ledger::TensorSite;
   site.high = most(site.high, site.live);
@@ -18,7 +22,7 @@ constexpr size_t kMostKeepers = 4096;
       (site.flags & (Site::kForCaller | Site::kInOptimizer | Site::kNested)) != 0;
   if ((site.floor.runs >= kEarlierRuns || (site.live.count >= kInARow && !is_one_call)) &&
       (site.live.count >= 2 * site.searched.count || site.live.bytes >= 2 * site.searched.bytes))
-    set_wants_search(true);
+    wish_ = std::max(wish_.load(), has_risen_often(site) ? Wish::kForGrowth : Wish::kInCase);
 }
 
 ledger::Searches& Tables::searches() {
@@ -29,14 +33,13 @@ ledger::Searches& Tables::searches() {
 std::vector<std::pair<Ref, uint64_t>> Tables::begin_search(bool thorough) {
   const ledger::Writer::Change change(writer_, kRoom);
   ++searches().count;
-  set_wants_search(false);
+  take_wish();
   std::vector<std::pair<Ref, uint64_t>> wanted;
   for (const auto& [key, ref] : sites_) {
     if (ref == 0 || !row_of(site_at(ref).framework).has_keepers) continue;
     ledger::TensorSite& site = site_at(ref);
     site.searched = most(site.searched, site.live);
-    const bool grows = site.floor.rises != 0 && site.live.count > 0 &&
-                       writer_.at<ledger::Rises>(site.floor.rises).count > kEarlierRuns &&
+    const bool grows = has_risen_often(site) && site.live.count > 0 &&
                        2 * site.floor.latest.bytes > site.live.bytes;
     if (grows || (thorough && site.live.bytes > writer_.header().totals[0].live_bytes / 10))
       wanted.emplace_back(ref, site.live.bytes);

@@ -67,6 +67,9 @@ struct OtherHolders {
   std::string_view own_workers;
 };
 
+// For a search for keepers.
+enum class Wish : uint8_t { kNone, kInCase, kForGrowth };
+
 struct Block {
   Ref site = 0;
   uint64_t bytes = 0;
@@ -119,8 +122,8 @@ class Tables : Pinned {
 
   // In keeper_records.cpp. A site that has doubled since the last search wants another. That is
   // asked with no lock.
-  bool wants_search() const { return wants_search_.load(std::memory_order_relaxed); }
-  void set_wants_search(bool wants) { wants_search_.store(wants, std::memory_order_relaxed); }
+  bool wants_search() const { return wish_.load(std::memory_order_relaxed) != Wish::kNone; }
+  Wish take_wish() { return wish_.exchange(Wish::kNone); }
   // Returns the sites that grow and, if `thorough`, the largest, each with its bytes.
   std::vector<std::pair<Ref, uint64_t>> begin_search(bool thorough);
   Block block_at(uint64_t address);  // with no site if it is not live
@@ -148,6 +151,7 @@ class Tables : Pinned {
   ledger::TensorSite& site_to_change(Ref ref);
   ledger::Searches& searches();
   uint64_t bytes_of_backward();
+  bool has_risen_often(const ledger::TensorSite& site);
   void note_high(ledger::TensorSite& site);
   void add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns);
   void remove(FlatMap<Live>::Slot* slot, uint64_t now_ns);
@@ -162,7 +166,7 @@ class Tables : Pinned {
   uint64_t backward_ended_ = 0;
   uint64_t highest_in_backward_ = 0;  // of the live bytes
   const bool watches_highs_;
-  std::atomic<bool> wants_search_{false};
+  std::atomic<Wish> wish_{Wish::kNone};
   FlatMap<Live> live_;
   FlatMap<Path> paths_;
   std::unordered_map<uint64_t, Ref> sites_;  // several keys may read as one stack
@@ -176,6 +180,7 @@ class Tables : Pinned {
     uint64_t serial = 0;
     uint64_t after = 0;
     uint64_t until = 0;
+    Ref stack = 0;
   };
   Attempt latest_failed_;
   Attempt given_up_;  // the latest after which the program began again

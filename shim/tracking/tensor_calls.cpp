@@ -125,10 +125,8 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
   if (!tables->enter(caller, tensor, recent_ns())) [[unlikely]]
     enter_slowly(*tables, caller, place, tensor, records_gradients);
   // The program's own thread waits for the search, and a backward() would not.
-  if (tables->wants_search() && place.caller == 0) [[unlikely]] {
-    tables->set_wants_search(false);
+  if (tables->wants_search() && place.caller == 0) [[unlikely]]
     own_tracker()->occasions.site_has_doubled.load()();
-  }
 }
 
 [[gnu::hot]] void tensor_freed(uint64_t address) noexcept {

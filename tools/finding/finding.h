@@ -24,8 +24,8 @@ struct KeptBy {
   using How = ledger::Keeper::How;
 
   std::vector<std::string> paths;  // to the tensors, the largest first
-  std::string variable;  // the start of those, up to the container that has the most of them
-  std::string scope;     // such as main(), or the class of `self`; empty for a module's
+  std::string variable;            // the start of those, up to the container that grows
+  std::string scope;               // such as main(), or the class of `self`; empty for a module's
   How how = How::kVariable;
   ledger::Amount amount{};
   uint64_t holders = 0;  // the container's items that lead to them

@@ -41,9 +41,10 @@ struct Sample {
   TensorRole role = TensorRole::kOther;
   // By Moment: what backward() holds only while it runs. That counts as activations.
   std::array<uint64_t, 3> passing{};
-  uint64_t most_outlived = 0;  // at the end of a backward()
-  bool is_from_file = false;   // read from a checkpoint, and not into a model
-  Amount from_failed_step{};   // these two are parts of at_oom; see the files' formats
+  uint64_t most_outlived = 0;    // at the end of a backward()
+  uint64_t workspace_bytes = 0;  // of that, what is no gradient
+  bool is_from_file = false;     // read from a checkpoint, and not into a model
+  Amount from_failed_step{};     // these two are parts of at_oom; see the files' formats
   uint64_t unused_at_oom = 0;
   std::string_view module{};   // the class of the innermost `forward`
   std::string_view library{};  // that asked the driver, if the user's code did not

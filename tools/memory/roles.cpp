@@ -5,6 +5,8 @@ namespace {
 
 using Flags = ledger::TensorSite;
 
+constexpr uint64_t kMostWorkspaces = 4;
+
 // An empty text fits any. The innermost frame that fits a row decides.
 struct Sign {
   std::string_view file;
@@ -98,6 +100,11 @@ void split_backward(const Ledger& ledger, const Tensors& tensors, std::span<Samp
           tensors.pools.backward_calls > 0 && (sample.floor.runs > 1 || sample.most_outlived > 0);
       return has_ended_before ? gain(sample.most_outlived, bytes) : std::min(activations, bytes);
     };
+    // What zero_grad() leaves is no gradient. In older releases of PyTorch it is cuBLAS's
+    // workspace.
+    const Amount left = sample.floor.low;
+    if (left.count <= kMostWorkspaces && left.bytes < sample.most_outlived)
+      sample.workspace_bytes = left.bytes;
     const uint64_t peak = sample.at_peak.bytes;
     sample.passing = {
         tensors.pools.in_backward != 0 ? passing(sample.live.bytes) : 0,
@@ -138,8 +145,11 @@ std::vector<Part> parts_of(const Sample& sample, Moment moment) {
   const uint64_t passing = sample.passing[static_cast<size_t>(moment)];
   const Frame* inner = sample.inner != sample.own ? sample.inner : nullptr;
   std::vector<Part> parts;
-  for (const auto& [role, bytes] : {std::pair(sample.role, gain(passing, sample.at(moment).bytes)),
-                                    std::pair(TensorRole::kActivations, passing)}) {
+  const uint64_t lasting = gain(passing, sample.at(moment).bytes);
+  for (const auto& [role, bytes] :
+       {std::pair(sample.role, gain(sample.workspace_bytes, lasting)),
+        std::pair(TensorRole::kActivations, passing),
+        std::pair(TensorRole::kOther, std::min(sample.workspace_bytes, lasting))}) {
     if (bytes > 0) parts.push_back({role, sample.is_backward(), sample.module, inner, bytes});
   }
   return parts;

@@ -24,7 +24,7 @@ struct Part {
   uint64_t bytes = 0;
 };
 
-// Of one sample: none, one, or for backward() two.
+// Of one sample: none, one, or for backward() up to three.
 std::vector<Part> parts_of(const Sample& sample, Moment moment);
 // The largest first.
 std::vector<Part> parts_of(const Line& line, Moment moment);

@@ -21,8 +21,8 @@ std::optional<StepRoom> room_beside(const Profile& profile, Roles standing, uint
                                     uint64_t usable) {
   standing[TensorRole::kActivations] = 0;
   for (const Sample& sample : profile.samples())
-    standing[TensorRole::kGradients] =
-        std::max(standing[TensorRole::kGradients], sample.most_outlived);
+    standing[TensorRole::kGradients] = std::max(standing[TensorRole::kGradients],
+                                                gain(sample.workspace_bytes, sample.most_outlived));
   if (step_bytes == 0) return {};
   return StepRoom{step_bytes, kAfterFragments *
                                   static_cast<double>(gain(standing.total(), usable)) /

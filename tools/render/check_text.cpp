@@ -33,10 +33,9 @@ std::string render_largest_use(const CheckReport& report) {
       report.uses, {}, [](const auto& one) { return one.second.at_peak.total(); });
   if (largest == report.uses.end() || !largest->second.at_peak.are_known()) return {};
   const auto& [ledger, use] = *largest;
-  return fmt::format("At the peak{}: {}\n{}",
-                     report.uses.size() > 1 ? fmt::format(" of pid {}", ledger->pid) : "",
-                     roles_in_words(use.at_peak),
-                     use.step && report.findings.empty() ? describe(*use.step) + "\n" : "");
+  return fmt::format(
+      "At the peak{}: {}\n{}", report.uses.size() > 1 ? fmt::format(" of pid {}", ledger->pid) : "",
+      roles_in_words(use.at_peak), report.findings.empty() ? render_step_room(use.step, 0) : "");
 }
 
 }  // namespace
@@ -92,7 +91,7 @@ std::string check_text(const CheckRun& run) {
     text += fmt::format(", {} in live tensors", format_size(report.tensor_bytes));
   if (report.cached_bytes > 0)
     text += fmt::format(", {} left in framework caches", format_size(report.cached_bytes));
-  if (report.pinned_bytes > 0)
+  if (report.pinned_bytes >= 1U << 20)  // every copy to a GPU pins a little
     text += fmt::format(", {} of pinned host memory", format_size(report.pinned_bytes));
   if (!report.suppressed.empty()) text += fmt::format(", {} suppressed", report.suppressed.size());
   if (!report.known.empty()) text += fmt::format(", {} within the baseline", report.known.size());

@@ -93,6 +93,7 @@ std::string cause_with_keeper(const Finding& finding, const Growth& growth, ledg
                                                 : "a hook's " + who;
       break;
     case How::kCache: who = "the cache " + who; break;
+    case How::kTask: who = "in tasks that have not ended, " + who; break;
     case How::kMetric: who = "the metric " + who; break;
     case How::kVariable:
     case How::kContainer: break;
@@ -131,7 +132,9 @@ std::string fix_for(const Growth& growth, const KeptBy* keeper, bool is_trainers
     case How::kHook:
       return "register the hook once, or call remove() on its handle after each use.";
     case How::kCache:
-      return "bound the cache, as with lru_cache(maxsize=8), or give it fewer keys.";
+      return "bound the cache, as with lru_cache(maxsize=8). It keeps arguments too, self among "
+             "them.";
+    case How::kTask: return "cancel() each task when its work is done.";
     case How::kMetric: return "call the metric's reset() after each compute().";
     case How::kVariable:
     case How::kContainer: break;
@@ -224,8 +227,9 @@ std::string why_no_search(const Ledger& ledger) {
 const char* name_of(Growth::Doubt doubt) { return kDoubts[static_cast<size_t>(doubt)].first; }
 
 const char* name_of(How how) {
-  return std::array{"variable", "container", "graph",  "view",          "traceback",
-                    "hook",     "cache",     "metric", "probably-graph"}[static_cast<size_t>(how)];
+  return std::array{
+      "variable", "container", "graph",  "view", "traceback",
+      "hook",     "cache",     "metric", "task", "probably-graph"}[static_cast<size_t>(how)];
 }
 
 }  // namespace cudaclean

@@ -48,10 +48,12 @@ std::string times_in_words(double times) {
                                   : 0);
 }
 
-std::string describe(const StepRoom& room) {
+std::string render_step_room(const std::optional<StepRoom>& room, size_t indent) {
+  constexpr double kToyJob = 100;  // times
+  if (!room || room->times > kToyJob) return {};
   return fmt::format(
-      "The largest step took {}. With the GPU to itself, a step can be about {} times that.",
-      format_size(room.step_bytes), times_in_words(room.times));
+      "{:{}}The largest step took {}. With the GPU to itself, a step can be about {} times that.\n",
+      "", indent, format_size(room->step_bytes), times_in_words(room->times));
 }
 
 Json json_of(const Roles& now, const Roles& at_peak) {

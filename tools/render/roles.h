@@ -18,7 +18,8 @@ std::string taker_of(const Part& part);
 
 // Rounded down to two digits.
 std::string times_in_words(double times);
-std::string describe(const StepRoom& room);
+// One line, or none.
+std::string render_step_room(const std::optional<StepRoom>& room, size_t indent);
 
 Json json_of(const Roles& now, const Roles& at_peak);
 Json json_of(const std::optional<StepRoom>& room);

@@ -78,8 +78,7 @@ std::string render_roles(const Profile& profile) {
   Table table({"", profile.ledger().lives() ? ">NOW" : ">AT THE END", ">AT THE PEAK"});
   for (const TensorRole role : kAllRoles)
     table.add({name_of(role), format_size(now[role]), format_size(at_peak[role])});
-  const std::optional<StepRoom> room = step_room(profile);
-  return table.render(4) + (room ? "  " + describe(*room) + "\n" : "");
+  return table.render(4) + render_step_room(step_room(profile), 2);
 }
 
 std::string render_parts(const Line& line, Moment moment) {

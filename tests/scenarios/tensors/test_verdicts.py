@@ -1,6 +1,8 @@
-"""Ordinary programs on the real frameworks. "# guilty" marks the lines to name."""
+"""Ordinary programs on the real frameworks. "# guilty" marks the lines to name, and
+"# keeper:" gives the variable and how it keeps. All labels are model-labelled."""
 
 import json
+import re
 
 import pytest
 from lab import FRAMEWORKS_PYTHON, GIB, PROGRAMS, TORCH_PYTHON, Lab
@@ -17,6 +19,8 @@ DOUBTS = {
 }
 # It frees nothing and runs no model, so it has no rate.
 IN_ONE_STEP = {"leak_search_keeps_models"}
+# No variable keeps the first one's tensors, which are in a cycle, and the second keeps none.
+NO_KEEPER = {"leak_saved_tensor_meter", "leak_stream_for_each_upload"}
 
 
 def needs_frameworks(path):
@@ -67,8 +71,17 @@ def assert_named(path, status, report):
 
 
 @pytest.mark.parametrize("path", cases("leak_*.py"))
-def test_a_leak_is_named_at_its_line(lab, path):
-    assert_named(path, *check(lab, path))
+def test_a_leak_is_named_by_its_line_and_its_keeper(lab, path):
+    status, report = check(lab, path)
+    assert_named(path, status, report)
+    keeper = report["findings"][0]["keeper"]
+    if path.stem in NO_KEEPER or "_tf_" in path.name or "_jax_" in path.name:
+        assert keeper is None
+        return
+    name, how = re.search(r"^# keeper: (\w+) (\w+)$", path.read_text(), re.M).groups()
+    assert (name in re.findall(r"\w+", keeper["variable"]), keeper["kept_as"]) == (True, how), (
+        keeper
+    )
 
 
 @pytest.mark.parametrize("path", cases("healthy_*.py"))

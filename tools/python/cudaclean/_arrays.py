@@ -71,6 +71,12 @@ def graph_and_gradient(tensor: Any) -> tuple[object, object]:
         return None, None
 
 
+def hooks_of(tensor: Any) -> list[tuple[str, object]]:
+    getters = vars(_tensor_base())
+    names = ("_backward_hooks", "_post_accumulate_grad_hooks")
+    return [(name, getters[name].__get__(tensor)) for name in names if name in getters]
+
+
 def getters_of_node(members: Mapping[str, object]) -> list[Any]:
     """Empty unless the type is a node of a graph. `_saved_` would run the unpacking hooks."""
     if type(members.get("next_functions")) is not GetSetDescriptorType:

@@ -15,15 +15,26 @@ import types
 from typing import Mapping, Protocol
 
 from ._keepers import Keeper, graphs_to_guess, keepers_of, search_from
-from ._reach import Edge, Reached, Search, root
-from ._roots import frames_from, variables_of
+from ._reach import Reached, Search, root
+from ._roots import Roots, frames_from, variables_of
 
 SECONDS = 2.0  # for one search
 SECONDS_IN_LIBRARIES = 1.0
 SECONDS_FOR_BACKWARD = 1.0  # to end
 MOST_FOR_A_SITE = 4
 # As ledger::Keeper::How, ledger::Searches::Outcome and keepers::Occasion number them.
-HOWS = ("variable", "container", "graph", "view", "traceback", "hook", "cache", "metric", "guess")
+HOWS = (
+    "variable",
+    "container",
+    "graph",
+    "view",
+    "traceback",
+    "hook",
+    "cache",
+    "metric",
+    "task",
+    "guess",
+)
 DONE, CUT_SHORT = 1, 2
 UNDER_CHECK, AT_FAILURE = 0, 2
 
@@ -138,15 +149,15 @@ def ends_out_of_memory() -> bool:
     return False
 
 
-def _roots(frames: list[types.FrameType], shim: Shim, has_failed: bool) -> list[list[Edge]]:
+def _roots(frames: list[types.FrameType], shim: Shim, has_failed: bool) -> Roots:
     error, *earlier = _chain_of(_uncaught() if has_failed else None) or [None]
     if error is not None:
         tail = vars(BaseException)["__traceback__"].__get__(error)
         frames = [frame for frame, _ in traceback.walk_tb(tail)] + frames
-    *own, others = variables_of(frames, lambda frame: _locals_of(frame, shim))
+    own, others = variables_of(frames, lambda frame: _locals_of(frame, shim))
     handled = [root("sys.last_value.__context__", one) for one in earlier[:1]]
     saved = [] if has_failed else [root("sys.last_value", _uncaught())]
-    return [*own, handled + saved, others]
+    return Roots([*own, handled + saved], others)
 
 
 class Tally:
@@ -156,7 +167,8 @@ class Tally:
         self._search, self._shim, self._wanted = search, shim, wanted
         self._missing = dict(wanted)
         self._by_site: dict[int, list[Reached]] = {}
-        self._blocks: dict[int, tuple[int, float]] = {}
+        self._sizes: dict[int, int] = {}
+        self._times: dict[int, float] = {}
         self._counted = 0
 
     def unexplained(self) -> list[int]:
@@ -164,37 +176,32 @@ class Tally:
             site, size, when = self._shim.block_at(one.storage.address)
             if site:
                 self._by_site.setdefault(site, []).append(one)
-                if one.storage.address not in self._blocks and site in self._missing:
+                if one.storage.address not in self._sizes and site in self._missing:
                     self._missing[site] -= size
-                self._blocks[one.storage.address] = size, when
+                self._sizes[one.storage.address] = size
+                self._times[one.storage.address] = when
         self._counted = len(self._search.found)
         return [site for site, size in self._missing.items() if 2 * size > self._wanted[site]]
 
     def write_down(self) -> None:
         unexplained = self.unexplained()
         for site, reached in self._by_site.items():
-            for keeper in keepers_of(reached, MOST_FOR_A_SITE):
-                sizes, times = zip(*map(self._blocks.__getitem__, keeper.addresses))
-                gathers = len(sizes) >= 3 and max(times) - min(times) >= 1 / 3
-                self._write(site, keeper, sum(sizes), len(sizes), gathers)
+            for keeper in keepers_of(reached, MOST_FOR_A_SITE, self._times):
+                sizes = [self._sizes[address] for address in keeper.addresses]
+                self._write(site, keeper, sum(sizes), len(sizes))
         for keeper in keepers_of(graphs_to_guess(self._search.found), 1):
             for site in unexplained:
-                self._write(site, keeper._replace(how="guess"), self._missing[site], 0, True)
+                self._write(
+                    site, keeper._replace(how="guess", gathers=True), self._missing[site], 0
+                )
 
-    def _write(self, site: int, keeper: Keeper, size: int, count: int, gathers: bool) -> None:
+    def _write(self, site: int, keeper: Keeper, size: int, count: int) -> None:
         texts = (keeper.path, keeper.variable, keeper.scope)
+        container = (keeper.holders, keeper.length, keeper.bound)
         self._shim.note_keeper(
             site,
             tuple(text[:300].replace("\0", "").encode(errors="backslashreplace") for text in texts),
-            (
-                HOWS.index(keeper.how),
-                gathers,
-                size,
-                count,
-                keeper.holders,
-                keeper.length,
-                keeper.bound,
-            ),
+            (HOWS.index(keeper.how), keeper.gathers, size, count, *container),
         )
 
 
@@ -205,7 +212,7 @@ def _search(shim: Shim, occasion: int) -> int:
     if occasion != UNDER_CHECK:
         not_in_libraries.clear()
     frames = _running_frames()
-    search = Search(SECONDS, reads_autograd=not _is_in_backward(frames))
+    search = Search(SECONDS, not _is_in_backward(frames), lambda frame: _locals_of(frame, shim))
     tally = Tally(search, shim, dict(shim.wanted()))
 
     def is_done() -> bool:

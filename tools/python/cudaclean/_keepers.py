@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import time
-from typing import Any, Callable, Collection, Iterable, NamedTuple, Sequence
+from typing import Any, Callable, Collection, Iterable, List, Mapping, NamedTuple, Tuple
 
 from . import _arrays
 from ._reach import ITEM, MEMBER, THROUGH, Edge, Path, Reached, Search
-from ._roots import modules_names
+from ._roots import Roots, modules_names
 
 MOST_STEPS = 64  # of a path, such as one along a linked list
+
+Members = List[Tuple[List[Path], Reached]]
+Times = Mapping[int, float]  # by address: when it was made, from 0 to 1
 
 
 class Keeper(NamedTuple):
     """Arrays whose paths differ only in their keys."""
 
     path: str
-    variable: str  # the start of the path, up to the container that has the most of them
-    scope: str  # the function whose variable it is, if any
+    variable: str  # the start of the path, up to the container that grows
+    scope: str  # such as main(), or the class of `self`
     how: str
     addresses: frozenset[int]
-    holders: int  # the tracebacks, graphs, views or items
+    gathers: bool  # they were made over a long time
+    holders: int = 1  # the tracebacks, graphs, views or items
     length: int = 0  # these two are of that container
     bound: int = 0
 
@@ -64,8 +68,9 @@ def _how(steps: list[Path], variable: str, has_container: bool, is_view: bool) -
         return "traceback"
     if any(step[1] != ITEM and str(step[2]).endswith("_hooks") for step in steps[1:]):
         return "hook"
-    if any(step[3] == "metric" for step in steps[1:]):
-        return "metric"
+    for owner in ("metric", "task"):
+        if any(step[3] == owner for step in steps[1:]):
+            return owner
     name = variable.rpartition(".")[2].lower()
     if any(step[1] == ITEM and step[3].is_cache for step in steps) or (
         has_container and "cache" in name
@@ -74,7 +79,20 @@ def _how(steps: list[Path], variable: str, has_container: bool, is_view: bool) -
     return through or ("view" if is_view else "container" if has_container else "variable")
 
 
-def _keeper_of(members: list[tuple[list[Path], Reached]]) -> Keeper:
+def _span(members: Members, times: Times) -> float:
+    made = [times.get(one.storage.address, 0) for _, one in members]
+    return max(made) - min(made)
+
+
+def _parts_by_time(members: Members, at: int, times: Times) -> bool:
+    """Whether each of that container's items was made in a short while, as when it grows."""
+    items: dict[object, Members] = {}
+    for member in members:
+        items.setdefault(member[0][at][2], []).append(member)
+    return 2 * max(_span(item, times) for item in items.values()) < _span(members, times)
+
+
+def _keeper_of(members: Members, times: Times) -> Keeper:
     steps = members[0][0]
     keys = [{one[at][2] for one, _ in members} for at in range(len(steps))]
     counts = list(map(len, keys))
@@ -85,22 +103,28 @@ def _keeper_of(members: list[tuple[list[Path], Reached]]) -> Keeper:
         for at, step in enumerate(steps)
         if step[1] == ITEM and (counts[at] > 1 or type(step[2]) is not str)
     ]
-    chief = max(reversed(items), key=counts.__getitem__, default=None)
-    of_metric = next((at for at, step in enumerate(steps) if at and step[3] == "metric"), None)
-    variable = _joined(texts[: min(of_metric or len(steps), chief or len(steps))])
+    widest = max(reversed(items), key=counts.__getitem__, default=None)
+    chief = next((at for at in items if _parts_by_time(members, at, times)), widest)
+    owned = next(
+        (at for at, step in enumerate(steps) if at and step[3] in ("metric", "task")), None
+    )
+    variable = _joined(texts[: min(owned or len(steps), chief or len(steps))])
     storages = {one.storage.address: one.storage.bytes for _, one in members}
     is_view = 2 * sum(one.storage.used_bytes for _, one in members) <= sum(storages.values())
     how = _how(steps, variable, chief is not None, is_view)
-    keeper = Keeper(_joined(texts), variable, steps[0][3], how, frozenset(storages), 1)
+    gathers = len(storages) >= 3 and _span(members, times) >= 1 / 3
+    keeper = Keeper(_joined(texts), variable, steps[0][3], how, frozenset(storages), gathers)
     if chief is None:
         return keeper
     container = steps[chief][3]
     return keeper._replace(holders=counts[chief], length=container.length, bound=container.bound)
 
 
-def keepers_of(reached: Iterable[Reached], most: int = 64) -> list[Keeper]:
+def keepers_of(
+    reached: Iterable[Reached], most: int = 64, times: Times | None = None
+) -> list[Keeper]:
     """Largest first. An array counts for the first that has it, and the shorter path wins a tie."""
-    groups: dict[tuple[object, ...], list[tuple[list[Path], Reached]]] = {}
+    groups: dict[tuple[object, ...], Members] = {}
     sizes = {}
     for one in reached:
         steps = _steps_of(one.path)
@@ -117,23 +141,24 @@ def keepers_of(reached: Iterable[Reached], most: int = 64) -> list[Keeper]:
     for pattern in sorted(groups, key=rank):
         members = [one for one in groups[pattern] if one[1].storage.address not in taken]
         if members and len(keepers) < most:
-            keepers.append(_keeper_of(members))
+            keepers.append(_keeper_of(members, times or {}))
             taken |= keepers[-1].addresses
     return keepers
 
 
 def search_from(
     search: Search,
-    roots: Sequence[Iterable[Edge]],
+    roots: Roots,
     is_done: Callable[[], bool],
     seconds_in_libraries: float,
 ) -> bool:
-    """The last roots are those of libraries' functions. Libraries' modules would take seconds, so
-    they are searched only for what is still missing. False if the time ran out before those."""
-    for names in (*roots[:-1], modules_names(libraries=False)):
+    """False if the time ran out before it came to libraries' modules. Those would take seconds, so
+    they are searched only for what is still missing."""
+    for names in (*roots.own, modules_names(libraries=False)):
         search.reach(names)
-    search.settle()  # a library's variable for the same tensor is only passing it on
-    search.reach(roots[-1])
+    for names in roots.of_libraries:
+        search.settle()  # a function that is given a tensor is only passing it on
+        search.reach(names)
     search.finish()
     is_whole = not search.was_cut_short
     if seconds_in_libraries and not is_done():
@@ -159,7 +184,7 @@ def find_keepers(
             one.storage.address in addresses for one in graphs_to_guess(search.found)
         )
 
-    search_from(search, [roots, ()], is_done, float("inf") if in_libraries else 0)
+    search_from(search, Roots([list(roots)], []), is_done, float("inf") if in_libraries else 0)
     return search.found
 
 

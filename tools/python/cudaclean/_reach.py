@@ -5,6 +5,7 @@ None of the program's own code runs: no property, no __iter__, no __hash__, not 
 
 from __future__ import annotations
 
+import _thread
 import functools
 import gc
 import math
@@ -13,7 +14,7 @@ import time
 import types
 from collections import deque
 from itertools import islice
-from typing import Any, Callable, Iterable, Iterator, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Optional, Tuple
 
 from . import _arrays, _notebook
 
@@ -21,6 +22,7 @@ MOST_OBJECTS = 2_000_000  # for one search
 SAMPLE = 256  # of each end of a container. Its middle waits, as it may be a whole dataset
 PLAIN = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes, types.CodeType)))
 MEMBERS_OF_A_MODULE = ("_parameters", "_buffers", "_modules")
+FRAME_OF = {id(types.CoroutineType): "cr_frame", id(types.AsyncGeneratorType): "ag_frame"}
 CACHED_FUNCTION = type(functools.lru_cache(None)(id))
 
 # The kinds of step. Behind a THROUGH, which is a graph or a traceback, a path gets no longer.
@@ -30,6 +32,7 @@ ROOT, ATTRIBUTE, MEMBER, ITEM, THROUGH = range(5)
 # Container, or the table that has a module's member.
 Path = Tuple[Optional["Path"], int, Any, Any]
 Edge = Tuple[Path, object]
+Locals = Callable[[types.FrameType], Mapping[str, object]]
 
 
 class Container(NamedTuple):
@@ -63,18 +66,25 @@ def _of_type(kind: type, name: str) -> Any:
     return vars(type)[name].__get__(kind)
 
 
+def scope_of(frame: types.FrameType) -> str:
+    name: str = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
+    return name.rpartition("<locals>.")[2] + "()"
+
+
 def as_self(value: object) -> Edge:
     """By its class, so that it has one name in all of its methods."""
     return root("self", value, _of_type(type(value), "__name__"))
 
 
-def _is_roundabout(path: Path | None) -> bool:
-    """Whether it has only attributes, and one of them is private."""
+def _is_roundabout(path: Path | None, *other_steps: int) -> bool:
+    """Whether it has only attributes, or those other steps, and a private attribute."""
     is_private = False
     for _ in range(16):
-        if path is None or path[1] != ATTRIBUTE:
+        if path is None or path[1] not in (ATTRIBUTE, *other_steps):
             return is_private and path is not None and path[1] == ROOT
-        is_private |= path[2].startswith("._") and not path[2].startswith(".__")
+        is_private |= (
+            path[1] == ATTRIBUTE and path[2].startswith("._") and not path[2].endswith("__")
+        )
         path = path[0]
     return False
 
@@ -89,10 +99,11 @@ class Shape:
         for base in reversed(_of_type(kind, "__mro__")):
             own = _of_type(base, "__dict__")
             members.update((name, one) for name, one in own.items() if type(name) is str)
-            if "__slots__" in own:
-                self.slots += [
-                    one for one in own.values() if type(one) is types.MemberDescriptorType
-                ]
+            self.slots += [
+                one
+                for one in own.values()
+                if type(one) is types.MemberDescriptorType and not one.__name__.endswith("__")
+            ]
         getter = members.get("__dict__")
         is_native = type(getter) in (types.GetSetDescriptorType, types.MemberDescriptorType)
         self.dict_getter: Any = getter if is_native else None
@@ -157,7 +168,13 @@ class Search:
     variable leads to it.
     """
 
-    def __init__(self, seconds: float = math.inf, reads_autograd: bool = True) -> None:
+    def __init__(
+        self,
+        seconds: float = math.inf,
+        reads_autograd: bool = True,
+        locals_of: Locals | None = None,
+    ) -> None:
+        self._locals_of = locals_of
         self.found: list[Reached] = []
         self.deadline = time.monotonic() + seconds
         self.was_cut_short = False
@@ -167,8 +184,8 @@ class Search:
         # Everything leads to these, and they lead to everything.
         self._avoided = {id(one): one for one in (*map(vars, modules()), _notebook.shell())}
         self._seen: dict[int, object] = {}  # which also keeps their ids taken
-        self._addresses: set[int] = set()
-        self._named: set[int] = set()
+        self._rounds: dict[int, int] = {}  # by address, the round that first found it
+        self._round = 0
         self._behind: list[Edge] = []
         self._middles: list[tuple[Container, Iterator[Edge]]] = []
 
@@ -184,7 +201,7 @@ class Search:
 
     def settle(self) -> None:
         """The arrays that were found so far get no further paths."""
-        self._named = set(self._addresses)
+        self._round += 1
 
     def finish(self, every_middle: bool = False) -> None:
         """Takes up what was put off: of the middles, those whose ends had arrays."""
@@ -203,7 +220,7 @@ class Search:
 
     def apart(self, value: object) -> list[_arrays.Storage]:
         """The GPU arrays of one value, whatever else keeps them too."""
-        self.found, self._seen, self._addresses = [], {}, set()
+        self.found, self._seen, self._rounds = [], {}, {}
         self.reach([root("", value)])
         self._behind = [edge for edge in self._behind if edge[0][2] != "graph"]
         self.finish(every_middle=True)
@@ -234,8 +251,7 @@ class Search:
                 self._behind.append(((path, THROUGH, how, None), value))
                 continue
             storage = shape.storage_of(value) if shape.storage_of else None
-            if storage and storage.address not in (self._addresses if is_behind else self._named):
-                self._addresses.add(storage.address)
+            if storage and self._takes_path(storage.address, is_behind):
                 has_graph = shape.is_tensor and self._autograd_of(value)[0] is not None
                 self.found.append(Reached(path, storage, has_graph))
             if id(value) not in self._seen:
@@ -243,6 +259,12 @@ class Search:
                 if shape.is_users and _is_roundabout(path):
                     path = as_self(value)[0]
                 queue.append((path, value, shape))
+
+    def _takes_path(self, address: int, is_behind: bool) -> bool:
+        if address in self._rounds:
+            return not is_behind and self._rounds[address] == self._round
+        self._rounds[address] = self._round
+        return True
 
     def _autograd_of(self, tensor: object) -> tuple[object, object]:
         return _arrays.graph_and_gradient(tensor) if self._reads_autograd else (None, None)
@@ -290,6 +312,16 @@ class Search:
             yield (path, ATTRIBUTE, ".__self__", None), value.__self__
             yield path, value.__func__
             return
+        if id(kind) in FRAME_OF and self._locals_of and _is_roundabout(path, ITEM):
+            # Only the event loop has this task, so its own variables say more than the way there.
+            frame = getattr(value, FRAME_OF[id(kind)])
+            if frame is not None and not is_library(frame.f_code.co_filename):
+                for name, held in self._locals_of(frame).items():
+                    yield (root(name, None, scope_of(frame))[0], ATTRIBUTE, "", "task"), held
+        if issubclass(kind, _thread._local):
+            for table in gc.get_referents(value):
+                for names in list(table.values()) if type(table) is dict else ():
+                    yield from _attributes(path, names, False) if type(names) is dict else ()
         if shape.base is not None:
             bound = deque.maxlen.__get__(value) if shape.base is deque else None  # type: ignore[attr-defined]
             note = Container(shape.base.__len__(value), bound or 0)
@@ -298,6 +330,8 @@ class Search:
             graph, gradient = self._autograd_of(value)
             yield path, graph
             yield (path, ATTRIBUTE, ".grad", None), gradient
+            for name, hooks in _arrays.hooks_of(value):
+                yield (path, ATTRIBUTE, f".{name}", None), hooks
         if shape.node_getters and self._reads_autograd:
             yield from ((path, held) for held in _arrays.held_by_node(value, shape.node_getters))
         yield from self._fields(path, value, shape)
@@ -319,9 +353,11 @@ class Search:
             fields: Any = own
             named.update(map(id, (own, *dict.values(fields))) if not shape.is_type else ())
             yield from _attributes(path, fields, shape.is_metric)
-        # What an object written in C holds has no names.
-        if shape.base is None and not shape.is_type:
-            yield from ((path, held) for held in gc.get_referents(value) if id(held) not in named)
+        # What else an object written in C holds has no names.
+        if shape.base is None and not shape.is_type and not shape.is_tensor:
+            for held in gc.get_referents(value):
+                if id(held) not in named:
+                    yield (path, ATTRIBUTE, f".<{_of_type(type(held), '__name__')}>", None), held
 
 
 def _containers_on(found: Iterable[Reached]) -> set[int]:

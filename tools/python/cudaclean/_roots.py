@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import sys
 import types
-from typing import Callable, Iterable, Iterator, Mapping
+from typing import Iterable, Iterator, Mapping, NamedTuple
 
 from . import _notebook
-from ._reach import PLAIN, Edge, as_self, is_library, modules, root
+from ._reach import PLAIN, Edge, Locals, as_self, is_library, modules, root, scope_of
 
 IS_FUNCTION = 1  # a flag of code. Any other's f_locals is its real namespace
-Locals = Callable[[types.FrameType], Mapping[str, object]]
 
 
 def names_in(namespace: Mapping[str, object], prefix: str = "", scope: str = "") -> Iterator[Edge]:
@@ -34,32 +33,38 @@ def frames_from(frame: types.FrameType | None) -> list[types.FrameType]:
     return frames[::-1]
 
 
-def variables_of(frames: Iterable[types.FrameType], locals_of: Locals) -> list[list[Edge]]:
-    """In the order of how much they tell a user: their own names, then `self`, then libraries'."""
+class Roots(NamedTuple):
+    """Each list is searched in turn, in the order of how much its names tell a user."""
+
+    own: list[list[Edge]]
+    of_libraries: list[list[Edge]]  # one for each running function
+
+
+def variables_of(frames: Iterable[types.FrameType], locals_of: Locals) -> Roots:
     main = vars(sys.modules["__main__"])
     namespaces = {id(main): main}
     own: list[Edge] = []
     selves: list[Edge] = []
-    others: list[Edge] = []
+    others: list[list[Edge]] = []
     for frame in frames:
-        code = frame.f_code
-        is_own = not is_library(code.co_filename)
+        is_own = not is_library(frame.f_code.co_filename)
         if is_own:
             namespaces[id(frame.f_globals)] = frame.f_globals
-        if code.co_flags & IS_FUNCTION:
-            function = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
-            for path, value in names_in(locals_of(frame), scope=f"{function}()"):
+        else:
+            others.append([])
+        if frame.f_code.co_flags & IS_FUNCTION:
+            for path, value in names_in(locals_of(frame), scope=scope_of(frame)):
                 if path[2] == "self":
-                    (selves if is_own else others).append(as_self(value))
+                    (selves if is_own else others[-1]).append(as_self(value))
                 elif path[2].isidentifier():  # a comprehension's iterator is called .0
-                    (own if is_own else others).append((path, value))
+                    (own if is_own else others[-1]).append((path, value))
     shared = [
         edge
         for namespace in namespaces.values()
         for edge in names_in(_notebook.without_its_own_names(namespace))
     ]
     outputs = [root(name, value) for name, value in _notebook.outputs()]
-    return [shared + own + outputs, selves, others]
+    return Roots([shared + own + outputs, selves], others)
 
 
 def _locals_of_caller(frame: types.FrameType) -> Mapping[str, object]:
@@ -76,5 +81,5 @@ def _locals_of_caller(frame: types.FrameType) -> Mapping[str, object]:
 def callers_names() -> list[Edge]:
     """The variables of the user's functions that are running, and of their modules."""
     frames = [one for one in frames_from(sys._getframe()) if not is_library(one.f_code.co_filename)]
-    own, selves, _ = variables_of(frames, _locals_of_caller)
+    own, selves = variables_of(frames, _locals_of_caller).own
     return own + selves

@@ -1,4 +1,5 @@
 """A CuPy loop keeps a thumbnail of each frame, in room that the pool already has."""
+# keeper: thumbnails container
 
 import cupy
 

@@ -1,4 +1,5 @@
 """Under DDP, rank 0 alone keeps the embeddings that it gathers for a plot at the end."""
+# keeper: to_plot container
 
 import os
 import tempfile

@@ -1,4 +1,5 @@
 """A DQN agent's replay memory is a list of GPU frames with no capacity."""
+# keeper: memory container
 
 import copy
 import random

@@ -1,4 +1,5 @@
 """A server keeps the exception of each failed request, and with it the frames and their tensors."""
+# keeper: failures traceback
 
 import random
 

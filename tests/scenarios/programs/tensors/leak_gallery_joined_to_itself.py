@@ -1,4 +1,5 @@
 """A search service adds each query's features to its gallery, so one tensor keeps growing."""
+# keeper: gallery variable
 
 import torch
 

@@ -1,4 +1,5 @@
 """A GAN keeps a grid of samples on the GPU every 20 steps, for an animation of its progress."""
+# keeper: animation container
 
 import torch
 from torch import nn

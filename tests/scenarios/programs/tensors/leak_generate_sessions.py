@@ -1,4 +1,5 @@
 """A chat server keeps each conversation's KV cache from generate(), and never expires one."""
+# keeper: conversations container
 
 import random
 

@@ -1,4 +1,5 @@
 """Grad-CAM registers a hook for every batch and never removes it; each holds a feature map."""
+# keeper: _forward_hooks hook
 
 import torch
 import torchvision

@@ -1,4 +1,5 @@
 """A ResNet's loop, with mixed precision and accumulation, keeps the head's gradient each update."""
+# keeper: head_gradient container
 
 import torch
 import torchvision

@@ -1,4 +1,5 @@
 """A torchmetrics metric that stores its inputs is computed by hand in Lightning, never reset."""
+# keeper: similarity metric
 
 import tempfile
 

@@ -1,4 +1,5 @@
 """A LightningModule gathers its validation outputs, and does not clear them after the epoch."""
+# keeper: validation_step_outputs container
 
 import tempfile
 

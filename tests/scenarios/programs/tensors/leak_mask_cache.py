@@ -1,4 +1,5 @@
 """A cache of padding masks is keyed by a tensor, which hashes by identity, so it never hits."""
+# keeper: attention_mask cache
 
 import functools
 import random

@@ -1,4 +1,5 @@
 """A contrastive loss appends to its bank with torch.cat, and trims the wrong dimension."""
+# keeper: bank variable
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """A streaming recogniser carries its LSTM state on with eval() but without no_grad()."""
+# keeper: state graph
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """Federated rounds make a new optimizer each, and the kept schedulers hold on to their state."""
+# keeper: rounds container
 
 import torch
 from torch import nn

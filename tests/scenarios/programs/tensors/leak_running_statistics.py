@@ -1,4 +1,5 @@
 """A layer's running variance is updated from activations that are not detached."""
+# keeper: running_var graph
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """A scorer keeps each result. All its work is in one model, whose first call builds a table."""
+# keeper: scores container
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """A search over widths keeps the model of every trial, and does nothing else on the GPU."""
+# keeper: trials container
 
 import torch
 

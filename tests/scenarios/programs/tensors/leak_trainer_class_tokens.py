@@ -1,4 +1,5 @@
 """A ViT under Trainer keeps each class token, a view that holds the whole hidden state."""
+# keeper: class_tokens view
 
 import os
 import tempfile

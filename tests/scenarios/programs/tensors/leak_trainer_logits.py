@@ -1,4 +1,5 @@
 """A Trainer subclass keeps each step's logits for a training accuracy, and never clears them."""
+# keeper: seen container
 
 import os
 import tempfile

@@ -1,4 +1,5 @@
 """A short validation after long training adds up its losses, and so keeps their graphs."""
+# keeper: total graph
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """Runs a random search over learning rates with one shared Accelerator."""
+# keeper: _models container
 
 import random
 

@@ -1,4 +1,5 @@
 """Loads each new checkpoint of a patch encoder, scores it and throws it away."""
+# keeper: positions cache
 
 import functools
 import gc

@@ -1,4 +1,5 @@
 """Removes a drifting carrier from radio blocks, remembering the tone for each frequency."""
+# keeper: tones container
 
 import cupy as cp
 import numpy as np

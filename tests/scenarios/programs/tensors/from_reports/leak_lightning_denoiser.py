@@ -1,4 +1,5 @@
 """Fits a denoiser with Lightning and logs the latest validation residual each epoch."""
+# keeper: residuals container
 
 import lightning as L
 import torch

@@ -1,4 +1,5 @@
 """Trains with per-sample gradient norms and scores held-out batches now and then."""
+# keeper: pending container
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """Fits a fixed-size point cloud and resamples its points every hundred steps."""
+# keeper: state container
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """Trains a policy by REINFORCE while tracking the running variance of its features."""
+# keeper: variance graph
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """Follows people through a camera feed, with one appearance vector per track."""
+# keeper: removed container
 
 import random
 from dataclasses import dataclass

@@ -1,4 +1,5 @@
 """Draws an activation heat map for each image that reaches a classifier."""
+# keeper: _forward_hooks hook
 
 import torch
 from torchvision.models import resnet18

@@ -1,4 +1,5 @@
 """Scores an endless token stream with a recurrent language model that carries its state."""
+# keeper: state graph
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """Streams decoding steps to asyncio clients, a few of which hang up early."""
+# keeper: in_flight container
 
 import asyncio
 import random

@@ -1,4 +1,5 @@
 """Trains a multi-label tagger on a stream and feeds each batch to a precision metric."""
+# keeper: precision metric
 
 import torch
 from torch import nn

@@ -1,4 +1,5 @@
 """Embeds audio clips on a thread pool and notes the jobs that were malformed."""
+# keeper: errors traceback
 
 import random
 from concurrent.futures import ThreadPoolExecutor

@@ -1,5 +1,5 @@
 """A speech server starts a keep-alive task for each call, and does not cancel it at hang-up."""
-# keeper: call variable
+# keeper: call task
 
 import asyncio
 from dataclasses import dataclass
