@@ -127,8 +127,8 @@ struct Searches {
   uint64_t count;     // that have begun
   uint64_t answered;  // requests of the owner's; stored last
   uint64_t spent_ns;
-  Outcome outcome;  // of the latest
-  uint32_t padding;
+  Outcome outcome;  // of the latest that has ended, and
+  uint32_t latest;  // its number
 };
 
 // One variable's share of what one site has made.

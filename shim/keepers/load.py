@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import builtins
-import gc
 import types
 from typing import Any
 
 
 def load(sources: str) -> types.ModuleType:
-    """Each source starts with a form feed and its name, and imports only those before it."""
+    """Each source starts with a form feed and its name, and imports only those before it.
+
+    The first has the pause, in which the others are made.
+    """
     package = types.ModuleType("cudaclean")
 
     def find(name: str, *others: Any, **named: Any) -> Any:
@@ -18,16 +20,18 @@ def load(sources: str) -> types.ModuleType:
             return builtins.__import__(name, *others, **named)
         return getattr(package, name) if name else package
 
-    collects = gc.isenabled()
-    gc.disable()
+    def make(source: str) -> types.ModuleType:
+        name, _, text = source.partition("\n")
+        module = types.ModuleType(f"cudaclean.{name}")
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": find}
+        exec(compile(text, f"<cudaclean>/{name}.py", "exec"), vars(module))
+        setattr(package, name, module)
+        return module
+
+    _, first, *others = sources.split("\f")
+    pause = make(first).pause
     try:
-        for source in sources.split("\f")[1:]:
-            name, _, text = source.partition("\n")
-            module = types.ModuleType(f"cudaclean.{name}")
-            vars(module)["__builtins__"] = {**vars(builtins), "__import__": find}
-            exec(compile(text, f"<cudaclean>/{name}.py", "exec"), vars(module))
-            setattr(package, name, module)
+        pause.begin()
+        return list(map(make, others))[-1]
     finally:
-        if collects:
-            gc.enable()
-    return module
+        pause.end()

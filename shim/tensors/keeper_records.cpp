@@ -59,7 +59,7 @@ Block Tables::block_at(uint64_t address) {
 
 void Tables::note_keeper(ledger::Keeper keeper, const KeeperTexts& texts) {
   const ledger::Writer::Change change(writer_, kRoom);
-  std::tuple key(keeper.site, keeper.in_ledger,
+  std::tuple key(keeper.site, keeper.in_ledger, keeper.how == ledger::Keeper::How::kGraph,
                  std::string(texts.scope).append(" ").append(texts.variable));
   if (keepers_.size() >= kMostKeepers && !keepers_.contains(key)) return;
   Ref& ref = keepers_[std::move(key)];
@@ -88,6 +88,7 @@ void Tables::end_search(ledger::Searches::Outcome outcome, uint64_t spent_ns, bo
   const ledger::Writer::Change change(writer_, kRoom);
   ledger::Searches& all = searches();
   all.outcome = outcome;
+  all.latest = static_cast<uint32_t>(all.count);
   all.spent_ns += spent_ns;
   if (was_asked) ledger::publish(all.answered, all.answered + 1);
 }

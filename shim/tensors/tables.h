@@ -187,7 +187,7 @@ class Tables : Pinned {
   Ref oom_ = 0;
 
   Ref searches_ = 0;
-  std::map<std::tuple<Ref, uint8_t, std::string>, Ref> keepers_;
+  std::map<std::tuple<Ref, uint8_t, bool, std::string>, Ref> keepers_;
   ledger::Searches unstored_searches_{};
   ledger::Pools unstored_{};  // if there is no file
 };

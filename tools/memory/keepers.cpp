@@ -132,7 +132,7 @@ std::vector<Holding> latest_holdings(const Profile& profile) {
     stacks[{sample.id, !sample.is_tensor()}] = sample.stack;
   std::vector<ledger::Keeper> records = ledger.keepers;
   std::erase_if(records,
-                [&](const ledger::Keeper& one) { return one.search != ledger.searches.count; });
+                [&](const ledger::Keeper& one) { return one.search < ledger.searches.latest; });
   std::ranges::stable_sort(records, std::greater(),
                            [](const ledger::Keeper& one) { return one.latest.bytes; });
   std::map<std::tuple<Ref, Ref, bool, bool>, size_t> index;

@@ -36,7 +36,8 @@ def search_often(lab, argv, searches):
         wait_until(lambda: not request.exists() or job.poll() is not None)
     assert job.poll() is None, job.messages()
     (process,) = lab.inspect("--pid", job.pid, "--keepers")["processes"]
-    assert [one["count"] for one in process["keepers"] if one["variable"] == "kept"][0] == 5
+    counts = {(one["variable"], one["kept_as"]): one["count"] for one in process["keepers"]}
+    assert counts["kept", "container"] == 5
     assert last_words(job) == last_words(start(lab, argv))
 
 

@@ -7,7 +7,6 @@ docs/internals/keepers.md gives the rules.
 from __future__ import annotations
 
 import gc
-import os
 import sys
 import time
 import traceback
@@ -15,6 +14,7 @@ import types
 from typing import Mapping, Protocol
 
 from ._keepers import Keeper, graphs_to_guess, keepers_of, search_from
+from ._pause import pause
 from ._reach import Reached, Search, root
 from ._roots import Roots, frames_from, variables_of
 
@@ -53,39 +53,6 @@ class Shim(Protocol):
     def variable_of(self, frame: types.FrameType, slot: int) -> object: ...
 
     def note_keeper(self, site: int, texts: object, numbers: object) -> None: ...
-
-
-class Pause:
-    """While it lasts no other thread gets the GIL, and no garbage is collected.
-
-    So the program does not let go of a tensor that the search is holding, and none of its
-    finalizers runs.
-    """
-
-    def __init__(self) -> None:
-        self._before: tuple[float, bool] | None = None
-        os.register_at_fork(after_in_child=self.end)
-
-    def begin(self) -> None:
-        self._before = self._before or (sys.getswitchinterval(), gc.isenabled())
-        gc.disable()
-        sys.setswitchinterval(2 * SECONDS)
-        # A thread that was waiting already gets its turn after the old interval.
-        until = time.monotonic() + min(self._before[0], 0.02) + 0.001
-        while time.monotonic() < until:
-            pass
-
-    def end(self) -> None:
-        if self._before is None:
-            return
-        (interval, collects), self._before = self._before, None
-        if sys.getswitchinterval() == 2 * SECONDS:
-            sys.setswitchinterval(interval + 1e-7)  # it is cut to whole microseconds
-        if collects:
-            gc.enable()
-
-
-pause = Pause()
 
 
 def _running_frames() -> list[types.FrameType]:
@@ -234,11 +201,11 @@ def look(shim: Shim, occasion: int) -> int:
         shim.note_paused()
         while _is_in_backward(_running_frames()) and time.monotonic() < patience:
             pause.end()
-            time.sleep(0.001)
+            time.sleep(0.002)
             pause.begin()
         return _search(shim, occasion)
+    except Exception as error:  # its traceback has the program's objects, and must end in the pause
+        failure = repr(error)
     finally:
         pause.end()
-        # Each release of the GIL wakes one of the threads that are waiting with the long interval.
-        for _ in range(min(len(sys._current_frames()), 16)):
-            time.sleep(0)
+    raise RuntimeError(failure)

@@ -96,7 +96,7 @@ class Shape:
         self.kind = kind  # which keeps its id taken
         members: dict[str, Any] = {}
         self.slots = []
-        for base in reversed(_of_type(kind, "__mro__")):
+        for base in reversed(_of_type(kind, "__mro__") or ()):  # none, if C code never readied it
             own = _of_type(base, "__dict__")
             members.update((name, one) for name, one in own.items() if type(name) is str)
             self.slots += [
