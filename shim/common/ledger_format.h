@@ -30,6 +30,7 @@ inline constexpr uint32_t kHistoryBuckets = 512;
 inline constexpr uint32_t kLatestFailures = 8;
 inline constexpr uint32_t kMostMarks = 256;
 inline constexpr uint32_t kRisePoints = 16;
+inline constexpr uint32_t kMostSourceLetters = 200;  // of one line
 
 constexpr uint32_t to_seconds(uint64_t time_ns) {
   return static_cast<uint32_t>(time_ns / 1'000'000'000 + 1);

@@ -19,6 +19,8 @@ inline constexpr uint32_t kTensorVersion = 1;
 inline constexpr char kTensorSuffix[] = ".tensors";
 inline constexpr uint64_t kUnknownBytes = UINT64_MAX;
 
+inline constexpr size_t kMostKeepers = 4096;
+
 inline std::string tensor_file_of(std::string_view ledger) {
   ledger.remove_suffix(sizeof kSuffix - 1);
   return std::string(ledger) + kTensorSuffix;

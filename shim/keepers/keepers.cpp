@@ -113,7 +113,7 @@ void on_pinned_memory() noexcept {
 void on_exit() {
   searcher.is_closed = true;
   if (tracking::own_tensor_tables() == nullptr) return;
-  if (searcher.has_run_out && ends_out_of_memory(*searcher.api)) {
+  if (searcher.has_run_out && tracking::quietly([] { return ends_out_of_memory(*searcher.api); })) {
     search_and_note(Occasion::kFailure);
     if (!under_check::is_on()) tracking::quietly(tracking::tell_of_keeper);  // check tells it
   } else if (under_check::is_on()) {
@@ -140,7 +140,10 @@ void on_ran_out() noexcept {
 ledger::Flag readiness(const python::Api* python) {
   const stacks::Interpreter* interpreter = stacks::known_interpreter();
   if (!settings().keepers) return ledger::kKeepersOff;
-  if (python == nullptr || interpreter == nullptr) return ledger::kNoPythonToSearch;
+  // Python 3.11.0 shows other threads' frames while it tears them down.
+  if (python == nullptr || interpreter == nullptr ||
+      std::string_view(python->Py_GetVersion()).starts_with("3.11.0"))
+    return ledger::kNoPythonToSearch;
   // A build without the GIL has more in front of an object's type than its count of references.
   return interpreter->layout.object_type != sizeof(void*) ? ledger::kNoGil : ledger::kCanSearch;
 }

@@ -125,25 +125,28 @@ Object loaded_module() {
   return search_module;
 }
 
+[[gnu::noinline]] void log_failure(Object text) noexcept {
+  tracking::quietly([&] {
+    log::info("the search for keepers failed: %s",
+              stacks::utf8_of(*stacks::known_interpreter(), static_cast<char*>(text)).c_str());
+  });
+}
+
 // The program never sees our error.
-uint64_t number_from(Object result, uint64_t otherwise) {
+Outcome outcome_from(Object result) {
   if (result != nullptr) {
     const uint64_t number = py->PyLong_AsUnsignedLongLongMask(result);
     py->Py_DecRef(result);
-    return number;
+    return static_cast<Outcome>(number);
   }
   Object error[3] = {};
   py->PyErr_Fetch(&error[0], &error[1], &error[2]);
   Object text =
       error[1] != nullptr ? py->PyObject_CallMethod(error[1], "__repr__", nullptr) : nullptr;
-  [text]() __attribute__((noinline)) {
-    log::info("the search for keepers failed: %s",
-              stacks::utf8_of(*stacks::known_interpreter(), static_cast<char*>(text)).c_str());
-  }
-  ();
+  log_failure(text);
   for (Object used : {error[0], error[1], error[2], text}) py->Py_DecRef(used);
   py->PyErr_Clear();
-  return otherwise;
+  return Outcome::kFailed;
 }
 
 }  // namespace
@@ -155,17 +158,31 @@ Outcome search(const python::Api& api, Occasion occasion) {
   Object result = module != nullptr ? py->PyObject_CallMethod(module, "look", "Oi", own_functions,
                                                               static_cast<int>(occasion))
                                     : nullptr;
-  return static_cast<Outcome>(number_from(result, static_cast<uint64_t>(Outcome::kFailed)));
+  return outcome_from(result);
 }
 
+// Python has printed it as uncaught. A launcher may have wrapped it in an error of its own.
 bool ends_out_of_memory(const python::Api& api) {
-  py = &api;
-  if (py->PySys_GetObject("last_value") == nullptr) return false;
-  Object module = loaded_module();
-  return number_from(module != nullptr
-                         ? py->PyObject_CallMethod(module, "ends_out_of_memory", nullptr)
-                         : nullptr,
-                     0) != 0;
+  constexpr int kMostWrappers = 16;
+  const stacks::Interpreter& python = *stacks::known_interpreter();
+  Object error = api.PySys_GetObject("last_value");
+  for (int left = kMostWrappers; left > 0; --left) {
+    const char* object = static_cast<char*>(error);
+    if (!stacks::has_base_named(python, object, "BaseException")) break;
+    if (stacks::class_of(python, object).ends_with("OutOfMemoryError")) return true;
+    Object arguments = api.PyObject_GetAttrString(error, "args");
+    api.PyErr_Clear();
+    const bool has_one = stacks::class_of(python, static_cast<char*>(arguments)) == "tuple" &&
+                         python.tuple_size(arguments) > 0;
+    const char* text = has_one ? python.tuple_item(arguments, 0) : nullptr;
+    const bool says_so = stacks::class_of(python, text) == "str" &&
+                         stacks::utf8_of(python, text).find("out of memory") != std::string::npos;
+    api.Py_DecRef(arguments);
+    if (says_so) return true;
+    error = api.PyException_GetContext(error);
+    api.Py_DecRef(error);  // the later error keeps it
+  }
+  return false;
 }
 
 void call_at_exit(const python::Api& api, void (*call)()) {

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "files.h"
+#include "ledger_format.h"
 #include "units.h"
 
 namespace cudaclean::stacks {
@@ -10,7 +11,6 @@ namespace {
 
 constexpr size_t kMostOfACell = 64U << 10;
 constexpr size_t kMostOfAllCells = 16U << 20;  // later ones keep only their names
-constexpr size_t kMostOfALine = 200;
 
 // A list that only gains at its front needs no lock, which a fork could leave taken.
 struct Cell {
@@ -40,7 +40,7 @@ void name_if_in_cell(PythonFrame& frame) {
   std::string_view rest = cell->text;
   for (uint32_t line = 1; line < frame.line && !rest.empty(); ++line) take_until(rest, '\n');
   frame.file = cell->name;
-  frame.source = trimmed(take_until(rest, '\n')).substr(0, kMostOfALine);
+  frame.source = trimmed(take_until(rest, '\n')).substr(0, ledger::kMostSourceLetters);
 }
 
 }  // namespace cudaclean::stacks

@@ -27,6 +27,7 @@ struct Method {
   X(PyErr_Clear, void)                                                  \
   X(PyErr_Fetch, void, Object*, Object*, Object*)                       \
   X(PyEval_EvalCode, Object, Object, Object, Object)                    \
+  X(PyException_GetContext, Object, Object)                             \
   X(PyGILState_Check, int)                                              \
   X(PyGILState_Ensure, int)                                             \
   X(PyGILState_Release, void, int)                                      \
@@ -43,6 +44,7 @@ struct Method {
   X(Py_BuildValue, Object, const char*, ...)                            \
   X(Py_CompileString, Object, const char*, const char*, int)            \
   X(Py_DecRef, void, Object)                                            \
+  X(Py_GetVersion, const char*)                                         \
   X(Py_IncRef, void, Object)                                            \
   X(Py_IsInitialized, int)
 

@@ -6,7 +6,6 @@ namespace {
 
 constexpr uint64_t kEarlierRuns = 2;  // one is enough for a variable that lasts into the next step
 constexpr uint64_t kInARow = 8;
-constexpr size_t kMostKeepers = 4096;
 
 }  // namespace
 
@@ -61,7 +60,7 @@ void Tables::note_keeper(ledger::Keeper keeper, const KeeperTexts& texts) {
   const ledger::Writer::Change change(writer_, kRoom);
   std::tuple key(keeper.site, keeper.in_ledger, keeper.how == ledger::Keeper::How::kGraph,
                  std::string(texts.scope).append(" ").append(texts.variable));
-  if (keepers_.size() >= kMostKeepers && !keepers_.contains(key)) return;
+  if (keepers_.size() >= ledger::kMostKeepers && !keepers_.contains(key)) return;
   Ref& ref = keepers_[std::move(key)];
   if (ref == 0) ref = writer_.append(ledger::Keeper{});
   if (ref == 0) return;

@@ -29,6 +29,14 @@ ledger::Header header_beside(const ledger::Header& of_ledger) {
 
 }  // namespace
 
+uint8_t flags_of(const stacks::ModelFrames& frames) {
+  return (frames.depth > 0 ? TensorSite::kInModel : 0) |
+         (frames.loads > 0 ? TensorSite::kLoads : 0) |
+         (frames.depth + frames.loads > 1 ? TensorSite::kNested : 0) |
+         (frames.optimizes ? TensorSite::kInOptimizer : 0) |
+         (frames.builds_module ? TensorSite::kBuildsModule : 0);
+}
+
 Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps::Clock& clock,
                bool watches_highs)
     : writer_(folder, header_beside(of_ledger), ledger::kTensorSuffix),

@@ -48,6 +48,8 @@ struct Origin {
   std::string module{};
 };
 
+uint8_t flags_of(const stacks::ModelFrames& frames);
+
 // What was alive when memory was refused. It may have to wait for its turn in the file.
 struct Failure {
   struct Held {

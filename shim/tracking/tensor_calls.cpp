@@ -46,15 +46,11 @@ struct Place {
   }
 
   tensors::Origin origin(tensors::Tables& tables) const {
-    using Site = ledger::TensorSite;
     tensors::Origin origin{stack(tables)};
     if (frames != 0 && caller == 0)
       origin.frames = stacks::find_model_frames(*python, origin.module);
-    const stacks::ModelFrames& in = origin.frames;
     origin.flags =
-        (caller != 0 ? Site::kForCaller : 0) | (in.depth > 0 ? Site::kInModel : 0) |
-        (in.loads > 0 ? Site::kLoads : 0) | (in.depth + in.loads > 1 ? Site::kNested : 0) |
-        (in.optimizes ? Site::kInOptimizer : 0) | (in.builds_module ? Site::kBuildsModule : 0);
+        tensors::flags_of(origin.frames) | (caller != 0 ? ledger::TensorSite::kForCaller : 0);
     return origin;
   }
 };

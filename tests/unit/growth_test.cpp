@@ -51,9 +51,10 @@ class Job {
                                  [](uint64_t) { return module; }};
     stacks::Described stack;
     stack.python.push_back({"main", "/train.py", where.line});
+    const uint8_t flags = where.flags | tensors::flags_of(where.frames);
     while (!tables_.enter(caller, tensor, 0))
-      tables_.prepare(caller.key, tensor, tables_.add_stack(caller.key, stack, 0), where.flags,
-                      where.frames);
+      tables_.prepare(caller.key, tensor,
+                      {tables_.add_stack(caller.key, stack, 0), flags, where.frames});
     return {nullptr, [this, address](void*) { tables_.strike(address, 0); }};
   }
   void keep(const Where& where = kSuspect, uint64_t bytes = 512) {

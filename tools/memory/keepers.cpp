@@ -8,10 +8,6 @@ using How = KeptBy::How;
 constexpr uint64_t kOnePartIn = 4;  // a loop's variable has the latest of any line's tensors
 constexpr size_t kMostPaths = 8;
 
-bool is_of(const ledger::Keeper& record, const Sample& sample) {
-  return record.site == sample.id && (record.in_ledger == 0) == sample.is_tensor();
-}
-
 KeptBy kept_by(const Ledger& ledger, const ledger::Keeper& record, Amount amount) {
   return {{ledger.text(record.path)},
           ledger.text(record.variable),
@@ -90,9 +86,12 @@ bool have_one_keeper(const Finding& one, const Finding& other) {
 std::vector<KeptBy> keepers_of(const Profile& profile, const Line& line) {
   const Ledger& ledger = profile.ledger();
   std::vector<KeptBy> all;
-  for (const ledger::Keeper& record : ledger.keepers) {
-    if (std::ranges::any_of(line.samples, [&](const Sample* one) { return is_of(record, *one); }))
-      all.push_back(kept_by(ledger, record, record.most));
+  for (const Sample* sample : line.samples) {
+    for (const ledger::Keeper& record :
+         std::ranges::equal_range(ledger.keepers, sample->id, {}, &ledger::Keeper::site)) {
+      if ((record.in_ledger == 0) == sample->is_tensor())
+        all.push_back(kept_by(ledger, record, record.most));
+    }
   }
   all = in_order(std::move(all));
   Amount chief{};

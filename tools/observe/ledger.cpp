@@ -96,7 +96,7 @@ Frame Ledger::python_frame(const ledger::Frame& raw) const {
   frame.python = true;
   frame.line = raw.position;
   if (const auto found = source_lines.find({raw.source, raw.position}); found != source_lines.end())
-    frame.source = text(found->second);
+    frame.source = text(found->second).substr(0, ledger::kMostSourceLetters);
   return frame;
 }
 

@@ -128,7 +128,7 @@ struct Ledger {
   std::optional<Tensors> tensors;
   std::optional<ledger::OutOfMemory> oom;  // its GPU is one of `gpus`
   ledger::Searches searches{};
-  std::vector<ledger::Keeper> keepers;
+  std::vector<ledger::Keeper> keepers;  // by site
   uint32_t tensor_file_bytes = 0;
   std::string tensor_file_problem;
 

@@ -45,7 +45,6 @@ class WithRightsOf : Pinned {
 // Empty if the file is not the one that ran.
 std::string source_of(const Ledger& ledger, const Frame& frame) {
   constexpr size_t kMostBytes = 4U << 20;
-  constexpr size_t kMostLetters = 200;
   struct stat status {};
   const Descriptor file = open_regular_file(frame.file.c_str(), status);
   const auto modified_ns = to_ns(status.st_mtim);
@@ -55,8 +54,9 @@ std::string source_of(const Ledger& ledger, const Frame& frame) {
   std::string_view rest(text.data(), static_cast<size_t>(std::max<ssize_t>(
                                          0, pread(file.get(), text.data(), text.size(), 0))));
   for (uint32_t line = 1; line < frame.line && !rest.empty(); ++line) take_until(rest, '\n');
-  return frame.line == 0 ? ""
-                         : std::string(trimmed(take_until(rest, '\n')).substr(0, kMostLetters));
+  return frame.line == 0
+             ? ""
+             : std::string(trimmed(take_until(rest, '\n')).substr(0, ledger::kMostSourceLetters));
 }
 
 }  // namespace

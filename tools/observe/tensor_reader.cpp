@@ -47,7 +47,8 @@ struct TensorFile {
       if (type == ledger::Pools::kType)
         pools = copy_of<ledger::Pools>(bytes, offsetof(ledger::Pools, in_backward));
       if (type == ledger::Searches::kType) searches = copy_of<ledger::Searches>(bytes);
-      if (type == ledger::Keeper::kType) keepers.push_back(copy_of<ledger::Keeper>(bytes));
+      if (type == ledger::Keeper::kType && keepers.size() < ledger::kMostKeepers)
+        keepers.push_back(copy_of<ledger::Keeper>(bytes));
       if (type == OldTrend::kType) trends[ref] = copy_of<OldTrend>(bytes);
       if (type == ledger::OutOfMemory::kType)
         oom = copy_of<ledger::OutOfMemory>(bytes, offsetof(ledger::OutOfMemory, step));
@@ -126,6 +127,7 @@ void take_keepers(TensorFile& file, Ledger& ledger) {
     if (keeper.variable != 0 && keeper.how <= ledger::Keeper::How::kGuessedGraph)
       ledger.keepers.push_back(keeper);
   }
+  std::ranges::stable_sort(ledger.keepers, {}, &ledger::Keeper::site);
 }
 
 }  // namespace

@@ -120,7 +120,10 @@ std::string fix_for(const Growth& growth, const KeptBy* keeper, bool is_trainers
            "keeps less.";
   }
   const bool is_pytorch = growth.pool == &row_of(Framework::kPyTorch);
-  const std::string name = keeper != nullptr ? "`" + shortened(keeper->variable, 60) + "`" : "";
+  constexpr size_t kShortName = 40;
+  const std::string name = keeper != nullptr && keeper->variable.size() <= kShortName
+                               ? "`" + keeper->variable + "`"
+                               : "it";
   switch (keeper != nullptr ? keeper->how : How::kVariable) {
     case How::kGuessedGraph:
     case How::kGraph:
@@ -141,7 +144,8 @@ std::string fix_for(const Growth& growth, const KeptBy* keeper, bool is_trainers
   }
   if (growth.of == Of::kSize)
     return "cut it to a fixed length, or gather the parts on the host and join them once.";
-  if (growth.role == TensorRole::kOptimizer && name.ends_with(".state`"))
+  if (growth.role == TensorRole::kOptimizer && keeper != nullptr &&
+      keeper->variable.ends_with(".state"))
     return fmt::format("when you replace a parameter, del the old one's entry in {}.", name);
   if (growth.role == TensorRole::kWeights || growth.role == TensorRole::kOptimizer) {
     return fmt::format("drop each model and its optimizer{} when you are done with it.",
@@ -220,7 +224,7 @@ std::string why_no_search(const Ledger& ledger) {
   if (ledger.has(ledger::kKeepersOff)) return "the job has CUDACLEAN_KEEPERS=off";
   if (ledger.has(ledger::kNoGil)) return "the search needs a Python with the GIL";
   return ledger.has(ledger::kNoPythonToSearch)
-             ? "the search needs a job that is run by Python, with its stacks on"
+             ? "the search needs a job that is run by Python, but not by 3.11.0, with its stacks on"
              : "the job's shim is older than the search";
 }
 

@@ -123,9 +123,15 @@ class Reader(Lab):
         job.send_signal(signal.SIGSTOP)
         return job
 
+    def job_with_arrays(self):
+        code = "from keepers.arrays import Array, gpu; kept = Array(); gpu.say(); input()"
+        job = self.start(self.script(code))
+        job.line()
+        return job
+
     def do(self, command, shown):
         if EXAMPLE_PID in command:
-            job = self.stopped_job()
+            job = self.job_with_arrays() if "--keepers" in command else self.stopped_job()
             self.do(command.replace(EXAMPLE_PID, str(job.pid)), shown)
             job.end(signal.SIGKILL)
             return

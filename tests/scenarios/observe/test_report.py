@@ -7,7 +7,7 @@ import signal
 import sys
 
 import pytest
-from lab import BUILD, MIB, PROGRAMS
+from lab import BUILD, MIB, PROGRAMS, TORCH_PYTHON
 from programs.report.browser import Browser
 
 SPIKE = [sys.executable, PROGRAMS / "report/spike.py"]
@@ -136,6 +136,19 @@ def test_tensors_are_drawn_against_their_pool_and_fill_the_flame_graph(lab, brow
     assert frame(browser, "reserve") == "64.0 MiB"
     browser.click("#findings summary")
     assert browser.texts("#findings code") == ["pool.report(*block(1 << 20))"]
+
+
+@pytest.mark.torch
+def test_below_a_line_the_flame_graph_has_roles_and_modules(lab, browser, show):
+    code = """
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(1024, 4096, False), torch.nn.GELU()).cuda()
+        model(torch.ones(2048, 1024, device="cuda"))
+    """
+    assert lab.run([TORCH_PYTHON, lab.script(code)[1]], frameworks=True).returncode == 0
+    show()
+    assert (frame(browser, "weights"), frame(browser, "GELU")) == ("16.0 MiB", "32.0 MiB")
+    assert browser.texts("#roles td")[:3] == ["weights", "16.0 MiB", "16.0 MiB"]
 
 
 def test_names_stay_text(lab, browser, show):

@@ -66,7 +66,7 @@ def test_a_leak_names_the_path_however_it_is_kept(lab):
         [[MIB, "hook.<closure>.seen[0]"]],
         [[MIB, "logging.stowaway"]],
         [[MIB, "weight.grad"]],
-        [[MIB, "the autograd graph of total (probably)"], [512, "total"]],
+        [[MIB, "the autograd graph of total"], [512, "total"]],
         [[[MIB, "outputs[0]"]], MIB],
     ]
 
@@ -87,3 +87,16 @@ def test_free_and_snapshot_show_tensors_and_count_what_a_view_pins(lab):
     assert (variables, size) == ({"run": 30 * MIB, "alias": 30 * MIB}, 30 * MIB)
     assert freed.splitlines()[1] == f"  {line} in <module>, kept by alias"
     assert snapshot.splitlines()[1:] == [f"  {line} in <module>"]
+
+
+def test_a_snapshot_has_the_roles(lab):
+    code = """
+        import torch
+        model = torch.nn.Linear(512, 512, bias=False, device="cuda")
+        model(torch.ones(8, 512, device="cuda")).sum().backward()
+        now = cudaclean.snapshot()
+        tell({role: one.live_bytes for role, one in now.roles.items() if one.live_bytes}, str(now))
+    """
+    (roles, text), _ = run(lab, code, TORCH_PYTHON, frameworks=True, CUDASIM_PAUSE_AT_EXIT=1)
+    assert roles == {"weights": MIB, "gradients": MIB}
+    assert text.splitlines()[1] == "  weights 1.0 MiB   gradients 1.0 MiB"

@@ -138,3 +138,16 @@ def test_cells_have_their_names_and_outputs_are_dropped_without_harm(lab, notebo
     notebook.run("6 * 7")
     assert notebook.run("print(_, Out)") == "42 {4: 'no array', 9: 42}\n"
     assert " at In[11]:1 " in notebook.run("%%gpu_change\nmore = cuda.device_array(512, 'uint8')")
+
+
+def test_the_out_of_memory_message_names_cells_and_shows_their_text(lab, notebook):
+    notebook.run("import ctypes, gpu\ngpu.start()")
+    notebook.run(
+        "\n\ndef grab(size):\n"
+        "    return gpu.cuda.cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(size))"
+    )
+    notebook.run("small = grab(1 << 20)\ngrab(1 << 40)")
+    pid = notebook.manager.provisioner.pid
+    shown = lab.cudaclean("oom", "--pid", pid).stdout
+    assert "Asked by grab at In[2]:2   return gpu.cuda.cuMemAlloc_v2(" in shown
+    assert "called by <module> at In[3]:2" in lab.cudaclean("inspect", "--pid", pid).stdout

@@ -1,3 +1,4 @@
+import re
 import sys
 import sysconfig
 from xml.etree import ElementTree
@@ -123,3 +124,20 @@ def test_pytorchs_cache_is_allowed_and_a_kept_tensor_is_not(lab):
     assert (
         f"{small} in test_keeps_a_small_one, kept by model.losses[0]" in failed["keeps_a_small_one"]
     )
+
+
+@pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["alone", "xdist"])
+def test_the_summary_names_the_tests_that_left_the_most_although_they_pass(lab, workers):
+    suite = """
+        import functools, gpu, pytest
+        gpu.start()
+        model = functools.lru_cache(None)(lambda size: gpu.alloc(size << 20))
+        @pytest.mark.parametrize("size", range(1, 8))
+        def test_model(size): model(size)
+        def test_nothing(): pass
+    """
+    words = ["-m", "pytest", "-p", "cudaclean.pytest_plugin", "--cudaclean", *workers]
+    result = lab.run([sys.executable, *words, lab.script(suite, "test_it.py")[1]], **PACKAGE)
+    summary = result.stdout.partition("cudaclean: 7 tests left 28.0 MiB of GPU memory")[2]
+    assert result.returncode == 0, result.stdout
+    assert re.findall(r"(\d).0 MiB  test_it.py::test_model\[\1\]", summary) == list("76543")

@@ -101,9 +101,9 @@ class Model(torch.nn.Sequential):
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        ("Model(100)", "large-step"),
-        ("copy.deepcopy(Model(36))", "large-step"),
-        ("Model(36)(torch.ones(8, 2048, device='cuda')).sum().backward()", "large-step"),
+        ("Model(100)", "model-state"),
+        ("copy.deepcopy(Model(36))", "model-state"),
+        ("Model(36)(torch.ones(8, 2048, device='cuda')).sum().backward()", "model-state"),
         ("[Model(4)(torch.ones(8, 2048, device='cuda')) for _ in range(100)]", "leak"),
     ],
     ids=["built", "copied", "backward", "many"],
@@ -126,7 +126,7 @@ def test_one_call_that_fills_the_gpu_layer_by_layer_is_no_leak(lab, code, cause)
 )
 def test_a_leak_is_the_cause_under_other_settings(lab, settings):
     messages, finding = fail(lab, LEAK, **settings)
-    assert (finding["cause"], "Cause: a leak" in messages[-1]) == ("leak", True)
+    assert (finding["cause"], "memory: a leak" in messages[-1]) == ("leak", True)
 
 
 def test_a_neighbour_is_named_even_after_it_has_gone(lab):
@@ -137,7 +137,7 @@ def test_a_neighbour_is_named_even_after_it_has_gone(lab):
     code = 'first = take(100); torch.empty(200 << 20, dtype=torch.uint8, device="cuda")  # named'
     (message,), finding = fail(lab, code)
     other.tell(), other.end()
-    assert (finding["cause"], "Cause: a neighbour" in message) == ("neighbour", True)
+    assert (finding["cause"], "memory: a neighbour" in message) == ("neighbour", True)
     later = lab.cudaclean("inspect", "--pid", finding["pid"]).stdout
     assert all(f"pid {other.pid} " in text for text in (message, finding["message"], later))
 
@@ -174,7 +174,7 @@ def test_a_job_that_recovers_passes_and_one_that_only_empties_its_cache_hears_no
 def test_the_other_frameworks_leak_is_the_cause(lab, prelude, making):
     code = f"kept = []\nwhile True:\n    kept.append({making})  # named\n"
     messages, finding = fail(lab, code, FRAMEWORKS_PYTHON, prelude)
-    assert (finding["cause"], "Cause: a leak" in messages[-1]) == ("leak", True)
+    assert (finding["cause"], "memory: a leak" in messages[-1]) == ("leak", True)
 
 
 @pytest.mark.frameworks
@@ -189,4 +189,4 @@ def test_a_refusal_on_tensorflows_thread_is_charged_to_the_call(lab, allocator):
         step()  # named
     """
     messages, finding = fail(lab, code, FRAMEWORKS_PYTHON, "", TF_GPU_ALLOCATOR=allocator)
-    assert re.search(rf"Asked by .*/job\.py:{finding['line']}\n", messages[-1]), messages
+    assert re.search(rf"Asked by .*/job\.py:{finding['line']}\b", messages[-1]), messages

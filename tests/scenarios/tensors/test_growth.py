@@ -28,10 +28,11 @@ def check(lab, *options, then=""):
 def test_a_finding_has_the_line_its_text_the_amount_and_the_rate(lab):
     result = lab.cudaclean("check", "--junit", "out.xml", "--", *script(lab, LEAK), **POOL)
     place = f"job.py:{line_of(lab.folder / 'job.py', '# keeps')}"
-    first, frame, source, *_ = result.stdout.splitlines()
+    first, evidence, fix, *_ = result.stdout.splitlines()
     assert result.returncode == 1
     assert re.match(rf"growth: \S+{place} keeps 40 tensors \(40.0 MiB\).* by 1.0 MiB a step", first)
-    assert (frame.endswith(place), source.strip()) == (True, "pool.report(*block(MIB))  # keeps")
+    assert evidence.endswith(f"{place}   pool.report(*block(MIB))  # keeps")
+    assert fix.startswith("  Fix: ")
     assert "pool.report(*block(MIB))" in (lab.folder / "out.xml").read_text()
 
 
@@ -116,6 +117,6 @@ def test_installed_packages_are_folded_by_name(lab):
     """
     shown = lab.cudaclean("inspect", "--pid", lab.run(script(lab, code), **POOL).pid).stdout
     assert (
-        "trainers.fit(pool.report, block)\n        through 1 frame of trainers, at __init__.py:2"
+        "trainers.fit(pool.report, block)\n      through 1 frame of trainers, at __init__.py:2"
         in shown
     )

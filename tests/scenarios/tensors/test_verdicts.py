@@ -19,6 +19,8 @@ DOUBTS = {
 }
 # It frees nothing and runs no model, so it has no rate.
 IN_ONE_STEP = {"leak_search_keeps_models"}
+# Its grading is a phase of its own, and so the leak before that is only a warning.
+ONLY_WARNS = {"leak_next_token_scores"}
 # No variable keeps the first one's tensors, which are in a cycle, and the second keeps none.
 NO_KEEPER = {"leak_saved_tensor_meter", "leak_stream_for_each_upload"}
 
@@ -61,7 +63,11 @@ def check(lab, path, **settings):
 def assert_named(path, status, report):
     lines = path.read_text().splitlines()
     guilty = {number for number, line in enumerate(lines, 1) if line.endswith("# guilty")}
-    named = {(one["kind"], one["file"], one["line"]) for one in report["findings"]}
+    named = {
+        (one["kind"], line["file"], line["line"])
+        for one in report["findings"]
+        for line in one.get("lines", [one])
+    }
     assert (status, report["command_status"]) == (1, 0)
     assert named <= {("growth", str(path), line) for line in guilty}
     first = report["findings"][0]
@@ -73,8 +79,9 @@ def assert_named(path, status, report):
 @pytest.mark.parametrize("path", cases("leak_*.py"))
 def test_a_leak_is_named_by_its_line_and_its_keeper(lab, path):
     status, report = check(lab, path)
-    assert_named(path, status, report)
-    keeper = report["findings"][0]["keeper"]
+    if path.stem not in ONLY_WARNS:
+        assert_named(path, status, report)
+    keeper = report["warnings" if path.stem in ONLY_WARNS else "findings"][0]["keeper"]
     if path.stem in NO_KEEPER or "_tf_" in path.name or "_jax_" in path.name:
         assert keeper is None
         return

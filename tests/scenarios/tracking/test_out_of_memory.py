@@ -27,7 +27,7 @@ def last_job(lab, has=40, wants=2000, **settings):
 
 
 def row(text, mark):
-    (found,) = [line for line in text.splitlines() if mark in line]
+    (found,) = [line for line in text.splitlines() if mark in line and "the largest: " not in line]
     return found.strip()
 
 
@@ -49,11 +49,49 @@ def test_the_last_of_ten_jobs_is_told_who_holds_the_rest(lab):
     assert "asked for 200.0 MiB on cuda:0, which has 19.0 MiB free of 1.0 GiB" in text
     assert WORKSPACE in row(text, "Asked by")
     assert row(text, WEIGHTS).startswith("40.0 MiB")
-    for size, other in zip(sizes, others, strict=True):
-        assert row(text, f"pid {other.pid} ").startswith(f"{size + CONTEXT // MIB}.0 MiB")
-    assert len(re.findall(r"  pid \d+ ", text)) == 9
+    assert (len(text.splitlines()), row(text, "5 more")) == (15, "515.0 MiB  5 more")
     assert "reap would free nothing" in text
     assert "may recover" in text
+    whole = lab.cudaclean("oom", "--pid", job.pid).stdout.partition("At that moment")[2]
+    then = whole.partition("would free nothing")[0]
+    for size, other in zip(sizes, others, strict=True):
+        assert row(then, f"pid {other.pid} ").startswith(f"{size + CONTEXT // MIB}.0 MiB")
+    assert len(re.findall(r"  pid \d+ ", then)) == 9
+
+
+def test_threads_that_fail_at_once_each_get_their_own_message(lab):
+    code = """
+        import threading
+        context, together = gpu.start(), threading.Barrier(4)
+        def ask(size):
+            gpu.cuda.cuCtxSetCurrent(context), together.wait()
+            exec(f"def wants_{size}(): attempt('cuMemAlloc_v2', out, {size << 30})", globals())
+            globals()[f"wants_{size}"]()
+        out = byref(ctypes.c_uint64())
+        threads = [threading.Thread(target=ask, args=[size]) for size in (2, 3, 4, 5)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+    """
+    job = python(lab, code)
+    assert job.end() == 0
+    pattern = r"step. (\d).0 GiB at once.*\n  Asked by wants_(\d) .*\n.*\n.* asked for (\d).0 GiB"
+    assert sorted(re.findall(pattern, job.messages())) == [(size,) * 3 for size in "2345"]
+
+
+def test_what_is_listed_is_what_was_alive_at_the_failure(lab):
+    code = """
+        gpu.start()
+        def before():
+            return make("cuMemAlloc_v2", 600 * MIB)
+        def after():
+            return make("cuMemAlloc_v2", 700 * MIB)
+        held = before()
+        attempt("cuMemAlloc_v2", byref(ctypes.c_uint64()), 600 * MIB)
+        call("cuMemFree_v2", held), after(), pause()
+    """
+    job = python(lab, code)
+    job.line()
+    shown = lab.cudaclean("oom", "--pid", job.pid).stdout
+    assert ("600.0 MiB  " in shown, "700.0 MiB  " in shown) == (True, False)
 
 
 def test_it_says_what_reap_would_free(lab):

@@ -7,12 +7,13 @@ from typing import Any
 from ._free import Freed, free
 from ._install import ShimWarning, library_path
 from ._leaks import LeakError, assert_no_leaks
-from ._snapshot import Mark, Site, Snapshot, mark, snapshot
+from ._snapshot import Mark, RoleBytes, Site, Snapshot, mark, snapshot
 
 __all__ = [
     "Freed",
     "LeakError",
     "Mark",
+    "RoleBytes",
     "ShimWarning",
     "Site",
     "Snapshot",

@@ -55,7 +55,8 @@ def storage_of_tensor(tensor: Any) -> Storage | None:
 
 
 def storage_of_cupy_array(array: Any) -> Storage | None:
-    return Storage(array.data.mem.ptr, array.data.mem.size, array.nbytes)
+    memory = getattr(getattr(array, "data", None), "mem", None)  # none while it is being made
+    return None if memory is None else Storage(memory.ptr, memory.size, array.nbytes)
 
 
 def storage_of_numba_array(array: Any) -> Storage | None:

@@ -7,6 +7,7 @@ docs/internals/keepers.md gives the rules.
 from __future__ import annotations
 
 import gc
+import opcode
 import sys
 import time
 import traceback
@@ -22,6 +23,8 @@ SECONDS = 2.0  # for one search
 SECONDS_IN_LIBRARIES = 1.0
 SECONDS_FOR_BACKWARD = 1.0  # to end
 MOST_FOR_A_SITE = 4
+SETS_ATTRIBUTE = [opcode.opmap[name] for name in ("STORE_ATTR", "DELETE_ATTR", "EXTENDED_ARG")]
+LINKS = ("__traceback__", "__context__")
 # As ledger::Keeper::How, ledger::Searches::Outcome and keepers::Occasion number them.
 HOWS = (
     "variable",
@@ -65,13 +68,16 @@ def _running_frames() -> list[types.FrameType]:
     ]
 
 
-def _is_in_backward(frames: list[types.FrameType]) -> bool:
-    """Autograd's threads change graphs and gradients without the GIL."""
-    return any(
-        frame.f_code.co_name in ("backward", "grad")
-        and frame.f_code.co_filename.endswith("torch/autograd/__init__.py")
-        for frame in frames
-    )
+def _changes_autograd(frame: types.FrameType) -> bool:
+    """PyTorch does that without the GIL: in backward(), and as it frees a gradient that is being
+    set to None, to which .grad still points meanwhile."""
+    code = frame.f_code
+    if code.co_filename.endswith("torch/autograd/__init__.py"):
+        return True
+    if "grad" in code.co_names or "_grad" in code.co_names:
+        return code.co_code[frame.f_lasti] in SETS_ATTRIBUTE
+    texts = [one for one in code.co_consts if type(one) is str]
+    return "grad" in texts and ("setattr" in code.co_names or "delattr" in code.co_names)
 
 
 def _locals_of(frame: types.FrameType, shim: Shim) -> Mapping[str, object]:
@@ -97,34 +103,16 @@ def _uncaught() -> BaseException | None:
     return error if issubclass(type(error), BaseException) else None
 
 
-def _chain_of(error: BaseException | None) -> list[BaseException]:
-    chain: list[BaseException] = []
-    while error is not None and len(chain) < 16:
-        chain.append(error)
-        error = vars(BaseException)["__context__"].__get__(error)
-    return chain
-
-
-def ends_out_of_memory() -> bool:
-    """Whether Python has printed such an error, or one that it led to, as uncaught."""
-    for error in _chain_of(_uncaught()):
-        arguments = vars(BaseException)["args"].__get__(error)
-        name = vars(type)["__name__"].__get__(type(error))
-        text = " ".join(one for one in (name, *arguments) if type(one) is str).lower()
-        if "out of memory" in text or "outofmemory" in text:
-            return True
-    return False
-
-
 def _roots(frames: list[types.FrameType], shim: Shim, has_failed: bool) -> Roots:
-    error, *earlier = _chain_of(_uncaught() if has_failed else None) or [None]
-    if error is not None:
-        tail = vars(BaseException)["__traceback__"].__get__(error)
+    error = _uncaught()
+    saved = [root("sys.last_value", error)]
+    if has_failed and error is not None:
+        # Its frames are those that were running. It may have come while another was being handled.
+        tail, earlier = (vars(BaseException)[name].__get__(error) for name in LINKS)
         frames = [frame for frame, _ in traceback.walk_tb(tail)] + frames
+        saved = [root("sys.last_value.__context__", earlier)]
     own, others = variables_of(frames, lambda frame: _locals_of(frame, shim))
-    handled = [root("sys.last_value.__context__", one) for one in earlier[:1]]
-    saved = [] if has_failed else [root("sys.last_value", _uncaught())]
-    return Roots([*own, handled + saved], others)
+    return Roots([*own, saved], others)
 
 
 class Tally:
@@ -179,7 +167,9 @@ def _search(shim: Shim, occasion: int) -> int:
     if occasion != UNDER_CHECK:
         not_in_libraries.clear()
     frames = _running_frames()
-    search = Search(SECONDS, not _is_in_backward(frames), lambda frame: _locals_of(frame, shim))
+    search = Search(
+        SECONDS, not any(map(_changes_autograd, frames)), lambda frame: _locals_of(frame, shim)
+    )
     tally = Tally(search, shim, dict(shim.wanted()))
 
     def is_done() -> bool:
@@ -199,7 +189,7 @@ def look(shim: Shim, occasion: int) -> int:
     try:
         pause.begin()
         shim.note_paused()
-        while _is_in_backward(_running_frames()) and time.monotonic() < patience:
+        while any(map(_changes_autograd, _running_frames())) and time.monotonic() < patience:
             pause.end()
             time.sleep(0.002)
             pause.begin()

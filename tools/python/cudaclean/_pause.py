@@ -1,17 +1,33 @@
 """Keeps a job's Python threads still while the shim searches it.
 
-So the program cannot let go of a tensor that the search is holding, and does not see the two settings
-that are changed meanwhile. No garbage is collected either, so none of its finalizers runs.
+So the program cannot let go of a tensor that the search is holding, and starts no backward()
+while graphs are read. No garbage is collected meanwhile, so none of its finalizers runs.
 """
 
 from __future__ import annotations
 
+import _thread
 import gc
 import os
 import sys
 import time
 
-LONGEST = 4.0  # seconds, after which a waiting thread gets the GIL all the same
+LONGEST = 2.5  # seconds, after which a waiting thread gets the GIL all the same
+
+
+def _disarm_waiters(interval: float) -> None:
+    """A thread that was waiting already would ask for the GIL after the old interval, unless the
+    GIL has changed hands by then."""
+    handed_back = _thread.allocate_lock()
+    handed_back.acquire()
+    try:
+        _thread.start_new_thread(handed_back.release, ())
+    except RuntimeError:  # Python is exiting, so that thread gets its turn now
+        until = time.monotonic() + 2 * min(interval, 0.01)
+        while time.monotonic() < until:
+            pass
+    else:
+        handed_back.acquire()
 
 
 class Pause:
@@ -21,12 +37,9 @@ class Pause:
         os.register_at_fork(after_in_child=self._restore)
 
     def begin(self) -> None:
-        self._interval = interval = self._interval or sys.getswitchinterval()
+        self._interval = self._interval or sys.getswitchinterval()
         sys.setswitchinterval(LONGEST)
-        # A thread that was waiting already gets one more turn, after the old interval.
-        until = time.monotonic() + min(interval, 0.02) + 0.001
-        while time.monotonic() < until:
-            pass
+        _disarm_waiters(self._interval)
         self._collects |= gc.isenabled()
         gc.disable()
 

@@ -304,8 +304,10 @@ class Search:
             for name, cell in zip(value.__code__.co_freevars, value.__closure__ or ()):
                 for inside in gc.get_referents(cell):
                     yield (path, ATTRIBUTE, f".<closure>.{name}", None), inside
-            yield (path, ATTRIBUTE, ".__defaults__", None), value.__defaults__
-            yield (path, ATTRIBUTE, ".__kwdefaults__", None), value.__kwdefaults__
+            arguments = value.__code__.co_varnames[: value.__code__.co_argcount]
+            defaults = zip(arguments[::-1], (value.__defaults__ or ())[::-1])
+            for name, default in (*defaults, *dict.items(value.__kwdefaults__ or {})):
+                yield (path, ATTRIBUTE, f".<default>.{name}", None), default
             yield from _attributes(path, vars(value), False)
             return
         if kind is types.MethodType:

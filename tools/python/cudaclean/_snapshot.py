@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Collection, Iterable, Mapping
 
 from . import _frameworks, _keepers, _notebook, _shim
 from ._install import warn_of_no_shim
@@ -28,7 +28,8 @@ class Site:
         place = f"{self.file}:{self.line} in {self.function}" if self.file else "an unknown line"
         if self.kind != "tensor":
             through = f", through {self.cache}" if self.cache else ""
-            return printable(f"{format_size(self.bytes)} of {self.kind} memory at {place}{through}")
+            kind = "pinned host" if self.kind == "pinned" else self.kind
+            return printable(f"{format_size(self.bytes)} of {kind} memory at {place}{through}")
         tensors = f"{self.count} tensor{'' if self.count == 1 else 's'}"
         more = [f"{len(self.kept_by) - 3} more"] if len(self.kept_by) > 3 else []
         kept = f", kept by {', '.join([*self.kept_by[:3], *more])}" if self.kept_by else ""
@@ -83,6 +84,12 @@ def list_sites(sites: tuple[Site, ...], most: int = 5) -> list[str]:
 
 
 @dataclass(frozen=True)
+class RoleBytes:
+    live_bytes: int
+    bytes_at_peak: int
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """Without the shim, only what PyTorch and CuPy have reserved is known."""
 
@@ -93,6 +100,8 @@ class Snapshot:
     sites: tuple[Site, ...] = ()
     complete: bool = True
     tensors: tuple[Site, ...] = ()  # inside the pools, whose segments are among `sites`
+    # weights, gradients, optimizer, activations and other; empty if no tensors are seen
+    roles: Mapping[str, RoleBytes] = field(default_factory=dict, hash=False)
 
     @property
     def tensor_bytes(self) -> int:
@@ -101,7 +110,10 @@ class Snapshot:
     def __str__(self) -> str:
         head = f"{format_size(self.live_bytes)} of GPU memory, peak {format_size(self.peak_bytes)}"
         head += f", {format_size(self.tensor_bytes)} in tensors" if self.tensors else ""
-        return "\n".join([head, *list_sites(tensors_first(self.tensors, self.sites), 10)])
+        now = {role: one.live_bytes for role, one in self.roles.items() if one.live_bytes}
+        roles = "   ".join(f"{role} {format_size(size)}" for role, size in now.items())
+        lines = list_sites(tensors_first(self.tensors, self.sites), 10)
+        return "\n".join([head, *([f"  {roles}"] if now.keys() - {"other"} else []), *lines])
 
 
 def take_snapshot(reached: Collection[Reached] = ()) -> Snapshot:
@@ -123,7 +135,11 @@ def take_snapshot(reached: Collection[Reached] = ()) -> Snapshot:
     )
     live, peak, host, count = totals
     sites, lines = group_by_site(entry["allocations"]), group_tensors(entry, tensors, reached)
-    return Snapshot(live, peak, host, count, sites, entry["complete"], lines)
+    sizes = entry["tensors"]["roles"] if entry["tensors"] else {}
+    roles = {
+        role: RoleBytes(one["live_bytes"], one["bytes_at_peak"]) for role, one in sizes.items()
+    }
+    return Snapshot(live, peak, host, count, sites, entry["complete"], lines, roles)
 
 
 def snapshot() -> Snapshot:

@@ -80,7 +80,10 @@ def in_forks():
 def compiled():
     for rows in (8, 16):
         model(torch.ones(rows, 64, device="cuda")).sum().backward()
-    model.zero_grad()
+    for _ in range(20):  # PyTorch lets go of the GIL in the middle of freeing each
+        for weight in model.parameters():
+            weight.grad = torch.zeros_like(weight)
+        model.zero_grad()
     return sum(map(work, range(8))) + compilations[0]
 
 
@@ -103,5 +106,6 @@ gc.collect()
 gc.disable()
 first = one_round(), count_live()
 while not select.select([sys.stdin], [], [], 0.002)[0]:
-    assert (one_round(), count_live()) == first
+    latest = one_round(), count_live()
+    assert latest == first, (latest, first)
 print(first, gc.isenabled(), sys.getswitchinterval())
