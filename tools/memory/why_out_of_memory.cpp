@@ -74,9 +74,13 @@ class Inquiry {
   Finding explain() {
     const Waste leak = leaked();
     const Waste left = leftover();
-    const bool is_state = state_does_not_fit(leak.bytes + left.bytes);
+    if (why_.asked_for == TensorRole::kOptimizer) describe_optimizer();
+    const auto [state, step] = needs();
+    const uint64_t other = gain(leak.bytes + left.bytes, why_.roles[TensorRole::kOther]);
+    const bool state_cannot_fit = state > step + other && state + other > usable();
+    const bool step_is_nothing = state > usable() / 2 && step < usable() / 20;
     std::vector wastes{leak, of_others()};
-    if (!is_state) wastes.insert(wastes.end(), {left, unused()});
+    if (!state_cannot_fit) wastes.insert(wastes.end(), {left, unused()});
     const bool would_fit =
         leak.bytes + left.bytes + idle_ + room_.others + room_.free >= oom_.asked_bytes;
     std::erase_if(wastes, [&](const Waste& one) { return !would_fit || one.bytes <= one.least; });
@@ -88,7 +92,7 @@ class Inquiry {
       finding.kept_by = chief.kept_by;
       finding.lines = chief.lines;
       if (chief.stack != 0) finding.stack = chief.stack;
-    } else if (is_state && !room_.is_capped) {
+    } else if ((state_cannot_fit || step_is_nothing) && !room_.is_capped) {
       why_.cause = Cause::kModelState;
     } else {
       describe_step();
@@ -211,26 +215,24 @@ class Inquiry {
     why_.optimizer_copies = is_in("/torch/optim/adam", "_multi_tensor_");
   }
 
-  // Whether it would have failed even with no activations, and with `spare` bytes more.
-  bool state_does_not_fit(uint64_t spare) {
+  // What the model's state needs, with all that is still to come of it, and what the step has.
+  struct Needs {
+    uint64_t state = 0;
+    uint64_t step = 0;
+  };
+  Needs needs() const {
     const Roles& roles = why_.roles;
-    const uint64_t activations = roles[TensorRole::kActivations];
-    if (why_.asked_for == TensorRole::kOptimizer) describe_optimizer();
     // What backward() needs only for a while is no larger than the activations that it works on.
-    const bool is_state = why_.asked_for == TensorRole::kWeights ||
-                          why_.asked_for == TensorRole::kOptimizer ||
-                          (why_.asked_for == TensorRole::kGradients &&
-                           oom_.asked_bytes > sum([](const Sample& sample) {
-                             return sample.role == TensorRole::kActivations ? sample.high.bytes : 0;
-                           }));
-    const uint64_t to_come = std::max(is_state ? oom_.asked_bytes : 0,
-                                      gain(roles[TensorRole::kOptimizer], why_.whole_optimizer));
-    const uint64_t state = roles.state() + to_come;
-    if (state <= activations + gain(spare, roles[TensorRole::kOther])) return false;
-    const uint64_t step = activations + (is_state ? 0 : oom_.asked_bytes);
-    const uint64_t needed = gain(spare, state + roles[TensorRole::kOther]);
-    // With next to no activations and little unused, nothing else is left to make smaller.
-    return needed > usable() || (spare + step + idle_ < usable() / 10 && needed > usable() / 2);
+    const bool asks_for_state =
+        why_.asked_for == TensorRole::kWeights || why_.asked_for == TensorRole::kOptimizer ||
+        (why_.asked_for == TensorRole::kGradients &&
+         oom_.asked_bytes > sum([](const Sample& sample) {
+           return sample.role == TensorRole::kActivations ? sample.high.bytes : 0;
+         }));
+    const uint64_t asked = asks_for_state ? oom_.asked_bytes : 0;
+    return {
+        roles.state() + std::max(asked, gain(roles[TensorRole::kOptimizer], why_.whole_optimizer)),
+        roles[TensorRole::kActivations] + (oom_.asked_bytes - asked)};
   }
 
   void describe_step() {

@@ -65,9 +65,9 @@ def test_threads_that_fail_at_once_each_get_their_own_message(lab):
         context, together = gpu.start(), threading.Barrier(4)
         def ask(size):
             gpu.cuda.cuCtxSetCurrent(context), together.wait()
-            exec(f"def wants_{size}(): attempt('cuMemAlloc_v2', out, {size << 30})", globals())
+            exec(f"def wants_{size}(): alloc(out, ctypes.c_size_t({size << 30}))", globals())
             globals()[f"wants_{size}"]()
-        out = byref(ctypes.c_uint64())
+        alloc, out = gpu.cuda.cuMemAlloc_v2, byref(ctypes.c_uint64())
         threads = [threading.Thread(target=ask, args=[size]) for size in (2, 3, 4, 5)]
         [thread.start() for thread in threads], [thread.join() for thread in threads]
     """
