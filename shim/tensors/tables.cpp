@@ -57,7 +57,8 @@ Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps
   clock_.note_tensor(work, with_self != 0 ? caller.hash_modules(with_self) : 0, caller.in_call,
                      tensor.bytes, writer_.header().totals[0].peak_bytes);
   ledger::Pools& all = pools();
-  live_.insert(tensor.address, {tensor.bytes, all.clock + 1, site, tensor.gpu});
+  live_.insert(tensor.address,
+               {tensor.bytes, all.clock + 1, site, tensor.gpu, work.frames.optimizes});
   ++all.clock;
   // What one pool does not know must not replace what a stream-ordered one has told.
   if (tensor.reserved_bytes != ledger::kUnknownBytes || (all.stream_ordered >> tensor.gpu & 1) == 0)
@@ -103,8 +104,7 @@ void Tables::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
     TensorSite& site = site_to_change(tensor.site);
     if (tensor.born <= peak_clock_ && tensor.born > backward_began_) [[unlikely]]
       site.passing_at_peak += tensor.bytes;
-    if ((site.flags & TensorSite::kInOptimizer) != 0 && tensor.born <= outside_optimizer_)
-      site.has_outlived = 1;
+    if (tensor.by_optimizer && tensor.born <= outside_optimizer_) site.has_outlived = 1;
     if (site.last_freed != pools().clock) site.held = site.live;
     site.last_freed = pools().clock;
     site.live = {site.live.bytes - tensor.bytes, site.live.count - 1};

@@ -141,6 +141,7 @@ class Tables : Pinned {
     uint64_t born;
     Ref site;
     uint8_t gpu;
+    bool by_optimizer;
   };
 
   struct Path {

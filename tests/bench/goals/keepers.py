@@ -21,8 +21,9 @@ def seconds_of_check(lab, steps, kind, keepers):
 
 
 def rows(lab):
-    short, long = (seconds_of_check(lab, steps, "healthy", "off") for steps in (10, 210))
-    steps = int(10 + 200 * (SECONDS - short) / (long - short))
+    seconds_of_check(lab, 1, "healthy", "off")  # which brings the libraries into memory
+    short, long = (seconds_of_check(lab, steps, "healthy", "off") for steps in (10, 410))
+    steps = int(10 + 400 * (SECONDS - short) / (long - short))
     for kind in ("healthy", "leaks"):
         measures = [
             lambda kind=kind, keepers=keepers: seconds_of_check(lab, steps, kind, keepers)

@@ -204,7 +204,7 @@ class Search:
         self._round += 1
 
     def finish(self, every_middle: bool = False) -> None:
-        """Takes up what was put off: of the middles, those whose ends had arrays."""
+        """Takes up what was put off: of the middles, those whose ends had GPU arrays."""
         while True:
             fruitful = set() if not self._middles else _containers_on(self.found)
             middles, self._middles = self._middles, []
@@ -365,7 +365,7 @@ class Search:
 def _containers_on(found: Iterable[Reached]) -> set[int]:
     containers = set()
     for one in found:
-        path: Path | None = one.path
+        path: Path | None = one.path if one.storage.on_gpu else None
         while path is not None:
             containers.add(id(path[3]))
             path = path[0]
