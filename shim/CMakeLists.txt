@@ -22,7 +22,7 @@ list(REMOVE_ITEM rest ${tables})
 
 # The job's Python may not have our package, so the shim carries the search for keepers.
 set(SOURCES "")
-foreach(name _pause _notebook _arrays _reach _roots _keepers _in_job)
+foreach(name _pause _notebook _arrays _edges _reach _roots _keepers _in_job)
   set(file ${PROJECT_SOURCE_DIR}/tools/python/cudaclean/${name}.py)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} text)

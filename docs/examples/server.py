@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import torch
 
-denoiser = torch.nn.Linear(2048, 2048, device="cuda")
+denoiser = torch.nn.Linear(2048, 2048, device="cuda").requires_grad_(False)
 failures: dict[int, Exception] = {}
 
 
-@torch.no_grad()
 def generate(request: int) -> torch.Tensor:
     latents = torch.randn(8192, 2048, device="cuda")
     if request % 12 == 5:

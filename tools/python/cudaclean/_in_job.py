@@ -14,9 +14,10 @@ import traceback
 import types
 from typing import Mapping, Protocol
 
+from ._edges import Edges, root
 from ._keepers import Keeper, graphs_to_guess, keepers_of, search_from
 from ._pause import pause
-from ._reach import Reached, Search, root
+from ._reach import Reached, Search
 from ._roots import Roots, frames_from, variables_of
 
 SECONDS = 2.0  # for one search
@@ -167,9 +168,8 @@ def _search(shim: Shim, occasion: int) -> int:
     if occasion != UNDER_CHECK:
         not_in_libraries.clear()
     frames = _running_frames()
-    search = Search(
-        SECONDS, not any(map(_changes_autograd, frames)), lambda frame: _locals_of(frame, shim)
-    )
+    is_steady = not any(map(_changes_autograd, frames))
+    search = Search(SECONDS, Edges(is_steady, lambda frame: _locals_of(frame, shim)))
     tally = Tally(search, shim, dict(shim.wanted()))
 
     def is_done() -> bool:

@@ -6,7 +6,8 @@ import time
 from typing import Any, Callable, Collection, Iterable, List, Mapping, NamedTuple, Tuple
 
 from . import _arrays
-from ._reach import ITEM, MEMBER, THROUGH, Edge, Path, Reached, Search
+from ._edges import ITEM, MEMBER, THROUGH, Edge, Path
+from ._reach import Reached, Search
 from ._roots import Roots, modules_names
 
 MOST_STEPS = 64  # of a path, such as one along a linked list
@@ -128,8 +129,8 @@ def keepers_of(
     sizes = {}
     for one in reached:
         steps = _steps_of(one.path)
-        pattern = (kind if kind in (ITEM, MEMBER) else key for _, kind, key, _ in steps)
-        groups.setdefault((steps[0][3], *pattern), []).append((steps, one))
+        shape = [kind if kind in (ITEM, MEMBER) else key for _, kind, key, _ in steps]
+        groups.setdefault((steps[0][3], *shape), []).append((steps, one))
         sizes[one.storage.address] = one.storage.bytes
 
     def rank(pattern: tuple[object, ...]) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from contextlib import ContextDecorator
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Sequence, Tuple
 
-from . import _frameworks, _keepers, _reach, _roots, _shim
+from . import _edges, _frameworks, _keepers, _roots, _shim
 from ._install import warn_of_no_shim
 from ._snapshot import (
     Mark,
@@ -55,7 +55,7 @@ def _is_accountable(allocation: dict[str, Any]) -> bool:
 def find_leak(
     start: Mark,
     excused: Sequence[Stretch] = (),
-    roots: Callable[[], Iterable[_reach.Edge]] = _roots.callers_names,
+    roots: Callable[[], Iterable[_edges.Edge]] = _roots.callers_names,
 ) -> Leak | None:
     """What was allocated since `start`, outside the excused stretches, and is still in use."""
 

@@ -10,7 +10,7 @@ from typing import Any, Iterator
 import pytest
 from _pytest.runner import runtestprotocol
 
-from . import _frameworks, _reach, _roots, _shim
+from . import _edges, _frameworks, _roots, _shim
 from ._leaks import Leak, Stretch, begin, find_leak
 from ._snapshot import Mark
 from ._text import format_size, printable
@@ -108,11 +108,11 @@ class Gate:
             if site:
                 terminalreporter.line(f"{'':12}  {site}")
 
-    def _names(self, item: pytest.Item) -> Iterator[_reach.Edge]:
+    def _names(self, item: pytest.Item) -> Iterator[_edges.Edge]:
         """What outlives a test, by the names that the test knows."""
         for fixture in self._wider_fixtures:
             if fixture.cached_result is not None:
-                yield _reach.root(fixture.argname, fixture.cached_result[0])
+                yield _edges.root(fixture.argname, fixture.cached_result[0])
         if module := getattr(item, "module", None):
             yield from _roots.names_in(vars(module))
 

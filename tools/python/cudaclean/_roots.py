@@ -7,7 +7,7 @@ import types
 from typing import Iterable, Iterator, Mapping, NamedTuple
 
 from . import _notebook
-from ._reach import PLAIN, Edge, Locals, as_self, is_library, modules, root, scope_of
+from ._edges import PLAIN, Edge, Locals, as_self, is_library, modules, root, scope_of
 
 IS_FUNCTION = 1  # a flag of code. Any other's f_locals is its real namespace
 
