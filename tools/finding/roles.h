@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 
@@ -16,8 +17,8 @@ inline constexpr std::array kAllRoles{TensorRole::kWeights, TensorRole::kGradien
 struct Roles {
   std::array<uint64_t, kAllRoles.size()> bytes{};
 
-  uint64_t& operator[](TensorRole role) { return bytes[static_cast<size_t>(role)]; }
-  uint64_t operator[](TensorRole role) const { return bytes[static_cast<size_t>(role)]; }
+  uint64_t& operator[](TensorRole role) { return bytes[static_cast<std::size_t>(role)]; }
+  uint64_t operator[](TensorRole role) const { return bytes[static_cast<std::size_t>(role)]; }
   uint64_t total() const { return std::accumulate(bytes.begin(), bytes.end(), uint64_t{0}); }
   // What a model in training keeps, whatever the batch.
   uint64_t state() const {

@@ -26,6 +26,7 @@ std::string render_lines(const Profile& profile, uint8_t gpu, bool of_tensors, s
   });
   if (lines.empty()) return {};
   std::vector<Portion> rows;
+  rows.reserve(lines.size());
   for (const Line& line : lines) {
     rows.push_back(
         {line.amount.bytes,
@@ -57,10 +58,10 @@ void resolve_largest_sites(const Ledger& ledger, uint8_t gpu, Symbols& symbols) 
     symbols.shown(ledger, stack);
 }
 
-const Ledger& with_sites_resolved(const Ledger& ledger, const ledger::OutOfMemory& oom,
-                                  Symbols& symbols) {
+// The driver's sites have lines only if they are resolved first.
+Profile profile_at(const Ledger& ledger, const ledger::OutOfMemory& oom, Symbols& symbols) {
   if (oom.tensor_bytes == 0) resolve_largest_sites(ledger, oom.gpu, symbols);
-  return ledger;
+  return Profile(ledger);
 }
 
 std::string render_driver_sites(const Profile& profile, uint8_t gpu, size_t most) {
@@ -99,9 +100,7 @@ std::string render_largest(std::vector<Portion> rows, size_t most, size_t indent
 }
 
 Explanation::Explanation(const Ledger& ledger, const ledger::OutOfMemory& oom, Symbols& symbols)
-    : oom_(oom),
-      profile_(with_sites_resolved(ledger, oom, symbols)),
-      finding_(explain(profile_, oom)) {
+    : oom_(oom), profile_(profile_at(ledger, oom, symbols)), finding_(explain(profile_, oom)) {
   for (const Ref stack : {finding_.stack, oom.stack}) symbols.shown(ledger, stack);
   answer_ = answer_for(finding_, std::get<RanOut>(finding_.what));
 }
