@@ -107,7 +107,16 @@ std::string cause_with_keeper(const Finding& finding, const Growth& growth, ledg
          (growth.bytes_per_step < 1 ? "" : fmt::format("; {} more each step", rate_of(growth)));
 }
 
-std::string fix_for(const Growth& growth, const KeptBy* keeper, bool is_trainers_own) {
+// Then ending the graphs would stop only part of the leak.
+bool keeps_more_than_graphs(const std::vector<KeptBy>& kept_by) {
+  return std::ranges::any_of(kept_by, [&](const KeptBy& one) {
+    return one.how == How::kContainer && one.is_same_variable(kept_by[0]) && one.gathers;
+  });
+}
+
+std::string fix_for(const Growth& growth, const std::vector<KeptBy>& kept_by,
+                    bool is_trainers_own) {
+  const KeptBy* keeper = kept_by.empty() ? nullptr : kept_by.data();
   if (growth.of == Of::kReserve) {
     return "keep one stream, and share one graph pool. A new one cannot reuse what an earlier one "
            "has freed.";
@@ -127,6 +136,7 @@ std::string fix_for(const Growth& growth, const KeptBy* keeper, bool is_trainers
   switch (keeper != nullptr ? keeper->how : How::kVariable) {
     case How::kGuessedGraph:
     case How::kGraph:
+      if (keeps_more_than_graphs(kept_by)) break;
       return fmt::format("put .detach() or .item() into {}, or run it under torch.no_grad(){}.",
                          name,
                          growth.is_on_a_thread ? ", which each thread must enter for itself" : "");
@@ -193,7 +203,7 @@ Answer answer_for(const Finding& finding, const Growth& growth, ledger::Amount a
       (keeper != nullptr ? keeper->scope.ends_with("evaluation_loop()") : growth.of == Of::kSize);
   Answer answer{keeper != nullptr ? cause_with_keeper(finding, growth, amount)
                                   : cause_with_no_keeper(finding, growth, amount),
-                "", fix_for(growth, keeper, is_trainers_own)};
+                "", fix_for(growth, finding.kept_by, is_trainers_own)};
   if (finding.is_warning()) {
     answer.fix = "if that is not meant, " + answer.fix;
     answer.notes.push_back(fmt::format("{}.", kDoubts[static_cast<size_t>(growth.doubt)].second));

@@ -60,6 +60,16 @@ CASES = {
         """,
         r"put (\.detach\(\)) or .item\(\) into `total`",
     ),
+    "outputs-with-graphs": (
+        "leak",
+        """
+        model, kept = layers(1, 1024), []
+        for _ in range(40):
+            output = model(torch.rand(4096, 1024, device="cuda"))  # named
+            kept.append(eval(f"output{FIX or ''}"))
+        """,
+        r"store .item\(\) or (\.detach\(\)\.cpu\(\)) in `kept`",
+    ),
     "trainer-gathers": (
         "leak",
         TRAINER
