@@ -7,7 +7,7 @@ import signal
 import textwrap
 
 import pytest
-from lab import INSPECT, MIB, TORCH_PYTHON, line_of
+from lab import INSPECT, MIB, PROGRAMS, PYTHONS, TORCH_PYTHON, line_of
 
 PRELUDE = """
 import collections, functools, sys, threading, time
@@ -232,3 +232,13 @@ def test_pinned_host_memory_is_called_that(lab):
     assert result.stdout.endswith(
         "2.0 MiB left in framework caches, 40.0 MiB of pinned host memory.\n"
     )
+
+
+@pytest.mark.pythons
+def test_a_pytorch_that_hides_what_graphs_saved_gets_a_guess_that_says_so(lab):
+    argv = [
+        PYTHONS.parent / "venv-torch3.8/bin/python",
+        PROGRAMS / "tensors/leak_validation_graphs.py",
+    ]
+    (finding,) = check(lab, argv, frameworks=True, CUDASIM_PAUSE_AT_EXIT=1)["findings"]
+    assert finding["message"].startswith("`total` in main() probably keeps an autograd graph")
