@@ -11,9 +11,13 @@ add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
   ${product}/tools/holders/phrases.cpp
   ${product}/tools/memory/why_out_of_memory.cpp
   ${product}/tools/check/suppressions.cpp
+  ${product}/tools/memory/harness.cpp
+  ${product}/tools/memory/keepers.cpp
   ${product}/tools/memory/loops.cpp
   ${product}/tools/memory/memory_findings.cpp
   ${product}/tools/memory/profile.cpp
+  ${product}/tools/memory/roles.cpp
+  ${product}/tools/memory/step_room.cpp
   ${product}/tools/observe/own_code.cpp
   ${product}/tools/observe/ledger_reader.cpp
   ${product}/tools/observe/moved_environment.cpp

@@ -87,10 +87,10 @@ std::vector<KeptBy> keepers_of(const Profile& profile, const Line& line) {
   const Ledger& ledger = profile.ledger();
   std::vector<KeptBy> all;
   for (const Sample* sample : line.samples) {
-    for (const ledger::Keeper& record :
-         std::ranges::equal_range(ledger.keepers, sample->id, {}, &ledger::Keeper::site)) {
-      if ((record.in_ledger == 0) == sample->is_tensor())
-        all.push_back(kept_by(ledger, record, record.most));
+    auto record = std::ranges::lower_bound(ledger.keepers, sample->id, {}, &ledger::Keeper::site);
+    for (; record != ledger.keepers.end() && record->site == sample->id; ++record) {
+      if ((record->in_ledger == 0) == sample->is_tensor())
+        all.push_back(kept_by(ledger, *record, record->most));
     }
   }
   all = in_order(std::move(all));
