@@ -97,7 +97,8 @@ def does_its_jobs(lab, prefix, python, own_libunwind):
     shutil.copy(ROOT / "docs/examples/leaky.py", lab.folder / "tensors.py")
     argv = [cudaclean, "check", "--", TORCH_PYTHON, "tensors.py", 40]
     result = lab.run(argv, LONG, **clean(frameworks=True))
-    assert result.returncode == 1 and "tensors.py:11 keeps 40 tensors" in result.stdout
+    assert result.returncode == 1 and "`history` keeps 40 tensors" in result.stdout
+    assert "tensors.py:11" in result.stdout
 
     notices = {path.parent.name for path in prefix.glob("**/share/doc/cudaclean/licenses/*/*")}
     embedded = {"cli11", "cpp", "d3", "fmt", "nvidia", "spdlog"}
