@@ -128,16 +128,15 @@ class Cursor {
 // that mixes best, down to where the next product spreads them.
 uint64_t blend(uint64_t hash, uint64_t value) { return (std::rotl(hash, 29) ^ value) * kOdd; }
 
-}  // namespace
-
 // Reads the frames alone. Their code objects would each cost a cache miss.
-[[gnu::hot, gnu::flatten]] uint64_t hash_python_frames(const Interpreter& shared) {
+uint64_t hash_frames(const Interpreter& shared, bool with_generations) {
   const Interpreter python = shared;  // or its offsets are read again after each atomic load
   const PythonLayout& layout = python.layout;
   uint64_t hash = 0;
   for_each_frame(python, [&](const char* frame) {
     const char* code = code_of(layout, frame);
-    const uint64_t generation = generation_of(code).load(std::memory_order_relaxed);
+    const uint64_t generation =
+        with_generations ? generation_of(code).load(std::memory_order_relaxed) : 0;
     // An index, or the low half of a pointer into the code.
     const auto instruction = field<uint32_t>(frame, layout.frame_instruction);
     hash = blend(hash, reinterpret_cast<uintptr_t>(code) * kOdd + (generation << 32 | instruction));
@@ -145,6 +144,14 @@ uint64_t blend(uint64_t hash, uint64_t value) { return (std::rotl(hash, 29) ^ va
   });
   return hash;
 }
+
+}  // namespace
+
+[[gnu::hot, gnu::flatten]] uint64_t hash_python_frames(const Interpreter& python) {
+  return hash_frames(python, true);
+}
+
+uint64_t hash_instructions(const Interpreter& python) { return hash_frames(python, false); }
 
 ModelFrames find_model_frames(const Interpreter& python, std::string& module) {
   constexpr std::string_view kLoading =

@@ -36,7 +36,11 @@ uint64_t hash_modules(const Interpreter& python, uint64_t with_self);
 
 // Equal for two stacks only if they read the same, and 0 for none. Copies nothing and looks up no
 // line.
-uint64_t hash_python_frames(const Interpreter& shared);
+uint64_t hash_python_frames(const Interpreter& python);
+
+// That hash can change when any code is freed. This one cannot, but may be equal for two stacks
+// whose code had the same addresses.
+uint64_t hash_instructions(const Interpreter& python);
 
 // Whether the layout leads through this thread's frames to names of `text_type`. Cannot crash on a
 // wrong one. Empty if the thread has no frame to try it on.

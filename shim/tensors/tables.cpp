@@ -132,12 +132,22 @@ void Tables::prepare(uint64_t key, const Tensor& tensor, const Origin& origin) {
         (origin.flags & TensorSite::kForCaller) != 0)
       backward_sites_.push_back(site);
   }
-  if (paths_.size() >= kMostKeys) paths_.clear();
+  if (paths_.find(key) == nullptr) add_path(key, site, origin);
+}
+
+void Tables::add_path(uint64_t key, Ref site, const Origin& origin) {
+  if (paths_.size() >= kMostKeys) {
+    paths_.clear();
+    latest_keys_.clear();
+  }
   paths_.make_room();
   // Python rewrites its instructions as it warms up, so a new path may be old work.
-  const uint64_t first_step = site != 0 ? site_at(site).floor.first_step : 0;
-  if (paths_.find(key) == nullptr)
-    paths_.insert(key, {site, {.frames = origin.frames, .first_step = first_step}});
+  steps::Work work{.frames = {}, .first_step = site != 0 ? site_at(site).floor.first_step : 0};
+  // A path that only got a new key goes on where it was, or a step would end in the wrong place.
+  const uint64_t old_key = std::exchange(latest_keys_[{site, origin.instructions}], key);
+  if (const auto* old = paths_.find(old_key)) work = old->value.work;
+  work.frames = origin.frames;
+  paths_.insert(key, {site, work});
 }
 
 Ref Tables::find_stack(uint64_t hash) {

@@ -46,6 +46,7 @@ struct Origin {
   uint8_t flags = 0;  // as in TensorSite
   stacks::ModelFrames frames{};
   std::string module{};
+  uint64_t instructions = 0;  // tells one stack's call paths apart, and outlasts their keys
 };
 
 uint8_t flags_of(const stacks::ModelFrames& frames);
@@ -155,6 +156,7 @@ class Tables : Pinned {
   ledger::Searches& searches();
   uint64_t bytes_of_backward();
   bool has_risen_often(const ledger::TensorSite& site);
+  void add_path(uint64_t key, Ref site, const Origin& origin);
   void note_high(ledger::TensorSite& site);
   void add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns);
   void remove(FlatMap<Live>::Slot* slot, uint64_t now_ns);
@@ -172,7 +174,8 @@ class Tables : Pinned {
   std::atomic<Wish> wish_{Wish::kNone};
   FlatMap<Live> live_;
   FlatMap<Path> paths_;
-  std::unordered_map<uint64_t, Ref> sites_;  // several keys may read as one stack
+  std::map<std::pair<Ref, uint64_t>, uint64_t> latest_keys_;  // by site and Origin::instructions
+  std::unordered_map<uint64_t, Ref> sites_;                   // several keys may read as one stack
   stacks::Table stacks_{writer_};
   std::vector<Ref> backward_sites_;
   uint64_t others_at_backward_ = 0;  // the bytes of all other sites when it began

@@ -47,6 +47,7 @@ struct Place {
 
   tensors::Origin origin(tensors::Tables& tables) const {
     tensors::Origin origin{stack(tables)};
+    if (frames != 0) origin.instructions = stacks::hash_instructions(*python);
     if (frames != 0 && caller == 0)
       origin.frames = stacks::find_model_frames(*python, origin.module);
     origin.flags =

@@ -46,6 +46,22 @@ def test_each_python_tells_one_layer_from_the_next(lab, python):
     assert (finding["line"], finding["bytes_per_step"]) == (line_of(path, "# keeps"), 30 * MIB)
 
 
+def test_code_that_is_freed_in_the_middle_of_a_pass_moves_no_step(lab, python):
+    """An import or a compiler frees code. The shim's counts of that are shared among addresses."""
+    frees = """
+        import itertools
+        calls, plain_block = itertools.count(), block
+        def block(size):
+            if next(calls) == 134:
+                [(lambda: 0).__code__.replace(co_firstlineno=line) for line in range(200_000)]
+            return plain_block(size)
+        for _ in range(6): model.forward()
+    """
+    _, path = script(lab, MODEL, frees)
+    (finding,) = check(lab, [python, path], CUDACLEAN_KEEPERS="off")[1]["findings"]
+    assert finding["bytes_per_step"] == 30 * MIB
+
+
 @pytest.mark.parametrize("pause", ["", "time.sleep(0.5 * (step == 1))", "time.sleep(0.02)"])
 @pytest.mark.parametrize(("most", "status"), [(5, 0), (100, 1)])
 def test_pauses_change_no_verdict_on_the_drivers_memory(lab, pause, most, status):
