@@ -22,13 +22,13 @@ def seconds_of_check(lab, steps, kind, keepers):
 
 def rows(lab):
     seconds_of_check(lab, 1, "healthy", "off")  # which brings the libraries into memory
-    short, long = (seconds_of_check(lab, steps, "healthy", "off") for steps in (10, 410))
-    steps = int(10 + 400 * (SECONDS - short) / (long - short))
+    short, long = (seconds_of_check(lab, steps, "healthy", "off") for steps in (10, 2010))
+    steps = int(10 + 2000 * (SECONDS - short) / (long - short))
     for kind in ("healthy", "leaks"):
         measures = [
             lambda kind=kind, keepers=keepers: seconds_of_check(lab, steps, kind, keepers)
             for keepers in ("auto", "off")
         ]
-        on, off = side_by_side(3, *measures)
+        on, off = side_by_side(5, *measures)
         what = f"`check` on a Trainer job that {'leaks' if kind == 'leaks' else 'is healthy'}"
         yield Row(f"{what}, to that with no search", on / off, 1.1, f"{on:.1f} s; {off:.1f} s")
