@@ -31,11 +31,12 @@ Object note_paused(Object /*module*/, Object /*arguments*/, Object /*keywords*/)
 Object wanted(Object /*module*/, Object /*arguments*/, Object /*keywords*/) noexcept {
   tensors::Tables* tables = tracking::own_tensor_tables();
   Object list = py->Py_BuildValue("[]");
-  for (const auto& [site, bytes] :
+  for (const auto& [site, bytes, grows] :
        tracking::quietly([&] { return tables->begin_search(is_thorough); })) {
-    Object pair = list != nullptr ? py->Py_BuildValue("(IK)", site, Number{bytes}) : nullptr;
-    if (pair != nullptr) py->PyList_Append(list, pair);
-    py->Py_DecRef(pair);
+    Object row =
+        list != nullptr ? py->Py_BuildValue("(IKi)", site, Number{bytes}, int{grows}) : nullptr;
+    if (row != nullptr) py->PyList_Append(list, row);
+    py->Py_DecRef(row);
   }
   return list;
 }

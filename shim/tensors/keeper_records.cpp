@@ -29,11 +29,11 @@ ledger::Searches& Tables::searches() {
   return searches_ != 0 ? writer_.at<ledger::Searches>(searches_) : unstored_searches_;
 }
 
-std::vector<std::pair<Ref, uint64_t>> Tables::begin_search(bool thorough) {
+std::vector<Wanted> Tables::begin_search(bool thorough) {
   const ledger::Writer::Change change(writer_, kRoom);
   ++searches().count;
   take_wish();
-  std::vector<std::pair<Ref, uint64_t>> wanted;
+  std::vector<Wanted> wanted;
   for (const auto& [key, ref] : sites_) {
     if (ref == 0 || !row_of(site_at(ref).framework).has_keepers) continue;
     ledger::TensorSite& site = site_at(ref);
@@ -41,7 +41,7 @@ std::vector<std::pair<Ref, uint64_t>> Tables::begin_search(bool thorough) {
     const bool grows = has_risen_often(site) && site.live.count > 0 &&
                        2 * site.floor.latest.bytes > site.live.bytes;
     if (grows || (thorough && site.live.bytes > writer_.header().totals[0].live_bytes / 10))
-      wanted.emplace_back(ref, site.live.bytes);
+      wanted.push_back({ref, site.live.bytes, grows});
   }
   return wanted;
 }

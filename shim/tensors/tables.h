@@ -73,6 +73,12 @@ struct OtherHolders {
 // For a search for keepers.
 enum class Wish : uint8_t { kNone, kInCase, kForGrowth };
 
+struct Wanted {
+  Ref site;
+  uint64_t bytes;
+  bool grows;
+};
+
 struct Block {
   Ref site = 0;
   uint64_t bytes = 0;
@@ -127,8 +133,8 @@ class Tables : Pinned {
   // asked with no lock.
   bool wants_search() const { return wish_.load(std::memory_order_relaxed) != Wish::kNone; }
   Wish take_wish() { return wish_.exchange(Wish::kNone); }
-  // Returns the sites that grow and, if `thorough`, the largest, each with its bytes.
-  std::vector<std::pair<Ref, uint64_t>> begin_search(bool thorough);
+  // Returns the sites that grow and, if `thorough`, the largest.
+  std::vector<Wanted> begin_search(bool thorough);
   Block block_at(uint64_t address);  // with no site if it is not live
   void note_keeper(ledger::Keeper keeper, const KeeperTexts& texts);
   void end_search(ledger::Searches::Outcome outcome, uint64_t spent_ns, bool was_asked);

@@ -15,7 +15,7 @@ import types
 from typing import Mapping, Protocol
 
 from ._edges import Edges, root
-from ._keepers import Keeper, graphs_to_guess, keepers_of, search_from
+from ._keepers import Keeper, graphs_to_guess, guess_graph, keepers_of, search_from
 from ._pause import pause
 from ._reach import Reached, Search
 from ._roots import Roots, frames_from, variables_of
@@ -48,8 +48,8 @@ class Shim(Protocol):
 
     def note_paused(self) -> None: ...
 
-    def wanted(self) -> list[tuple[int, int]]:
-        """The sites, with their bytes, that are worth a search of the libraries too."""
+    def wanted(self) -> list[tuple[int, int, int]]:
+        """The sites that are worth a search of the libraries too: their bytes, and if they grow."""
 
     def block_at(self, address: int) -> tuple[int, int, float]:
         """Its site or 0, its bytes, and when in that site's life it was made, from 0 to 1."""
@@ -119,9 +119,12 @@ def _roots(frames: list[types.FrameType], shim: Shim, has_failed: bool) -> Roots
 class Tally:
     """What a search has found, by the site that made it."""
 
-    def __init__(self, search: Search, shim: Shim, wanted: dict[int, int]) -> None:
-        self._search, self._shim, self._wanted = search, shim, wanted
-        self._missing = dict(wanted)
+    def __init__(self, search: Search, shim: Shim) -> None:
+        self._search, self._shim = search, shim
+        wanted = shim.wanted()
+        self._wanted = {site: size for site, size, _ in wanted}
+        self._growing = {site for site, _, grows in wanted if grows}
+        self._missing = dict(self._wanted)
         self._by_site: dict[int, list[Reached]] = {}
         self._sizes: dict[int, int] = {}
         self._times: dict[int, float] = {}
@@ -140,16 +143,15 @@ class Tally:
         return [site for site, size in self._missing.items() if 2 * size > self._wanted[site]]
 
     def write_down(self) -> None:
-        unexplained = self.unexplained()
+        # A guess comes first, as it stands for more than the same variable is seen to keep.
+        unexplained = self._growing.intersection(self.unexplained())
+        if unexplained and (guess := guess_graph(self._search)):
+            for site in unexplained:
+                self._write(site, guess._replace(how="guess", gathers=True), self._missing[site], 0)
         for site, reached in self._by_site.items():
             for keeper in keepers_of(reached, MOST_FOR_A_SITE, self._times):
                 sizes = [self._sizes[address] for address in keeper.addresses]
                 self._write(site, keeper, sum(sizes), len(sizes))
-        for keeper in keepers_of(graphs_to_guess(self._search.found), 1):
-            for site in unexplained:
-                self._write(
-                    site, keeper._replace(how="guess", gathers=True), self._missing[site], 0
-                )
 
     def _write(self, site: int, keeper: Keeper, size: int, count: int) -> None:
         texts = (keeper.path, keeper.variable, keeper.scope)
@@ -170,7 +172,7 @@ def _search(shim: Shim, occasion: int) -> int:
     frames = _running_frames()
     is_steady = not any(map(_changes_autograd, frames))
     search = Search(SECONDS, Edges(is_steady, lambda frame: _locals_of(frame, shim)))
-    tally = Tally(search, shim, dict(shim.wanted()))
+    tally = Tally(search, shim)
 
     def is_done() -> bool:
         return not_in_libraries.issuperset(tally.unexplained()) or bool(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from typing import Any, Callable, Collection, Iterable, List, Mapping, NamedTuple, Tuple
 
 from . import _arrays
@@ -192,6 +193,19 @@ def find_keepers(
 def graphs_to_guess(reached: Iterable[Reached]) -> list[Reached]:
     """Where PyTorch does not show what autograd saved: the tensors whose graphs may have it."""
     return [] if _arrays.shows_saved_tensors() else [one for one in reached if one.has_graph]
+
+
+def guess_graph(search: Search) -> Keeper | None:
+    """The keeper of the most nodes. A loss is tiny beside a layer's input, but its graph is not."""
+    candidates = graphs_to_guess(search.found)
+    nodes: Counter[int] = Counter()
+    for one in candidates:
+        nodes[one.storage.address] += search.nodes_behind(one)
+    return max(
+        keepers_of(candidates),
+        key=lambda keeper: sum(map(nodes.__getitem__, keeper.addresses)),
+        default=None,
+    )
 
 
 def paths_to(addresses: Collection[int], reached: Collection[Reached]) -> tuple[str, ...]:

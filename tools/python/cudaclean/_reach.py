@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from typing import Callable, Iterable, NamedTuple
 
 from . import _arrays, _notebook
@@ -50,6 +50,7 @@ class Search:
         self._rounds: dict[int, int] = {}  # by address, the round that first found it
         self._round = 0
         self._behind: list[Edge] = []
+        self._nodes: Counter[int] = Counter()  # by the id of the path to their graph's tensor
 
     def reach(self, roots: Iterable[Edge], is_done: Callable[[], bool] = bool) -> None:
         queue: deque[tuple[Path, object, Shape]] = deque()
@@ -79,6 +80,10 @@ class Search:
                 return
             behind, self._behind = self._behind, []
             self.reach(behind)
+
+    def nodes_behind(self, one: Reached) -> int:
+        """Of its autograd graph, without those that an earlier tensor leads to."""
+        return self._nodes[id(one.path)]
 
     def apart(self, value: object) -> list[_arrays.Storage]:
         """The GPU arrays of one value, whatever else keeps them too."""
@@ -118,6 +123,8 @@ class Search:
                 self.found.append(Reached(path, storage, has_graph))
             if id(value) not in self._seen:
                 self._seen[id(value)] = value
+                if shape.node_getters:
+                    self._nodes[id(path[0])] += 1
                 if shape.is_users and is_roundabout(path):
                     path = as_self(value)[0]
                 queue.append((path, value, shape))
