@@ -158,6 +158,6 @@ def test_cupys_out_of_memory_is_its_own_error_and_the_message_names_the_line(lab
     path = cupy_script(lab, code)
     settings = {"CUDACLEAN_CUPY": "on", "CUDACLEAN_EXPLAIN_DEADLINE": "1m"}
     result = lab.run([FRAMEWORKS_PYTHON, path], frameworks=True, **settings)
-    assert (result.stdout, result.stderr.count("out of memory: pid")) == ("refused\n", 1)
+    assert (result.stdout, result.stderr.count("cudaclean: out of memory")) == ("refused\n", 1)
     assert f".py:{line_of(path, '# keeps')}" in result.stderr
     assert lab.process(result.pid)["tensors"]["live_bytes"] == 900 * MIB
