@@ -2,9 +2,7 @@
 
 #include <atomic>
 
-#include "files.h"
-#include "ledger_format.h"
-#include "units.h"
+#include "source_line.h"
 
 namespace cudaclean::stacks {
 namespace {
@@ -37,10 +35,8 @@ void name_if_in_cell(PythonFrame& frame) {
   if (cell == nullptr || frame.file.find("-packages/") != std::string::npos) return;
   while (cell != nullptr && cell->file != frame.file) cell = cell->before;
   if (cell == nullptr) return;
-  std::string_view rest = cell->text;
-  for (uint32_t line = 1; line < frame.line && !rest.empty(); ++line) take_until(rest, '\n');
   frame.file = cell->name;
-  frame.source = trimmed(take_until(rest, '\n')).substr(0, ledger::kMostSourceLetters);
+  frame.source = source_line(cell->text, frame.line);
 }
 
 }  // namespace cudaclean::stacks

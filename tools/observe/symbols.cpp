@@ -11,7 +11,7 @@
 #include "observe/binary.h"
 #include "observe/regular_file.h"
 #include "pinned.h"
-#include "units.h"
+#include "source_line.h"
 
 namespace cudaclean {
 namespace {
@@ -51,12 +51,9 @@ std::string source_of(const Ledger& ledger, const Frame& frame) {
   if (!file || !frame.file.starts_with('/') || modified_ns > ledger.header.created_unix_ns)
     return {};
   std::string text(std::min(static_cast<size_t>(status.st_size), kMostBytes), '\0');
-  std::string_view rest(text.data(), static_cast<size_t>(std::max<ssize_t>(
-                                         0, pread(file.get(), text.data(), text.size(), 0))));
-  for (uint32_t line = 1; line < frame.line && !rest.empty(); ++line) take_until(rest, '\n');
-  return frame.line == 0
-             ? ""
-             : std::string(trimmed(take_until(rest, '\n')).substr(0, ledger::kMostSourceLetters));
+  text.resize(
+      static_cast<size_t>(std::max<ssize_t>(0, pread(file.get(), text.data(), text.size(), 0))));
+  return frame.line == 0 ? "" : std::string(source_line(text, frame.line));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ from lab import FRAMEWORKS_PYTHON, MIB, TORCH_PYTHON, line_of
 
 pytestmark = pytest.mark.torch
 
+MESSAGE = re.compile(r"cudaclean: out of memory.*\n(?:  .*\n)+")
 PRELUDE = """
 import torch
 def take(size):
@@ -65,7 +66,7 @@ def fail(lab, code, python=TORCH_PYTHON, prelude=PRELUDE, **settings):
     finding = json.loads(result.stdout)["findings"][-1]
     assert (result.returncode, finding["kind"]) == (1, "out-of-memory"), result.stderr
     assert finding["line"] == line_of(path, "# named")
-    return re.findall(r"cudaclean: out of memory.*\n(?:  .*\n)+", result.stderr), finding
+    return MESSAGE.findall(result.stderr), finding
 
 
 @pytest.mark.parametrize("cause", CASES)

@@ -6,16 +6,15 @@ import signal
 import textwrap
 
 import pytest
+import test_causes
 from lab import CUDACLEAN, TORCH_PYTHON, line_of, wait_until
 from test_verdicts import OFFLINE
 
 pytestmark = pytest.mark.torch
 
-PRELUDE = """
-import io, os, sys, torch
+PRELUDE = f"""{test_causes.PRELUDE}
+import io, os, sys
 FIX = os.environ.get("FIX")
-def take(size):
-    return torch.empty(size << 20, dtype=torch.uint8, device="cuda")
 def layers(count, width):
     each = [torch.nn.Linear(width, width, device="cuda") for _ in range(count)]
     return torch.nn.Sequential(*each)
@@ -179,7 +178,7 @@ def run(lab, code, **settings):
 def fail(lab, code, cause, **settings):
     """Under the preload alone. Returns the shim's last message."""
     result = run(lab, code, **settings)
-    messages = re.findall(r"cudaclean: out of memory.*\n(?:  .*\n)+", result.stderr)
+    messages = test_causes.MESSAGE.findall(result.stderr)
     assert (result.returncode, bool(messages)) == (1, True), result.stderr
     for lines in map(str.splitlines, messages):
         assert (len(lines) <= 15, lines[2].startswith("  Fix: ")) == (True, True), lines
@@ -208,14 +207,7 @@ def test_the_printed_fix_makes_the_job_fit(lab, name):
 
 @pytest.mark.parametrize("name", ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"])
 def test_the_allocators_setting_is_added_to_the_users_own(lab, name):
-    code = """
-        pairs = []
-        for _ in range(9):
-            take(100)
-            pairs.append((take(90), take(10)))
-        pairs = [small for _, small in pairs]
-        torch.empty(300 << 20, dtype=torch.uint8, device="cuda")  # named
-    """
+    code, _ = test_causes.CASES["fragmentation"]
     own = "expandable_segments:False, garbage_collection_threshold:0.9"
     message = fail(lab, code, "fragmentation", **{name: own})
     value = fix_in(message, rf"Fix: set {name}=(\S+)\n")

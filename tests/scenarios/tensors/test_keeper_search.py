@@ -165,19 +165,17 @@ TWO_LINES = """
 @pytest.mark.torch
 def test_lines_with_one_keeper_are_one_finding_and_a_baseline_knows_each(lab):
     _, path = lab.script(TWO_LINES)
-    words = ["--json-out", "report.json", "--save-baseline", "saved.json"]
-    report = check(lab, [TORCH_PYTHON, path], words[0], words[1], frameworks=True)
+    argv = [TORCH_PYTHON, path]
+    report = check(lab, argv, "--json-out", "report.json", frameworks=True)
     (finding,) = report["findings"]
     assert (finding["bytes"], finding["kept_by"]) == (120 * MIB, ['pairs[*]["b"]', 'pairs[*]["a"]'])
     lines = [line_of(path, mark) for mark in ("# second", "# first")]
     assert [one["line"] for one in finding["lines"]] == lines
-    again = check(
-        lab, [TORCH_PYTHON, path], "--baseline", "report.json", *words[2:], frameworks=True
-    )
+    baseline = ["--baseline", "report.json"]
+    again = check(lab, argv, *baseline, "--save-baseline", "saved.json", frameworks=True)
     saved = json.loads((lab.folder / "saved.json").read_text())["findings"]
     assert [one["bytes"] for one in saved] == [40 * MIB, 80 * MIB]
-    apart = {"frameworks": True, "CUDACLEAN_KEEPERS": "off"}
-    unsearched = check(lab, [TORCH_PYTHON, path], "--baseline", "report.json", **apart)
+    unsearched = check(lab, argv, *baseline, frameworks=True, CUDACLEAN_KEEPERS="off")
     assert (again["result"], unsearched["result"]) == ("passed", "passed")
 
 
