@@ -117,7 +117,7 @@ void on_exit() {
     search_and_note(Occasion::kFailure);
     if (!under_check::is_on()) tracking::quietly(tracking::tell_of_keeper);  // check tells it
   } else if (under_check::is_on()) {
-    search_and_note(Occasion::kCheck);
+    search_and_note(Occasion::kExitUnderCheck);
   }
 }
 

@@ -154,10 +154,11 @@ Outcome outcome_from(Object result) {
 
 Outcome search(const python::Api& api, Occasion occasion) {
   py = &api;
-  is_thorough = occasion != Occasion::kCheck;
+  is_thorough = occasion == Occasion::kAsked || occasion == Occasion::kFailure;
+  const bool is_at_exit = occasion == Occasion::kExitUnderCheck || occasion == Occasion::kFailure;
   Object module = loaded_module();
-  Object result = module != nullptr ? py->PyObject_CallMethod(module, "look", "Oi", own_functions,
-                                                              static_cast<int>(occasion))
+  Object result = module != nullptr ? py->PyObject_CallMethod(module, "look", "Oii", own_functions,
+                                                              int{is_thorough}, int{is_at_exit})
                                     : nullptr;
   return outcome_from(result);
 }

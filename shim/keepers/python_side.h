@@ -12,7 +12,7 @@ namespace cudaclean::keepers {
 
 using Outcome = ledger::Searches::Outcome;
 
-enum class Occasion { kCheck, kAsked, kFailure };
+enum class Occasion { kCheck, kExitUnderCheck, kAsked, kFailure };
 
 // Set once no thread of the program's can run Python code.
 inline constinit Event program_is_paused;

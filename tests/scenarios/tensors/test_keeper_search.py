@@ -53,6 +53,20 @@ def test_a_threads_local_is_named_on_every_python_with_a_gil(lab, python):
         assert (finding["kept_by"], finding["keeper"]["kept_as"]) == (["answers"], "container")
 
 
+def test_an_error_that_ends_the_job_is_not_blamed_for_its_functions_variables(lab):
+    code = """
+        def main():
+            answers = []
+            for _ in range(40):
+                answers.append(Array()), Array()
+            raise KeyError("another error")
+        main()
+    """
+    (finding,) = check(lab, script(lab, code))["findings"]
+    assert finding["message"].startswith("`answers` in main() keeps 40 tensors (40.0 MiB)")
+    assert finding["kept_by"] == ["answers"]
+
+
 def test_with_the_search_off_the_finding_stands_and_says_why(lab):
     (finding,) = check(lab, script(lab, IN_A_THREAD), CUDACLEAN_KEEPERS="off")["findings"]
     assert (finding["bytes"], finding["kept_by"]) == (40 * MIB, [])

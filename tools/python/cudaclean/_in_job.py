@@ -26,7 +26,7 @@ SECONDS_FOR_BACKWARD = 1.0  # to end
 MOST_FOR_A_SITE = 4
 SETS_ATTRIBUTE = [opcode.opmap[name] for name in ("STORE_ATTR", "DELETE_ATTR", "EXTENDED_ARG")]
 LINKS = ("__traceback__", "__context__")
-# As ledger::Keeper::How, ledger::Searches::Outcome and keepers::Occasion number them.
+# As ledger::Keeper::How and ledger::Searches::Outcome number them.
 HOWS = (
     "variable",
     "container",
@@ -40,7 +40,6 @@ HOWS = (
     "guess",
 )
 DONE, CUT_SHORT = 1, 2
-UNDER_CHECK, AT_FAILURE = 0, 2
 
 
 class Shim(Protocol):
@@ -104,10 +103,10 @@ def _uncaught() -> BaseException | None:
     return error if issubclass(type(error), BaseException) else None
 
 
-def _roots(frames: list[types.FrameType], shim: Shim, has_failed: bool) -> Roots:
+def _roots(frames: list[types.FrameType], shim: Shim, is_at_exit: bool) -> Roots:
     error = _uncaught()
     saved = [root("sys.last_value", error)]
-    if has_failed and error is not None:
+    if is_at_exit and error is not None:
         # Its frames are those that were running. It may have come while another was being handled.
         tail, earlier = (vars(BaseException)[name].__get__(error) for name in LINKS)
         frames = [frame for frame, _ in traceback.walk_tb(tail)] + frames
@@ -166,8 +165,8 @@ class Tally:
 not_in_libraries: set[int] = set()  # sites, which so do not use up the time of later searches
 
 
-def _search(shim: Shim, occasion: int) -> int:
-    if occasion != UNDER_CHECK:
+def _search(shim: Shim, is_thorough: bool, is_at_exit: bool) -> int:
+    if is_thorough:
         not_in_libraries.clear()
     frames = _running_frames()
     is_steady = not any(map(_changes_autograd, frames))
@@ -179,14 +178,14 @@ def _search(shim: Shim, occasion: int) -> int:
             graphs_to_guess(search.found)
         )
 
-    roots = _roots(frames, shim, has_failed=occasion == AT_FAILURE)
+    roots = _roots(frames, shim, is_at_exit)
     is_whole = search_from(search, roots, is_done, SECONDS_IN_LIBRARIES)
     not_in_libraries.update(tally.unexplained())
     tally.write_down()
     return DONE if is_whole else CUT_SHORT
 
 
-def look(shim: Shim, occasion: int) -> int:
+def look(shim: Shim, is_thorough: bool, is_at_exit: bool) -> int:
     patience = time.monotonic() + SECONDS_FOR_BACKWARD
     try:
         pause.begin()
@@ -195,7 +194,7 @@ def look(shim: Shim, occasion: int) -> int:
             pause.end()
             time.sleep(0.002)
             pause.begin()
-        return _search(shim, occasion)
+        return _search(shim, is_thorough, is_at_exit)
     except Exception as error:  # its traceback has the program's objects, and must end in the pause
         failure = repr(error)
     finally:
