@@ -3,7 +3,7 @@ add_subdirectory(common)
 # The bookkeeping, which needs no driver and so is tested on its own.
 set(tables ledger/file.cpp ledger/sums.cpp ledger/writer.cpp stacks/table.cpp steps/floor.cpp
   support/log.cpp
-  tensors/failures.cpp tensors/keeper_records.cpp tensors/tables.cpp
+  tensors/failures.cpp tensors/keeper_records.cpp tensors/ring.cpp tensors/tables.cpp
   tracking/allocations.cpp tracking/array_size.cpp tracking/tables.cpp
   tracking/contexts.cpp tracking/virtual_memory.cpp)
 add_library(cudaclean_tables STATIC ${tables})

@@ -9,7 +9,7 @@ function(cudaclean_add_unit name)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${name})
 endfunction()
 cudaclean_add_unit(looking observe holders doctor)
-cudaclean_add_unit(judging memory check)
+cudaclean_add_unit(judging memory check history)
 cudaclean_add_unit(doing act render job metrics)
 set_target_properties(cudaclean_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 # Its using-directive must not reach other files, and it is the one that handles every record.
@@ -22,7 +22,8 @@ target_link_libraries(cudaclean_tools PUBLIC cudaclean_common libraries::tools
 # Joins the report's page into one text, and compiles that into `target`.
 function(cudaclean_embed_page target)
   set(folder ${CMAKE_CURRENT_SOURCE_DIR}/render/page)
-  set(scripts ${folder}/common.js ${folder}/timeline.js ${folder}/flame.js ${folder}/page.js)
+  set(scripts ${folder}/common.js ${folder}/chart.js ${folder}/timeline.js ${folder}/flame.js
+    ${folder}/steps.js ${folder}/page.js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
     ${CUDACLEAN_CHART_FILES} ${folder}/page.html ${folder}/page.css ${scripts})
   set(D3 "")

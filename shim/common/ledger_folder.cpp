@@ -73,6 +73,14 @@ bool is_our_turn(const Descriptor& folder) {
   return count <= kFew || chance % count < kFew;
 }
 
+// Nothing unless the folder is on a tmpfs of a limited size.
+std::optional<struct statfs> tmpfs_of(const Descriptor& folder) {
+  struct statfs system {};
+  if (fstatfs(folder.get(), &system) != 0 || system.f_type != TMPFS_MAGIC || system.f_blocks == 0)
+    return std::nullopt;
+  return system;
+}
+
 }  // namespace
 
 Descriptor open_own_folder(const char* path, bool make) {
@@ -106,11 +114,10 @@ Descriptor open_folder(const std::string& path, std::string& problem) {
 }
 
 uint64_t room_in(const Descriptor& folder, bool is_new_file, uint64_t needed) {
-  struct statfs system {};
-  if (fstatfs(folder.get(), &system) != 0 || system.f_type != TMPFS_MAGIC || system.f_blocks == 0)
-    return UINT64_MAX;
-  const uint64_t total = system.f_blocks * static_cast<uint64_t>(system.f_bsize);
-  const uint64_t free = system.f_bavail * static_cast<uint64_t>(system.f_bsize);
+  const auto system = tmpfs_of(folder);
+  if (!system) return UINT64_MAX;
+  const uint64_t total = system->f_blocks * static_cast<uint64_t>(system->f_bsize);
+  const uint64_t free = system->f_bavail * static_cast<uint64_t>(system->f_bsize);
   // Files that grow stop earlier, so that later processes get a ledger too. That margin also covers
   // the processes that ask at the same moment.
   const uint64_t left_alone = is_new_file ? total / 2 : total / 8 * 5;
@@ -145,6 +152,9 @@ void prune(const Descriptor& folder, const Retention& retention) {
   const uint64_t oldest_kept =
       clock_ns(CLOCK_REALTIME) -
       static_cast<uint64_t>(std::chrono::nanoseconds(retention.age).count());
+  uint64_t most = retention.bytes;
+  if (const auto system = tmpfs_of(folder))
+    most = std::min(most, system->f_blocks * static_cast<uint64_t>(system->f_bsize) / 8);
   std::vector<Entry> all;
   uint64_t total = 0;
   bool any_old = false;
@@ -156,7 +166,7 @@ void prune(const Descriptor& folder, const Retention& retention) {
                      all.push_back(std::move(*entry));
                    }
                  });
-  if (total <= retention.bytes && !any_old) return;
+  if (total <= most && !any_old) return;
 
   std::vector<Entry> ended;
   total = 0;
@@ -169,7 +179,7 @@ void prune(const Descriptor& folder, const Retention& retention) {
   std::ranges::sort(ended, {}, &Entry::last_unix_ns);
   for (const Entry& entry : ended) {
     // The newest stays whatever its size: it is the one that a user is about to ask for.
-    const bool too_much = total > retention.bytes && &entry != &ended.back();
+    const bool too_much = total > most && &entry != &ended.back();
     if (!too_much && entry.last_unix_ns >= oldest_kept) break;
     unlinkat(folder.get(), entry.name.c_str(), 0);
     if (entry.name.ends_with(kSuffix))

@@ -24,7 +24,7 @@ bool is_locked(const Descriptor& file);
 
 struct Retention {
   std::chrono::seconds age = std::chrono::hours(7 * 24);
-  uint64_t bytes = 16U << 20;
+  uint64_t bytes = 64U << 20;  // and on a tmpfs, at most an eighth of that
 };
 
 // Removes ended ledgers, oldest first, until those left are young and small enough. Those of a

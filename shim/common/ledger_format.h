@@ -159,6 +159,9 @@ enum Flag : uint32_t {
   kKeepersOff = 1U << 10,
   kNoPythonToSearch = 1U << 11,
   kNoGil = 1U << 12,
+  kHistoryOff = 1U << 13,     // by CUDACLEAN_HISTORY
+  kHistoryFailed = 1U << 14,  // and the shim has said so
+  kRanOut = 1U << 15,  // the tensor file has a failure
 };
 
 enum class Refusal : uint8_t {
@@ -225,6 +228,7 @@ enum class Type : uint32_t {
   kRises,
   kOwnCode,
   kSourceLine,
+  kOrigin,
 };
 
 // Starts every record. Readers skip types that they do not know. A record may gain fields at its
@@ -303,6 +307,17 @@ struct OwnCode {
   Head head;
   Ref text;
   uint32_t padding;
+};
+
+// Where the process ran, and as which part of what. It is among the first few records, and is
+// followed by the NUL-terminated folder of its history. Any of the texts may be empty.
+struct Origin {
+  static constexpr Type kType = Type::kOrigin;
+  Head head;
+  char host[72];
+  char slurm_job[24];
+  char group[96];  // the same for the ranks of one job, on every machine
+  char rank[16];
 };
 
 struct Amount {
@@ -446,6 +461,7 @@ static_assert(sizeof(Identity) == 80 && sizeof(Gpu) == 112 && sizeof(Ending) == 
 static_assert(sizeof(Launcher) == 24 && sizeof(Failure) == 40 && sizeof(Header) == 5288);
 static_assert(sizeof(Text) == 8 && sizeof(Module) == 64 && sizeof(Function) == 16);
 static_assert(sizeof(Mark) == 88 && sizeof(Floor) == 112 && sizeof(Rises) == 1568);
+static_assert(sizeof(Origin) == 216);
 static_assert(sizeof(Frame) == 8 && sizeof(Stack) == 16 && sizeof(Site) == 288);
 static_assert(sizeof(Allocation) == 72 && sizeof(Context) == 40 && sizeof(History) == 8208);
 

@@ -3,9 +3,10 @@
 // It is framed as a ledger is: a Header with a magic of its own, then records. Of the header it
 // uses the flags, the sequence, the peak, the device totals and each GPU's bytes and history, all
 // of which here count tensors. It shares the ledger's Text, Function, Stack, Rises and History
-// records.
+// records. Between the header and the records lies a ring of the latest events.
 #pragma once
 
+#include <bit>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,45 @@ inline constexpr size_t kMostKeepers = 4096;
 inline std::string tensor_file_of(std::string_view ledger) {
   ledger.remove_suffix(sizeof kSuffix - 1);
   return std::string(ledger) + kTensorSuffix;
+}
+
+// One place of the ring.
+struct Event {
+  enum class Kind : uint8_t { kMade, kFreed, kRefused, kBackwardEnded };
+  static constexpr int kTimeShift = 20;  // about a millisecond
+  static constexpr int kRecordBits = 26;
+  static_assert(uint64_t{8} << kRecordBits >= kMaxFileBytes);
+
+  uint64_t address;  // of a refusal: the bytes that were free, as in OutOfMemory
+  uint64_t what;     // from the lowest bits: the kind (8), the GPU (8) and the bytes
+  uint64_t where;    // an eighth of a reference (26 bits), and then the time
+
+  // `record` is a TensorSite or, of a refusal by a pool, a Stack.
+  static constexpr Event of(Kind kind, uint8_t gpu, uint64_t address, uint64_t bytes, Ref record,
+                            uint64_t time_ns) {
+    return {address, bytes << 16 | uint64_t{gpu} << 8 | static_cast<uint64_t>(kind),
+            time_ns >> kTimeShift << kRecordBits | record >> 3};
+  }
+  constexpr Kind kind() const { return static_cast<Kind>(what & 0xff); }
+  constexpr uint8_t gpu() const { return what >> 8 & 0xff; }
+  constexpr uint64_t bytes() const { return what >> 16; }
+  constexpr Ref record() const { return static_cast<Ref>(where & ((1U << kRecordBits) - 1)) << 3; }
+  constexpr uint64_t time_ns() const { return where >> kRecordBits << kTimeShift; }
+};
+
+// Followed by a power of two of Events, up to Header::header_bytes. Event number N, from 0, is at N
+// modulo that. The place after the latest may be half written.
+struct Ring {
+  uint64_t count;  // of all events so far; stored last
+};
+inline constexpr uint32_t kRingAt = sizeof(Header);
+inline constexpr uint32_t kEventsAt = kRingAt + sizeof(Ring);
+inline constexpr uint32_t kRingPlaces = 1U << 16;  // at most
+
+// 0 if the file has no ring.
+constexpr uint32_t ring_places(const Header& header) {
+  const uint32_t bytes = header.header_bytes - std::min(header.header_bytes, kEventsAt);
+  return std::bit_floor(std::min<uint32_t>(bytes / sizeof(Event), kRingPlaces));
 }
 
 // The first record.
@@ -69,7 +109,8 @@ struct TensorSite {
   uint64_t bytes_at_peak;
 
   uint64_t old_first_made;
-  uint64_t unused[3];
+  uint64_t events;  // the ring's count just after the site's latest event
+  uint64_t unused[2];
   Amount at_oom;
   Ref stack;
   Ref old_trend;  // the old_ fields are set only in files that have no floors
@@ -167,6 +208,6 @@ struct Keeper {
 };
 
 static_assert(sizeof(Pools) == 304 && sizeof(TensorSite) == 352 && sizeof(OutOfMemory) == 2200);
-static_assert(sizeof(Searches) == 40 && sizeof(Keeper) == 96);
+static_assert(sizeof(Searches) == 40 && sizeof(Keeper) == 96 && sizeof(Event) == 24);
 
 }  // namespace cudaclean::ledger

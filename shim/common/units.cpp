@@ -141,4 +141,6 @@ std::string format_size(uint64_t bytes) {
   return text;
 }
 
+bool is_off(std::string_view word) { return is_among(word, "off 0 false no"); }
+
 }  // namespace cudaclean

@@ -27,4 +27,7 @@ std::string format_size(uint64_t bytes);
 std::string_view trimmed(std::string_view text);
 std::string normalized(std::string_view text);
 
+// For a setting's value that is normalized.
+bool is_off(std::string_view word);
+
 }  // namespace cudaclean

@@ -7,6 +7,7 @@
 #include "ending/hold.h"
 #include "ending/python_shutdown.h"
 #include "ending/thread_position.h"
+#include "history/saver.h"
 #include "orphans/lineage.h"
 #include "support/log.h"
 #include "support/own_stack.h"
@@ -27,6 +28,7 @@ void mark_ledger(End how, int status) {
   ending.seen_ns = now_ns();
   if (ending.exiting_ns == 0) ending.exiting_ns = ending.seen_ns;
   if (ending.how == End::kNone || how == End::kSignal) ledger::publish(ending.how, how);
+  history::save_end();
 }
 
 // On a thread of its own, as it may wait for a lock or a full pipe for good.
@@ -105,11 +107,12 @@ void EndOfProcess::note_end(End how, int status) {
 }
 
 void EndOfProcess::release_at_exit(int status, Afterwards afterwards) {
-  note_end(End::kExit, status);
   // exit() from inside a driver call, by way of a signal handler, leaves the driver unusable.
-  if (own_header() == nullptr || InsideHook::now()) return;
+  const bool is_orderly = own_header() != nullptr && !InsideHook::now();
+  if (is_orderly) on_own_stack([] { tracking::restore_files_if_removed(); });
+  note_end(End::kExit, status);
+  if (!is_orderly) return;
   on_own_stack([&] {
-    tracking::own_tracker()->writer.file().restore_if_removed();
     if (!claim_release(afterwards, true)) return;
     exit_status_ = status & 0xff;
     exempt_this_thread();

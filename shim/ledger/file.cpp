@@ -76,7 +76,7 @@ bool File::create(std::string& problem) {
   Descriptor file =
       Descriptor::open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW, folder.get(), 0600);
   mutex_.lock();
-  const uint32_t capacity = std::max(capacity_, kStep);
+  const uint32_t capacity = std::max(capacity_, (header_->header_bytes / kStep + 1) * kStep);
   mutex_.unlock();
   const bool locked = file && take_lock(file);
   if (file)
@@ -105,7 +105,7 @@ bool File::move_into(const Descriptor& file, uint32_t capacity) {
     const std::lock_guard lock(mutex_);
     const bool again = base_ != nullptr;
     std::memcpy(base, again ? static_cast<void*>(base_) : header_,
-                std::min(header_->used, capacity));
+                again ? std::min(header_->used, capacity) : sizeof(Header));
     if (header_->used <= capacity &&
         (!again || mremap(header, sizeof(Header), sizeof(Header), MREMAP_MAYMOVE | MREMAP_FIXED,
                           header_) != MAP_FAILED)) {
@@ -157,7 +157,7 @@ int File::grow(size_t room) {
   const uint64_t room_left =
       room_in(Descriptor::open(folder_.c_str(), O_PATH), false, needed - from);
   if (needed - from > room_left) return kLeftToTheJob;
-  const uint64_t step = std::min(uint64_t{from} / 4, room_left / 16);
+  const uint64_t step = std::min(uint64_t{from - header_->header_bytes} / 4, room_left / 16);
   const uint64_t wanted = std::max(needed, from + step);
   const auto to = static_cast<uint32_t>(
       std::min<uint64_t>((wanted + kStep - 1) / kStep * kStep, kMaxFileBytes));
@@ -173,7 +173,7 @@ int File::grow(size_t room) {
 
 void File::restore_if_removed() noexcept {
   const auto is_removed = [&] { return access(path_.c_str(), F_OK) != 0 && errno == ENOENT; };
-  if (header_ == &private_header_ || !is_removed() || restoring_.exchange(true)) return;
+  if (!exists() || !is_removed() || restoring_.exchange(true)) return;
   std::string problem;
   try {
     if (is_removed() && create(problem)) {

@@ -28,6 +28,7 @@ class File : Pinned {
   // At a fixed address, so that signal handlers may write to it.
   Header& header() const { return *header_; }
   const std::string& path() const { return path_; }
+  bool exists() const { return header_ != &private_header_; }
 
   // Grows the file first, as far as it can, if fewer than `room` bytes are free in it.
   void lock(size_t room) noexcept {

@@ -1,31 +1,17 @@
 // Runs in forked children, and while the program's threads are held: nothing here allocates.
 #include "orphans/chain.h"
 
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
 #include "orphans/lineage.h"
+#include "pidfd_info.h"
 #include "proc_text.h"
 
 namespace cudaclean::orphans {
 namespace {
-
-// The kernel's struct pidfd_info, which older headers lack. Linux 6.15 added the exit code.
-struct PidfdInfo {
-  static constexpr uint64_t kExit = 1U << 3;
-  uint64_t mask = kExit;
-  uint64_t cgroup = 0;
-  uint32_t ids[11] = {};
-  int32_t exit_code = 0;
-};
-static_assert(sizeof(PidfdInfo) == 64);
-
-bool get_info(int pidfd, PidfdInfo& info) {
-  return syscall(SYS_ioctl, pidfd, _IOWR(0xFF, 11, PidfdInfo), &info) == 0;
-}
 
 Fate fate_by_status(int wait_status) {
   if (WIFSIGNALED(wait_status)) return Fate::kKilled;
@@ -108,9 +94,8 @@ Fate Chain::fate_of(const Member& starter, bool is_nearest) const {
   if (stat && stat->start_ticks == starter.start_ticks && probe(starter.pid) != EACCES) {
     if (const auto status = stat->wait_status()) return fate_by_status(*status);
   }
-  if (PidfdInfo info; is_nearest && still_has_pidfd() && get_info(pidfd_, info) &&
-                      (info.mask & PidfdInfo::kExit) != 0) {
-    return fate_by_status(info.exit_code);
+  if (is_nearest && still_has_pidfd()) {
+    if (const auto status = wait_status_by(pidfd_)) return fate_by_status(*status);
   }
   const bool left_no_word = starter.word == Word::kRunning || starter.word == Word::kWatching;
   return left_no_word ? Fate::kKilled : Fate::kUnknown;

@@ -10,6 +10,7 @@
 #include "event.h"
 #include "fork/device_files.h"
 #include "fork/guard.h"
+#include "history/saver.h"
 #include "keepers/keepers.h"
 #include "pools/pools.h"
 #include "stacks/interpreter.h"
@@ -38,6 +39,7 @@ void start_in_order() {
   ledger::Header header = ledger::describe_this_process(settings().job);
   tracking::describe_gpus(header);
   tracking::start_tracker(header);
+  history::start();
   tracking::own_tracker()->phase = Phase::kTracking;
   forks::learn_device_files();
   forks::close_device_files_on_exec();

@@ -8,6 +8,7 @@
 #include "ending/hold.h"
 #include "ending/python_shutdown.h"
 #include "fork/guard.h"
+#include "history/saver.h"
 #include "keepers/keepers.h"
 #include "orphans/lineage.h"
 #include "orphans/watch.h"
@@ -57,9 +58,8 @@ void* run_in_owner(void* /*unused*/) {
     the_ending.watch_exit(python_shuts_down, ending::python_threads_work());
     if (!python_shuts_down) keepers::answer_owner();
     tracking::own_header()->ending.seen_ns = now_ns();
-    tracking::own_tracker()->writer.file().restore_if_removed();
-    if (tensors::Tables* tables = tracking::own_tensor_tables())
-      tables->file().restore_if_removed();
+    tracking::restore_files_if_removed();
+    history::save_if_due();
   }
   the_ending.set_has_thread(false);
   return nullptr;

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "files.h"
+#include "history_place.h"
 #include "ledger_format.h"
 #include "support/log.h"
 #include "support/under_check.h"
@@ -16,8 +17,6 @@ namespace cudaclean {
 namespace {
 
 const Settings* loaded = nullptr;  // never freed: read until the process ends
-
-bool is_off(std::string_view word) { return is_among(word, "off 0 false no"); }
 
 class Reader {
  public:
@@ -92,6 +91,8 @@ void load_settings() {
   Settings all{};
   all.ledger_folder =
       Reader::path("CUDACLEAN_DIR", ledger::kDefaultFolderPrefix + std::to_string(geteuid()));
+  all.history = !is_off(normalized(Reader::text("CUDACLEAN_HISTORY")));
+  all.history_folder = history_folder_for(Reader::path("CUDACLEAN_HISTORY", ""));
   all.device_folder = Reader::path("CUDACLEAN_DEVICE_DIR", "/dev");
   all.job = Reader::text("CUDACLEAN_JOB");
   all.own_code = Reader::text("CUDACLEAN_OWN");

@@ -12,6 +12,8 @@ namespace cudaclean {
 
 struct Settings {
   std::string ledger_folder;
+  bool history;
+  std::string history_folder;  // empty if the environment names none
   std::string device_folder;
   std::string own_code;
   std::string job;

@@ -17,6 +17,8 @@ Failure Tables::look_at_failure(const ledger::OutOfMemory& oom) {
   Failure failure{oom};
   {
     const ledger::Writer::Change change(writer_, kRoom);
+    ring_.add(ledger::Event::Kind::kRefused, oom.gpu, oom.free_bytes, oom.asked_bytes,
+              oom.by_pool != 0 ? oom.stack : 0, oom.time_ns);
     const bool has_failed = latest_failed_.step != 0;
     // Otherwise the step got over it, as cuDNN does by trying a smaller workspace.
     if (clock_.step() > latest_failed_.step ||

@@ -10,16 +10,17 @@ namespace cudaclean::tensors {
 namespace {
 
 using ledger::TensorSite;
+using EventKind = ledger::Event::Kind;
 using Change = ledger::Writer::Change;
 
 constexpr size_t kMostKeys = 1U << 18;  // code that is compiled again and again leaves dead ones
 constexpr uint32_t kCrowdedBytes = 6U << 20;
 
-ledger::Header header_beside(const ledger::Header& of_ledger) {
+ledger::Header header_beside(const ledger::Header& of_ledger, const std::string& folder) {
   ledger::Header header{};
   header.magic = ledger::kTensorMagic;
   header.version = ledger::kTensorVersion;
-  header.header_bytes = header.used = sizeof header;
+  header.header_bytes = header.used = uint32_t{sizeof header} + bytes_for_ring(folder);
   header.owner = of_ledger.owner;
   header.created_ns = of_ledger.created_ns;
   header.gpu_count = of_ledger.gpu_count;
@@ -39,7 +40,7 @@ uint8_t flags_of(const stacks::ModelFrames& frames) {
 
 Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps::Clock& clock,
                bool watches_highs)
-    : writer_(folder, header_beside(of_ledger), ledger::kTensorSuffix),
+    : writer_(folder, header_beside(of_ledger, folder), ledger::kTensorSuffix),
       clock_(clock),
       watches_highs_(watches_highs) {
   const Change change(writer_, kRoom);
@@ -64,7 +65,9 @@ Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps
   if (tensor.reserved_bytes != ledger::kUnknownBytes || (all.stream_ordered >> tensor.gpu & 1) == 0)
     all.reserved_bytes[tensor.gpu] = tensor.reserved_bytes;
   if (site != 0 && work.opens_pass) site_at(site).flags |= TensorSite::kOpensPass;
-  if (site != 0) add_to_site(site, tensor.bytes, now_ns);
+  const uint64_t events =
+      ring_.add(EventKind::kMade, tensor.gpu, tensor.address, tensor.bytes, site, now_ns);
+  if (site != 0) add_to_site(site, tensor.bytes, events, now_ns);
   const ledger::Total& total = writer_.header().totals[0];
   if (total.live_bytes + tensor.bytes > total.peak_bytes) peak_clock_ = all.clock;
   if (!work.frames.optimizes) outside_optimizer_ = all.clock;
@@ -80,13 +83,14 @@ TensorSite& Tables::site_to_change(Ref ref) {
   return site;
 }
 
-void Tables::add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns) {
+void Tables::add_to_site(Ref ref, uint64_t bytes, uint64_t events, uint64_t now_ns) {
   TensorSite& site = site_to_change(ref);
   const ledger::Amount before = site.live;
   site.live = {before.bytes + bytes, before.count + 1};
   if (site.live.bytes > site.high.bytes || site.live.count > site.high.count) [[unlikely]]
     note_high(site);
   site.last_made = pools().clock;
+  site.events = events;
   ++site.made;
   steps::note_floor(writer_, ref + offsetof(TensorSite, floor), clock_, before, bytes, now_ns);
 }
@@ -98,6 +102,8 @@ void Tables::add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns) {
 
 void Tables::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
   const Live tensor = slot->value;
+  const uint64_t events =
+      ring_.add(EventKind::kFreed, tensor.gpu, slot->key, tensor.bytes, tensor.site, now_ns);
   live_.erase(slot);
   clock_.note_free();
   if (tensor.site != 0) {
@@ -107,6 +113,7 @@ void Tables::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
     if (tensor.by_optimizer && tensor.born <= outside_optimizer_) site.has_outlived = 1;
     if (site.last_freed != pools().clock) site.held = site.live;
     site.last_freed = pools().clock;
+    site.events = events;
     site.live = {site.live.bytes - tensor.bytes, site.live.count - 1};
   }
   ledger::take_from_totals(writer_, ledger::Account::kDevice, tensor.gpu, tensor.bytes, now_ns);
@@ -157,12 +164,12 @@ Ref Tables::find_stack(uint64_t hash) {
 
 bool Tables::is_crowded() {
   const Change change(writer_, kRoom);
-  return writer_.header().used > kCrowdedBytes;
+  return record_bytes() > kCrowdedBytes;
 }
 
 Ref Tables::add_stack(uint64_t hash, const stacks::Described& stack, Ref outer) {
   if (const Change change(writer_, kRoom + stack.most_bytes() + ledger::kMostRecordBytes);
-      writer_.header().used <= 2 * kCrowdedBytes) {
+      record_bytes() <= 2 * kCrowdedBytes) {
     return stacks_.add(hash, stack, outer);
   }
   set_flag(writer_.header(), ledger::kIncomplete);
@@ -209,6 +216,7 @@ void Tables::end_backward() {
   all.most_step_bytes = std::max(all.most_step_bytes, highest - live);
   all.in_backward = 0;
   ++all.backward_calls;
+  ring_.add(EventKind::kBackwardEnded, 0, 0, 0, 0, now_ns());
 }
 
 size_t Tables::list_since(uint64_t clock, std::span<Listed> out) {

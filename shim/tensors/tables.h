@@ -7,6 +7,7 @@
 #include "steps/clock.h"
 #include "tensor_format.h"
 #include "tensors/flat_map.h"
+#include "tensors/ring.h"
 
 namespace cudaclean::tensors {
 
@@ -161,13 +162,15 @@ class Tables : Pinned {
   ledger::TensorSite& site_to_change(Ref ref);
   ledger::Searches& searches();
   uint64_t bytes_of_backward();
+  uint32_t record_bytes() const { return writer_.header().used - writer_.header().header_bytes; }
   bool has_risen_often(const ledger::TensorSite& site);
   void add_path(uint64_t key, Ref site, const Origin& origin);
   void note_high(ledger::TensorSite& site);
-  void add_to_site(Ref ref, uint64_t bytes, uint64_t now_ns);
+  void add_to_site(Ref ref, uint64_t bytes, uint64_t events, uint64_t now_ns);
   void remove(FlatMap<Live>::Slot* slot, uint64_t now_ns);
 
   ledger::Writer writer_;
+  RingWriter ring_{writer_};
   steps::Clock& clock_;
   Ref pools_ = 0;
   // These four are readings of the clock.

@@ -45,14 +45,27 @@ std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
 
 }  // namespace
 
+// A set-user-id program lends its rights to nothing, and Valgrind aborts on such a child.
+bool may_run_tools() {
+  return settings().explain_deadline.count() > 0 && getauxval(AT_SECURE) == 0 &&
+         !LoadedObject::named("vgpreload");
+}
+
+ToolCall::ToolCall(std::vector<std::string> words, std::chrono::nanoseconds usual_limit)
+    : words_(std::move(words)), environment_(environment_for_tools(usual_limit)) {
+  words_.insert(words_.begin(), find_tools());
+  word_list_ = pointers_to(words_);
+  environment_list_ = pointers_to(environment_);
+}
+
+bool ToolCall::is_installed() const { return access(words_[0].c_str(), X_OK) == 0; }
+
 Answer ask_tools(std::vector<std::string> words, std::chrono::nanoseconds limit) {
-  // A set-user-id program lends its rights to nothing, and Valgrind aborts on such a child.
-  if (limit.count() <= 0 || getauxval(AT_SECURE) != 0 || LoadedObject::named("vgpreload"))
-    return {};
-  words.insert(words.begin(), find_tools());
-  if (access(words[0].c_str(), X_OK) != 0) return {};
-  const std::vector<std::string> environment = environment_for_tools(limit);
-  return run_unseen(pointers_to(words).data(), pointers_to(environment).data(), limit);
+  if (limit.count() <= 0 || !may_run_tools()) return {};
+  const ToolCall call(std::move(words), limit);
+  if (!call.is_installed()) return {};
+  const UnseenChild child = call.run(limit);
+  return {std::string(child.text()), child.is_complete()};
 }
 
 }  // namespace cudaclean::tracking

@@ -98,8 +98,11 @@ void note_oom(OutOfMemory oom, uint64_t place) {
   if (turn) {
     sites.write_down();
     tables->note_failure(failure);
+    set_flag(*own_header(), ledger::kRanOut);
   }
-  if (is_news) tell_of(oom, *tables, turn ? deadline.left() : std::chrono::nanoseconds());
+  if (!is_news) return;
+  tell_of(oom, *tables, turn ? deadline.left() : std::chrono::nanoseconds());
+  if (turn) own_tracker()->occasions.told_of_failure.load()();
 }
 
 }  // namespace

@@ -105,6 +105,11 @@ ledger::Header* own_header() {
   return tracker != nullptr ? tracker->tensors.load(std::memory_order_acquire) : nullptr;
 }
 
+void restore_files_if_removed() {
+  own_tracker()->writer.file().restore_if_removed();
+  if (tensors::Tables* tables = own_tensor_tables()) tables->file().restore_if_removed();
+}
+
 bool may_have_memory() {
   return own_tracker()->contexts.any_is_active() || own_tracker()->tables.any_is_live() || !exact;
 }

@@ -72,6 +72,9 @@ ledger::Header* own_header();
 // Null until there is a tensor file.
 tensors::Tables* own_tensor_tables();
 
+// The ledger and the tensor file; see ledger::File.
+void restore_files_if_removed();
+
 // The tracker, locked. While one lives, never call the driver, the loader or the file system.
 class Locked : Pinned {
  public:

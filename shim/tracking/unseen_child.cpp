@@ -7,12 +7,13 @@
 
 #include <poll.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <iterator>
-#include <memory>
+#include <new>
 
 #include "event.h"
 #include "files.h"
@@ -23,26 +24,31 @@
 extern "C" int __clone(int (*run)(void*), void* stack, int flags, void* argument, ...);  // NOLINT
 
 namespace cudaclean::tracking {
-namespace {
 
-using std::chrono::milliseconds;
-
-constexpr milliseconds kTimeToDie(100);
-constexpr size_t kStackBytes = 64U << 10;
-
+// It lies in a new mapping, so its arrays need no clearing.
 struct Errand {
+  Errand(const char* const* words, const char* const* environment, std::chrono::nanoseconds limit)
+      : words(words), environment(environment), deadline(limit) {}
+
   const char* const* words;
   const char* const* environment;
   Deadline deadline;
   pid_t program = getpid();
   long go_between = 0;
   int pipe[2] = {};
-  char text[16U << 10] = {};
   size_t size = 0;
   bool complete = false;
-  bool left_no_child = false;
-  alignas(16) char stacks[2][kStackBytes] = {};
+  bool left_no_child = true;
+  char text[16U << 10];
+  alignas(16) char stacks[2][64U << 10];
 };
+
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kTimeToDie(100);
+constexpr std::chrono::microseconds kBetweenLooks(300);
 
 bool end_with_parent(long parent) {
   return syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL) == 0 && syscall(SYS_getppid) == parent;
@@ -97,6 +103,7 @@ int be_go_between(void* argument) {
     if (syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR) != stream) return 1;
   }
   if (syscall(SYS_pipe2, errand.pipe, O_CLOEXEC) != 0) return 1;
+  errand.left_no_child = false;
   const int command = __clone(be_command, std::end(errand.stacks[1]), CLONE_VM | SIGCHLD, &errand);
   if (command < 0) return 1;
   syscall(SYS_close, errand.pipe[1]);
@@ -107,19 +114,24 @@ int be_go_between(void* argument) {
     errand.left_no_child = ended < 0;
     if (ended < 0) break;
     if (ended == command) errand.complete = status == 0;
-    if (ended == 0) sleep_for(milliseconds(1));
+    if (ended == 0) sleep_for(kBetweenLooks);
   }
   return 0;
 }
 
 }  // namespace
 
-Answer run_unseen(const char* const* words, const char* const* environment,
-                  std::chrono::nanoseconds limit) {
-  std::unique_ptr<Errand> errand(new Errand{words, environment, Deadline(limit)});
+UnseenChild::UnseenChild(const char* const* words, const char* const* environment,
+                         std::chrono::nanoseconds limit) {
+  constexpr uint64_t kSetuidSignal = uint64_t{1} << (33 - 1);  // see ending/hold.cpp
+  void* room = mmap(nullptr, sizeof(Errand), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                    -1, 0);
+  if (room == MAP_FAILED) return;
+  errand_ = new (room) Errand(words, environment, limit);
   // Blocked throughout: a handler that jumped away would leave the children behind.
   const uint64_t mask = set_signal_mask(~uint64_t{0});
-  const int child = __clone(be_go_between, std::end(errand->stacks[0]), CLONE_VM, errand.get());
+  const int child = __clone(be_go_between, std::end(errand_->stacks[0]), CLONE_VM, errand_);
+  set_signal_mask(mask | ~kSetuidSignal);
   const Deadline deadline(limit + 2 * kTimeToDie);
   while (child > 0 && syscall(SYS_wait4, child, nullptr, WNOHANG | __WCLONE, nullptr) == 0) {
     if (deadline.passed()) {
@@ -128,13 +140,22 @@ Answer run_unseen(const char* const* words, const char* const* environment,
       syscall(SYS_wait4, child, nullptr, WNOHANG | __WCLONE, nullptr);
       break;
     }
-    sleep_for(milliseconds(2));
+    sleep_for(kBetweenLooks);
   }
   set_signal_mask(mask);
-  const Errand* result = errand.get();
-  // If the go-between was killed, its child may still be on one of those stacks.
-  if (child > 0 && !errand->left_no_child) result = errand.release();
-  return {{result->text, result->size}, result->complete};
+  timed_out_ = !errand_->complete && errand_->deadline.passed();
+  is_left_behind_ = child > 0 && !errand_->left_no_child;
 }
+
+// If the go-between was killed, its child may still be on one of those stacks.
+UnseenChild::~UnseenChild() {
+  if (errand_ != nullptr && !is_left_behind_) munmap(errand_, sizeof(Errand));
+}
+
+std::string_view UnseenChild::text() const {
+  return errand_ != nullptr ? std::string_view(errand_->text, errand_->size) : "";
+}
+
+bool UnseenChild::is_complete() const { return errand_ != nullptr && errand_->complete; }
 
 }  // namespace cudaclean::tracking

@@ -110,6 +110,7 @@ class Lab:
     def __init__(self, folder, gpus=(GIB, GIB)):
         self.folder = folder
         self.ledgers = folder / "ledgers"
+        self.history = folder / "history"
         self.sim = Simulator(BUILD, folder / "dev", gpus=list(gpus))
         self._jobs = []
 
@@ -119,6 +120,7 @@ class Lab:
         env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         env.update(self.sim.env(frameworks))
         env.update(CUDACLEAN_DIR=self.ledgers, CUDACLEAN_DEVICE_DIR=self.sim.folder)
+        env.update(CUDACLEAN_HISTORY=self.history)
         env.update(PYTHONPATH=PROGRAMS, LAB_FOLDER=self.folder)
         preloads = [*SANITIZER, SHIM] * shim
         env.update({"LD_PRELOAD": ":".join(map(str, preloads)) or None, **settings})

@@ -2,11 +2,15 @@
 
 #include <stdexcept>
 
+#include "act/recall.h"
 #include "act/survey.h"
 #include "commands/command.h"
 #include "holders/own_workers.h"
 #include "observe/symbols.h"
+#include "render/history.h"
+#include "render/inspect.h"
 #include "render/out_of_memory.h"
+#include "render/text.h"
 
 namespace cudaclean {
 namespace {
@@ -17,7 +21,7 @@ constexpr size_t kMostHolders = 10;
 
 class Oom : public Command {
   void declare(Options& options) override {
-    options.pid("--pid", pid_, "The process that ran out of memory");
+    options.pid("--pid", pid_, "The process that ran out of memory (default: your latest failure)");
     options.flag("--first", first_, "The driver's first refusal, not the latest failure");
     options.flag("--in-parts", in_parts_,
                  "Write the parts of the shim's message, with form feeds between them");
@@ -25,16 +29,23 @@ class Oom : public Command {
                  "Only the cause and the fix, and only if a keeper is known");
   }
 
-  static Ledger& find_ledger(Snapshot& snapshot, int pid) {
-    Ledger* latest = nullptr;
-    for (Ledger& ledger : snapshot.ledgers) {
-      if (ledger.pid == pid && (latest == nullptr || latest->foreign_pid || !ledger.foreign_pid))
-        latest = &ledger;
+  // Null if only the history's entry is left, and that has been shown.
+  Ledger* find_ledger(Snapshot& snapshot) const {
+    Ledger* ledger = pid_ ? recall_ledger(snapshot, *pid_) : nullptr;
+    if (ledger != nullptr && !ledger->is_saved && (ledger->header.out_of_memory.count > 0 || ledger->oom))
+      return ledger;
+    const auto entry = pid_ ? saved_entry(snapshot, *pid_) : latest_failure(snapshot);
+    if (entry) ledger = recall_ledger(snapshot, *entry);
+    tell_problems(snapshot.problems);
+    if (entry && entry->ran_out()) fmt::print("{}", render_failure_headline(*entry));
+    if (ledger != nullptr && ledger->oom) return ledger;
+    if (!entry || !entry->ran_out()) {
+      throw std::runtime_error(
+          pid_ ? fmt::format("no ledger shows pid {} running out of memory", *pid_)
+               : "no job of yours has run out of memory. To list them: cudaclean history");
     }
-    if (latest == nullptr || (latest->header.out_of_memory.count == 0 && !latest->oom)) {
-      throw std::runtime_error(fmt::format("no ledger shows pid {} running out of memory", pid));
-    }
-    return *latest;
+    fmt::print("out of memory: {}\n  The history no longer has the details.\n", printable(entry->reason));
+    return nullptr;
   }
 
   static std::string pids_in_words(const std::vector<Row>& rows) {
@@ -90,9 +101,10 @@ class Oom : public Command {
   }
 
   int run() override {
-    if (!pid_) throw std::runtime_error("--pid is required. See cudaclean oom --help");
     Snapshot ledgers = observe({.ask_nvml = false, .scan_holders = false});
-    Ledger& ledger = find_ledger(ledgers, *pid_);
+    Ledger* found = find_ledger(ledgers);
+    if (found == nullptr) return kFine;
+    Ledger& ledger = *found;
     if (in_parts_ || if_kept_) {
       if (!ledger.oom) throw std::runtime_error("its tensor file does not have the failure");
       if (in_parts_) {
@@ -104,6 +116,7 @@ class Oom : public Command {
       return kFine;
     }
     const uint8_t gpu = show_own_share(ledger);
+    if (ledger.is_saved) return kFine;  // who holds the GPU now says nothing of that
     std::fflush(stdout);
     const Snapshot snapshot = survey();
     const std::vector<Holder> holders = judge_holders(snapshot);
@@ -122,7 +135,7 @@ class Oom : public Command {
 
 const bool oom_registered =
     register_command({45, "oom", "Show why a process ran out of memory, and who holds that GPU",
-                      "cudaclean oom --pid 4211"},
+                      "cudaclean oom"},
                      std::make_unique<Oom>());
 
 }  // namespace

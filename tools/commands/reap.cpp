@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "act/reap.h"
+#include "act/save_history.h"
 #include "act/survey.h"
 #include "commands/command.h"
 #include "files.h"
@@ -26,7 +27,7 @@ void log_signal(const Process& process, int signal) {
   fmt::print(
       stderr, "<5>{}\n",
       printable(fmt::format("sent {} to pid {} of user {}, which had abandoned GPU memory: {}",
-                            signal == SIGTERM ? "SIGTERM" : "SIGKILL", process.stat.pid,
+                            signal_name(signal), process.stat.pid,
                             process.user, process.title)));
 }
 
@@ -171,7 +172,10 @@ class Reap : public Command {
       const bool has_new_holders = result && !result->still_holding.empty() &&
                                    plan.targets.empty() && request_.pids.empty() &&
                                    !request_.slurm_job;
-      if (!is_first || !has_new_holders) return finish(snapshot, plan, result);
+      if (is_first && has_new_holders) continue;
+      // Before logind or Slurm empties the ledgers' folder.
+      if (request_.unattended || (request_.slurm_job && yes_)) save_ended_ledgers(snapshot);
+      return finish(snapshot, plan, result);
     }
   }
 

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "act/output_file.h"
+#include "act/recall.h"
 #include "act/survey.h"
 #include "commands/command.h"
 #include "holders/view.h"
@@ -23,10 +24,27 @@ bool had_its_chance_to_free(const Ledger& ledger) {
          (!ledger.lives() && ledger.header.ending.how == ledger::End::kImmediate);
 }
 
+// The latest to start comes first.
+std::vector<std::vector<const Ledger*>> by_job(const std::set<const Ledger*>& chosen) {
+  const std::vector<const Ledger*> ledgers(chosen.begin(), chosen.end());
+  std::vector<Entry> entries;
+  std::ranges::transform(ledgers, std::back_inserter(entries),
+                         [](const Ledger* ledger) { return entry_of(*ledger); });
+  std::vector<PastJob> jobs = jobs_of(entries);
+  std::ranges::stable_sort(jobs, std::greater(), &PastJob::started_ns);
+  std::vector<std::vector<const Ledger*>> all;
+  for (const PastJob& job : jobs) {
+    all.emplace_back();
+    for (const Entry* entry : job.processes)
+      all.back().push_back(ledgers[static_cast<size_t>(entry - entries.data())]);
+  }
+  return all;
+}
+
 class ReportCommand : public Command {
   void declare(Options& options) override {
     options.text("-o,--output", "FILE", output_, "Write the page to this file");
-    options.pids("--pid", pids_, "Only this process; may be repeated (default: every ledger)");
+    options.pids("--pid", pids_, "Only these processes, shown together (default: every job)");
     options.flag("--json", json_, "Write the page's data to standard output");
   }
 
@@ -37,10 +55,16 @@ class ReportCommand : public Command {
     if (!output_.empty()) expect_writable(output_);
 
     Snapshot snapshot = survey();
+    recall_saved_ledgers(snapshot);
+    const std::set<const Ledger*> chosen = choose(snapshot);
+    for (Ledger& ledger : snapshot.ledgers) {
+      if (chosen.contains(&ledger)) add_events(ledger, snapshot.problems);
+    }
     const Diagnosis diagnosis = diagnose(snapshot);
     tell_problems(snapshot.problems);
 
-    Report report{snapshot, choose(snapshot), {}};
+    Report report{snapshot, chosen, {}, by_job(chosen)};
+    if (!pids_.empty()) report.jobs = {{chosen.begin(), chosen.end()}};
     for (const Finding& finding : diagnosis.findings) {
       if (concerns(finding, report.ledgers, diagnosis)) report.findings.push_back(finding);
     }
@@ -58,6 +82,12 @@ class ReportCommand : public Command {
       tell("there are no ledgers to report on. To get one: cudaclean run -- python train.py");
     }
     return kFine;
+  }
+
+  void recall_saved_ledgers(Snapshot& snapshot) const {
+    for (const int pid : pids_) need_ledger(snapshot, pid);
+    if (!pids_.empty()) return;
+    if (const auto failure = latest_failure(snapshot)) recall_ledger(snapshot, *failure);
   }
 
   std::set<const Ledger*> choose(const Snapshot& snapshot) const {

@@ -57,6 +57,7 @@ std::string describe(const Snapshot& snapshot, const Ledger& ledger);
 // Such as: it has 110 s left to save and exit, and then gets SIGKILL
 std::string describe(const Wait& wait, uint64_t now_ns);
 
+std::string signal_name(int signal);
 std::string format_time(std::chrono::nanoseconds time);
 // A command, cut to fit in a message.
 std::string abridged(const std::string& command);

@@ -2,18 +2,23 @@
 
 #include <csignal>
 
+#include "files.h"
 #include "holders/diagnosis.h"
 
 namespace cudaclean {
-namespace {
 
+// glibc has these names only from 2.32.
 std::string signal_name(int signal) {
-  if (signal == SIGINT) return "SIGINT";
-  if (signal == SIGHUP) return "SIGHUP";
-  return signal == SIGTERM ? "SIGTERM" : fmt::format("signal {}", signal);
+  std::string_view names =
+      "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
+      "TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+  static_assert(SIGBUS == 7 && SIGUSR1 == 10 && SIGSYS == 31);
+  for (int number = 1; !names.empty(); ++number) {
+    if (const std::string_view name = take_until(names, ' '); number == signal)
+      return fmt::format("SIG{}", name);
+  }
+  return fmt::format("signal {}", signal);
 }
-
-}  // namespace
 
 const char* name_of(Verdict verdict) {
   constexpr const char* kNames[] = {"in-use", "abandoned", "protected", "unsure", "unknown"};

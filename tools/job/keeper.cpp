@@ -9,6 +9,7 @@
 
 #include "event.h"
 #include "holders/diagnosis.h"
+#include "job/endings.h"
 #include "job/passed_signals.h"
 #include "job/sweep.h"
 #include "job/unseen_processes.h"
@@ -84,7 +85,8 @@ std::optional<std::chrono::nanoseconds> grace_of(const JobRequest& request) {
 class Keeper {
  public:
   Keeper(const JobRequest& request, Channel supervisor)
-      : request_(request), grace_(grace_of(request)), supervisor_(std::move(supervisor)) {}
+      : request_(request), grace_(grace_of(request)), supervisor_(std::move(supervisor)),
+ endings_(own_ledger_folder(), request.tag) {}
 
   void keep(const JobSignals& signals) {
     start(signals);
@@ -97,6 +99,7 @@ class Keeper {
     const std::vector<Survivor> survivors = end_the_rest();
     if (command_lives()) news_.wait_status = status_if_dying();
     collect_children();  // it may have ended since
+    endings_.look();
     report(survivors);
     if (news_.keeper_stays) watch_for_late_holders();
   }
@@ -137,6 +140,7 @@ class Keeper {
     int child = 0;
     while ((child = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
       if (child == command_ && command_lives()) news_.wait_status = status;
+      endings_.note(child, status);
     }
     return child == 0;
   }
@@ -146,6 +150,7 @@ class Keeper {
     poll(sources, 2, static_cast<int>(longest.count()));
     for (signalfd_siginfo info{}; read(child_ended_.get(), &info, sizeof info) > 0;) continue;
     collect_children();
+    endings_.look();
     if (sources[0].revents == 0) return;
     if (const auto signal = supervisor_.receive<SignalNews>()) {
       take(*signal);
@@ -294,6 +299,7 @@ class Keeper {
   const JobRequest& request_;
   std::optional<std::chrono::nanoseconds> grace_;
   Channel supervisor_;
+  JobEndings endings_;
   Descriptor child_ended_;
   int group_ = getpgrp();  // the supervisor's
   int command_ = 0;

@@ -261,15 +261,20 @@ Finding explain(const Profile& profile, const OutOfMemory& oom) {
   return Inquiry(profile, oom).explain();
 }
 
-const OutOfMemory* open_oom(const Ledger& ledger) {
+bool has_worked_on(const Ledger& ledger, const OutOfMemory& oom) {
   constexpr uint64_t kTidyingUp = 32;  // tensors that a handler may make on the way out
-  if (!ledger.oom || ledger.ended_well()) return nullptr;
-  const OutOfMemory& oom = *ledger.oom;
-  const bool worked_on =
-      oom.tensor_bytes != 0 && ledger.tensors
-          ? gain(oom.clock, ledger.tensors->pools.clock) > kTidyingUp
-          : !ledger.allocations.empty() && ledger.allocations.back().time_ns > oom.time_ns;
-  return worked_on ? nullptr : &oom;
+  if (oom.tensor_bytes != 0 && ledger.tensors)
+    return gain(oom.clock, ledger.tensors->pools.clock) > kTidyingUp;
+  // An exit strikes the allocations, and older ledgers have no floors.
+  return (!ledger.allocations.empty() && ledger.allocations.back().time_ns > oom.time_ns) ||
+         (ledger.ended_well() && std::ranges::any_of(ledger.sites, [&](const auto& site) {
+           return site.second.floor.time_ns > oom.time_ns;
+         }));
+}
+
+const OutOfMemory* open_oom(const Ledger& ledger) {
+  return ledger.oom && !ledger.ended_well() && !has_worked_on(ledger, *ledger.oom) ? &*ledger.oom
+                                                                                   : nullptr;
 }
 
 }  // namespace cudaclean

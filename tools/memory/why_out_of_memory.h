@@ -11,6 +11,8 @@ namespace cudaclean {
 // that asked. docs/internals/out-of-memory.md gives the rules in words.
 Finding explain(const Profile& profile, const ledger::OutOfMemory& oom);
 
+bool has_worked_on(const Ledger& ledger, const ledger::OutOfMemory& oom);
+
 // Its latest failure, unless it has worked on since or has ended well. Otherwise null.
 const ledger::OutOfMemory* open_oom(const Ledger& ledger);
 

@@ -82,6 +82,12 @@ struct TensorSite : ledger::TensorSite {
   Ref id = 0;  // its place in the file
 };
 
+// The tensor file's ring, as it was just after the sites were read.
+struct Events {
+  uint64_t first = 0;                // the number of the oldest, from 0
+  std::vector<ledger::Event> all{};  // each on one of the ledger's GPUs
+};
+
 // What is inside the frameworks' pools.
 struct Tensors {
   ledger::Pools pools{};
@@ -89,6 +95,7 @@ struct Tensors {
   bool complete = true;
   std::vector<LedgerGpu> gpus;  // only the bytes and the history are filled in
   std::vector<TensorSite> sites;
+  std::optional<Events> events{};  // only after add_events(), and if the file has a ring
 
   bool sees(const PoolRow& pool) const { return is_in(pools.seen & ~pools.doubled, pool); }
   bool was_replaced(const PoolRow& pool) const { return is_in(pools.replaced, pool); }
@@ -101,6 +108,15 @@ struct Tensors {
 
 enum class State { kRunning, kExiting, kExited, kKilled };
 
+// As ledger::Origin.
+struct Origin {
+  std::string host;
+  std::string slurm_job;
+  std::string group;
+  std::optional<int> rank{};
+  std::string history_folder{};
+};
+
 struct Ledger {
   // The file
   std::string path;
@@ -108,6 +124,7 @@ struct Ledger {
   gid_t file_group = 0;
   ino_t inode = 0;
   bool locked = false;
+  bool is_saved = false;  // it is the history's copy
 
   // The header. Its texts are terminated, and its totals agree with the records below.
   ledger::Header header{};
@@ -123,13 +140,14 @@ struct Ledger {
   std::unordered_map<Ref, ledger::Rises> rises;
   std::map<std::pair<Ref, uint32_t>, Ref> source_lines;  // a text, by function and line
   Ref own_code = 0;                                      // a text
+  Origin origin;
 
   // The tensor file
   std::optional<Tensors> tensors;
   std::optional<ledger::OutOfMemory> oom;  // its GPU is one of `gpus`
   ledger::Searches searches{};
   std::vector<ledger::Keeper> keepers;  // by site
-  uint32_t tensor_file_bytes = 0;
+  uint32_t tensor_file_bytes = 0;  // without its ring
   std::string tensor_file_problem;
 
   // From the rest of the machine

@@ -10,6 +10,7 @@
 #include "observe/ledger_reader.h"
 #include "observe/processes.h"
 #include "observe/regular_file.h"
+#include "observe/rights.h"
 #include "observe/tensor_reader.h"
 #include "pinned.h"
 
@@ -60,12 +61,15 @@ class OwnedFile : Pinned {
       throw DamagedLedger("it has several names");
   }
 
-  // Before it is read whole.
+  // Before it is read whole. A ring is free: it has a fixed size, and is read only on request.
   void charge() {
-    uint32_t used = 0;
-    read_at(offsetof(ledger::Header, used), {reinterpret_cast<char*>(&used), sizeof used});
-    if (used > allowed_) throw DamagedLedger(Allowance::kRefusal);
-    allowance_.spend(used);
+    ledger::Header header{};
+    read_at(0, {reinterpret_cast<char*>(&header), sizeof header});
+    const uint64_t ring = uint64_t{ledger::ring_places(header)} * sizeof(ledger::Event);
+    const uint64_t bytes = header.used - std::min<uint64_t>(header.used, ring);
+    if (bytes > allowed_) throw DamagedLedger(Allowance::kRefusal);
+    allowance_.spend(bytes);
+    allowed_ = std::max(allowed_, allowed_ + ring);
   }
 
   Descriptor file;  // none if the file is gone
@@ -83,13 +87,13 @@ class OwnedFile : Pinned {
 
 // The ledger is of use without it.
 void add_tensor_file(const Descriptor& folder, const char* ledger_name, Allowance& allowance,
-                     Ledger& ledger) {
+                     Ledger& ledger, bool with_events = false) {
   try {
     OwnedFile tensors(folder, ledger.file_owner, ledger::tensor_file_of(ledger_name).c_str(),
                       allowance);
     if (!tensors.file) return;
     tensors.charge();
-    read_tensor_file(tensors.read_at, ledger.locked || !ledger.has(ledger::kLockMarksLife), ledger);
+    read_tensor_file(tensors.read_at, ledger.locked || !ledger.has(ledger::kLockMarksLife), ledger, with_events);
   } catch (const DamagedLedger& error) {
     ledger.tensor_file_problem = std::string("skipped this tensor file: ") + error.what();
   }
@@ -97,21 +101,26 @@ void add_tensor_file(const Descriptor& folder, const char* ledger_name, Allowanc
 
 // Nothing if the file is gone, or is another job's.
 std::optional<Ledger> read_file(const Descriptor& folder, uid_t folder_owner, const char* name,
-                                const std::string& job, Allowance& allowance) {
+                                const std::string& job, Allowance& allowance, Depth depth = Depth::kWhole) {
   OwnedFile own(folder, folder_owner, name, allowance);
   const ReadAt& read_at = own.read_at;
   if (!own.file || (!job.empty() && !belongs_to_job(read_at, job))) return std::nullopt;
   own.charge();
   // The lock comes first: once it is seen gone, what we read is final.
   const bool locked = ledger::is_locked(own.file);
-  Ledger ledger = read_ledger(read_at, locked);
-  if (!locked && !ledger.has(ledger::kLockMarksLife)) ledger = read_ledger(read_at, true);
+  Ledger ledger = read_head(read_at);
+  if (depth == Depth::kWhole)
+    ledger = read_ledger(read_at, locked || !ledger.has(ledger::kLockMarksLife));
   ledger.locked = locked;
   ledger.file_owner = own.status.st_uid;
   ledger.file_group = own.status.st_gid;
   ledger.inode = own.status.st_ino;
-  add_tensor_file(folder, name, allowance, ledger);
+  if (depth == Depth::kWhole) add_tensor_file(folder, name, allowance, ledger);
   return ledger;
+}
+
+Descriptor folder_of(const std::string& path) {
+  return Descriptor::open((path.substr(0, path.rfind('/') + 1) + ".").c_str(), O_PATH);
 }
 
 // An absolute link under /proc/PID/root would lead into our own files, so none is followed.
@@ -227,6 +236,34 @@ void read_ledger_folder(const std::string& path, const std::string& job,
       problems.push_back({file, "skipped this ledger: there is not enough memory to read it"});
     }
   });
+}
+
+std::optional<Ledger> read_ledger_file(const std::string& path, uid_t owner,
+                                       std::vector<Problem>& problems, Depth depth) {
+  const Descriptor folder = folder_of(path);
+  std::optional<Ledger> ledger;
+  try {
+    Allowance allowance(owner, {});
+    if (folder) ledger = read_file(folder, owner, file_name(path).data(), "", allowance, depth);
+  } catch (const DamagedLedger& error) {
+    problems.push_back({path, std::string("skipped this ledger: ") + error.what()});
+  }
+  if (!ledger) return ledger;
+  ledger->path = path;
+  ledger->pid = ledger->header.owner.pid;
+  if (!ledger->tensor_file_problem.empty())
+    problems.push_back({ledger::tensor_file_of(path), ledger->tensor_file_problem});
+  return ledger;
+}
+
+void add_events(Ledger& ledger, std::vector<Problem>& problems) {
+  if (!ledger.tensors) return;
+  // A home folder on NFS is closed to root.
+  const WithRightsOf rights(ledger.is_saved ? ledger.file_owner : 0, ledger.file_group);
+  Allowance allowance(ledger.file_owner, {});
+  add_tensor_file(folder_of(ledger.path), file_name(ledger.path).data(), allowance, ledger, true);
+  if (!ledger.tensor_file_problem.empty())
+    problems.push_back({ledger::tensor_file_of(ledger.path), ledger.tensor_file_problem});
 }
 
 std::optional<Ledger> read_contained_ledger(const Process& process, const std::string& job,

@@ -31,6 +31,15 @@ std::vector<std::string> ledger_folders();
 void read_ledger_folder(const std::string& folder, const std::string& job,
                         std::vector<Ledger>& ledgers, std::vector<Problem>& problems);
 
+enum class Depth { kHead, kWhole };
+
+// One ledger, which must belong to `owner`. Nothing if it is gone or damaged.
+std::optional<Ledger> read_ledger_file(const std::string& path, uid_t owner,
+                                       std::vector<Problem>& problems, Depth depth = Depth::kWhole);
+
+// Reads its tensor file again, with the ring. A running job turns that over in a second.
+void add_events(Ledger& ledger, std::vector<Problem>& problems);
+
 // The ledger that this process writes in a /dev/shm other than ours, as in a container. Nothing if
 // CUDACLEAN_DIR is set. The process needs its details.
 std::optional<Ledger> read_contained_ledger(const Process& process, const std::string& job,

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "clock.h"
+#include "files.h"
 
 namespace cudaclean {
 namespace {
@@ -92,19 +93,32 @@ void read_history(Ledger& ledger, Ref ref, const History& history) {
   }
 }
 
+std::string text_in(Bytes bytes) {
+  return {bytes.data(), strnlen(bytes.data(), std::min<size_t>(bytes.size(), PATH_MAX))};
+}
+
+cudaclean::Origin read_origin(Bytes bytes) {
+  auto record = copy_of<ledger::Origin>(bytes);
+  const auto text = [](auto& field) {
+    terminate(field);
+    return std::string(field);
+  };
+  const std::string rank = text(record.rank);
+  const int number = leading_number<int>(rank);
+  return {text(record.host), text(record.slurm_job), text(record.group),
+          std::to_string(number) == rank ? std::optional(number) : std::nullopt, text_in(bytes.subspan(sizeof record))};
+}
+
 void take_record(Ledger& ledger, Ref ref, Type type, Bytes bytes) {
   switch (type) {
-    case Type::kText:
-      bytes = bytes.subspan(sizeof(Text));
-      ledger.texts[ref].assign(bytes.data(),
-                               strnlen(bytes.data(), std::min<size_t>(bytes.size(), PATH_MAX)));
-      break;
+    case Type::kText: ledger.texts[ref] = text_in(bytes.subspan(sizeof(Text))); break;
     case Type::kModule: ledger.modules[ref] = copy_of<Module>(bytes); break;
     case Type::kFunction: ledger.functions[ref] = copy_of<Function>(bytes); break;
     case Type::kStack: ledger.raw_stacks[ref] = read_stack(bytes); break;
     case Type::kSite: ledger.sites[ref] = copy_of<Site>(bytes, offsetof(Site, floor)); break;
     case Type::kRises: ledger.rises[ref] = copy_of<Rises>(bytes); break;
     case Type::kOwnCode: ledger.own_code = copy_of<ledger::OwnCode>(bytes).text; break;
+    case Type::kOrigin: ledger.origin = read_origin(bytes); break;
     case Type::kSourceLine: {
       const auto source = copy_of<SourceLine>(bytes);
       ledger.source_lines[{source.function, source.line}] = source.text;
@@ -197,6 +211,23 @@ Ledger read_records(const ReadAt& read_at, const Format& format, const VisitReco
     visit(ref, type, bytes);
   });
   if (limit.is_passed()) ledger.header.flags |= kIncomplete;
+  return ledger;
+}
+
+Ledger read_head(const ReadAt& read_at) {
+  constexpr int kFirstRecords = 8;
+  Ledger ledger;
+  ledger.header = read_header(read_at, kLedgerFormat);
+  std::vector<char> bytes(kMostRecordBytes);
+  Ref ref = ledger.header.header_bytes;
+  for (int count = 0; count < kFirstRecords && ref < ledger.header.used; ++count) {
+    bytes.resize(std::min(kMostRecordBytes, ledger.header.used - ref));
+    if (!read_at(ref, bytes)) throw DamagedLedger("it is cut short");
+    const auto head = copy_of<Head>(bytes);
+    if (head.bytes > bytes.size()) throw DamagedLedger("a record is not valid");
+    if (head.type == Type::kOrigin) ledger.origin = read_origin(Bytes(bytes).first(head.bytes));
+    ref += head.bytes;
+  }
   return ledger;
 }
 

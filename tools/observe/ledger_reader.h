@@ -44,6 +44,9 @@ Ledger read_records(const ReadAt& read_at, const Format& format, const VisitReco
 // Throws DamagedLedger. Fills in what the file says, and nothing else.
 Ledger read_ledger(const ReadAt& read_at, bool writer_may_run);
 
+// The same for only the header and the origin, which takes no time however large the ledger is.
+Ledger read_head(const ReadAt& read_at);
+
 // "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
 std::string format_uuid(std::span<const std::byte, 16> uuid);
 

@@ -1,5 +1,7 @@
 #include "observe/snapshot.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -70,12 +72,24 @@ State state_of(const Ledger& ledger, bool lives) {
   return ending.how == ledger::End::kExit ? State::kExited : State::kKilled;
 }
 
+// Until its parent collects it, the kernel tells what killed a process.
+void ask_zombie(Ledger& ledger) {
+  ledger::Ending& ending = ledger.header.ending;
+  const auto stat = ending.how == ledger::End::kNone ? read_stat(ledger.pid) : std::nullopt;
+  if (!stat || stat->start_ticks != ledger.header.owner.start_ticks ||
+      !WIFSIGNALED(stat->wait_status().value_or(0)))
+    return;
+  ending.how = ledger::End::kSignal;
+  ending.status = WTERMSIG(stat->exit_code);
+}
+
 void place(Snapshot& snapshot, Ledger& ledger) {
   const ledger::Identity& owner = ledger.header.owner;
   const Process* writer = find_writer(snapshot, ledger);
   ledger.pid = writer != nullptr ? writer->stat.pid : owner.pid;
   ledger.foreign_pid = writer == nullptr && (owner.pid_namespace != snapshot.pid_namespace ||
                                              snapshot.boot_id != owner.boot_id);
+  if (writer == nullptr && !ledger.foreign_pid) ask_zombie(ledger);
   ledger.state = state_of(
       ledger, ledger.has(ledger::kLockMarksLife)
                   ? ledger.locked && (writer != nullptr || !writer_is_gone(snapshot, ledger))

@@ -1,8 +1,6 @@
 #include "observe/symbols.h"
 
 #include <fmt/core.h>
-#include <grp.h>
-#include <sys/fsuid.h>
 #include <unistd.h>
 
 #include <utility>
@@ -10,7 +8,7 @@
 #include "clock.h"
 #include "observe/binary.h"
 #include "observe/regular_file.h"
-#include "pinned.h"
+#include "observe/rights.h"
 #include "source_line.h"
 
 namespace cudaclean {
@@ -18,29 +16,6 @@ namespace {
 
 constexpr size_t kMostForOthers = 128U << 20;
 constexpr size_t kMostOpenForOthers = 32;
-
-// A ledger may name any file, so root opens them with no more rights than the ledger's owner has.
-class WithRightsOf : Pinned {
- public:
-  explicit WithRightsOf(const Ledger& ledger) : lowered_(geteuid() == 0 && ledger.file_owner != 0) {
-    if (!lowered_) return;
-    setgroups(0, nullptr);
-    setfsgid(ledger.file_group);
-    setfsuid(ledger.file_owner);
-    // These calls report no error, and fail where root lacks CAP_SETUID.
-    failed_ = static_cast<uid_t>(setfsuid(static_cast<uid_t>(-1))) != ledger.file_owner;
-  }
-  bool failed() const { return failed_; }
-  ~WithRightsOf() {
-    if (!lowered_) return;
-    setfsuid(0);
-    setfsgid(getegid());
-  }
-
- private:
-  bool lowered_;
-  bool failed_ = false;
-};
 
 // Empty if the file is not the one that ran.
 std::string source_of(const Ledger& ledger, const Frame& frame) {
@@ -62,7 +37,7 @@ Symbols::Symbols(Names names) : names_(names) {}
 Symbols::~Symbols() = default;
 
 void Symbols::resolve_stacks(const Ledger& ledger) {
-  const WithRightsOf owner(ledger);
+  const WithRightsOf owner(ledger.file_owner, ledger.file_group);
   if (owner.failed()) return;
   for (const auto& [ref, raw] : ledger.raw_stacks) {
     if (ref < kTensorRefs) resolve(ledger, ref, names_);
@@ -70,7 +45,7 @@ void Symbols::resolve_stacks(const Ledger& ledger) {
 }
 
 const Stack& Symbols::shown(const Ledger& ledger, Ref ref) {
-  const WithRightsOf owner(ledger);
+  const WithRightsOf owner(ledger.file_owner, ledger.file_group);
   if (owner.failed()) return ledger.stack(ref);
   resolve(ledger, ref, names_);
   if (user_frame(ledger.stack(ref)) == nullptr && ledger.stacks.erase(ref) > 0)

@@ -122,6 +122,7 @@ void take_stacks(Ledger& shared, Ledger& ledger) {
 
 void take_keepers(TensorFile& file, Ledger& ledger) {
   ledger.searches = file.searches;
+  ledger.keepers.clear();
   for (ledger::Keeper& keeper : file.keepers) {
     for (Ref* text : {&keeper.path, &keeper.variable, &keeper.scope}) *text = moved(*text);
     if (keeper.variable != 0 && keeper.how <= ledger::Keeper::How::kGuessedGraph)
@@ -130,21 +131,48 @@ void take_keepers(TensorFile& file, Ledger& ledger) {
   std::ranges::stable_sort(ledger.keepers, {}, &ledger::Keeper::site);
 }
 
+// The writer may go on meanwhile, so the count is read before the copy and after it.
+std::optional<Events> events_of(const ReadAt& read_at, const ledger::Header& header, size_t gpus) {
+  const uint32_t places = ledger::ring_places(header);
+  if (places == 0) return std::nullopt;
+  ledger::Ring before{};
+  ledger::Ring after{};
+  std::vector<ledger::Event> ring(places);
+  const auto read = [&](uint32_t offset, auto* into, size_t count) {
+    if (!read_at(offset, {reinterpret_cast<char*>(into), count * sizeof *into}))
+      throw DamagedLedger("it is cut short");
+  };
+  read(ledger::kRingAt, &before, 1);
+  read(ledger::kEventsAt, ring.data(), places);
+  read(ledger::kRingAt, &after, 1);
+  const uint64_t latest = std::max(before.count, after.count);
+  Events events{latest - std::min<uint64_t>(latest, places - 1)};
+  for (uint64_t number = events.first; number < before.count; ++number) {
+    const ledger::Event& event = events.all.emplace_back(ring[number % places]);
+    if (event.gpu() >= gpus || event.kind() > ledger::Event::Kind::kBackwardEnded)
+      throw DamagedLedger("an event is not valid");
+  }
+  return events;
+}
+
 }  // namespace
 
 // A busy writer never stands still. Each site's sums are then right for the moment that it was
 // read.
-void read_tensor_file(const ReadAt& read_at, bool writer_may_run, Ledger& ledger) {
+void read_tensor_file(const ReadAt& read_at, bool writer_may_run, Ledger& ledger,
+                      bool with_events) {
   TensorFile file(read_at);
   const ledger::Header& header = file.shared.header;
   if (header.owner.pid != ledger.header.owner.pid || header.created_ns != ledger.header.created_ns)
     throw DamagedLedger("it belongs to another ledger");
-  ledger.tensor_file_bytes = header.used;
+  auto events = with_events ? events_of(read_at, header, ledger.gpus.size()) : std::nullopt;
+  ledger.tensor_file_bytes = header.used - ledger::ring_places(header) * uint32_t{sizeof(ledger::Event)};
   ledger.oom = oom_of(file, ledger);
   take_stacks(file.shared, ledger);
   take_keepers(file, ledger);
   if ((file.pools.seen | file.pools.doubled | file.pools.replaced) == 0) return;
   Tensors& tensors = ledger.tensors.emplace(tensors_of(file, ledger));
+  tensors.events = std::move(events);
   // The writer may have been killed between a site and the totals; the sites decide.
   if (writer_may_run || !tensors.complete) return;
   tensors.total.live_bytes = tensors.total.live_count = 0;

@@ -6,6 +6,7 @@
 namespace cudaclean {
 
 // Adds what the file says to the process of its ledger. Throws DamagedLedger.
-void read_tensor_file(const ReadAt& read_at, bool writer_may_run, Ledger& ledger);
+void read_tensor_file(const ReadAt& read_at, bool writer_may_run, Ledger& ledger,
+                      bool with_events = false);
 
 }  // namespace cudaclean

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "files.h"
-#include "memory/profile.h"
+#include "memory/timeline.h"
 #include "observe/own_code.h"
 #include "render/finding.h"
 #include "render/json.h"
@@ -74,7 +74,35 @@ Json steps_of(const LedgerGpu& gpu) {
   return steps;
 }
 
-Json gpus_of(const Snapshot& snapshot, const Ledger& ledger) {
+uint64_t microseconds_into(const Ledger& ledger, uint64_t time_ns) {
+  return gain(ledger.header.created_ns, time_ns) / 1000;
+}
+
+// Each is microseconds, and then the bytes of each role.
+Json last_levels_of(const Ledger& ledger, const Timeline& timeline, const LedgerGpu& gpu) {
+  constexpr size_t kMostLevels = 4000;
+  Json levels = Json::array();
+  for (const auto& [time_ns, roles] :
+       levels_of(timeline, static_cast<uint8_t>(gpu.ordinal), kMostLevels)) {
+    Json& level = levels.emplace_back(Json::array({microseconds_into(ledger, time_ns)}));
+    for (const uint64_t bytes : roles.bytes) level.push_back(bytes);
+  }
+  return levels;
+}
+
+// Pairs of microseconds and the bytes that were asked for.
+Json refusals_of(const Ledger& ledger, const Timeline& timeline, const LedgerGpu& gpu) {
+  Json refusals = Json::array();
+  for (const TensorEvent& event : timeline.events) {
+    if (event.kind == TensorEvent::Kind::kRefused && event.gpu == gpu.ordinal)
+      refusals.push_back({microseconds_into(ledger, event.time_ns), event.bytes});
+  }
+  return refusals;
+}
+
+Json gpus_of(const Snapshot& snapshot, const Profile& profile) {
+  const Ledger& ledger = profile.ledger();
+  const Timeline timeline = timeline_of(profile);
   Json gpus = Json::array();
   for (const LedgerGpu& gpu : ledger.gpus) {
     if (gpu.peak_bytes == 0) continue;
@@ -86,6 +114,8 @@ Json gpus_of(const Snapshot& snapshot, const Ledger& ledger) {
          {"name", printable(gpu.name)},
          {"total_bytes", gpu.total_bytes},
          {"steps", steps_of(gpu)},
+         {"last_levels", last_levels_of(ledger, timeline, gpu)},
+         {"refusals", refusals_of(ledger, timeline, gpu)},
          {"tensor_steps", ledger.tensors
                               ? steps_of(ledger.tensors->gpus[static_cast<size_t>(gpu.ordinal)])
                               : Json()}});
@@ -97,7 +127,7 @@ Json gpus_of(const Snapshot& snapshot, const Ledger& ledger) {
 Json marks_of(const Ledger& ledger) {
   Json marks = Json::array();
   for (const ledger::Mark& mark : ledger.marks) {
-    marks.push_back({(mark.time_ns - ledger.header.created_ns) / 1000, printable(mark.name)});
+    marks.push_back({microseconds_into(ledger, mark.time_ns), printable(mark.name)});
   }
   return marks;
 }
@@ -127,13 +157,32 @@ Json sites_of(const Profile& profile, bool of_tensors, FrameTable& table) {
   return sites;
 }
 
+Json jobs_in(const Report& report, const std::map<const Ledger*, size_t>& numbers) {
+  Json jobs = Json::array();
+  for (const std::vector<const Ledger*>& job : report.jobs) {
+    Json processes = Json::array();
+    uint64_t started_ns = UINT64_MAX;
+    for (const Ledger* ledger : job) {
+      processes.push_back(numbers.at(ledger));
+      started_ns = std::min(started_ns, ledger->header.created_unix_ns);
+    }
+    jobs.push_back({{"command", printable(job[0]->title())},
+                    {"user", printable(job[0]->user)},
+                    {"started_unix_us", started_ns / 1000},
+                    {"processes", std::move(processes)}});
+  }
+  return jobs;
+}
+
 }  // namespace
 
 std::string report_json(const Report& report) {
   const Snapshot& snapshot = report.snapshot;
   FrameTable table;
   Json ledgers = Json::array();
+  std::map<const Ledger*, size_t> numbers;
   for (const Ledger* ledger : report.ledgers) {
+    numbers[ledger] = ledgers.size();
     const Profile profile(*ledger);
     ledgers.push_back(
         {{"pid", ledger->pid},
@@ -147,7 +196,7 @@ std::string report_json(const Report& report) {
          {"lifetime_us", lifetime_ns(snapshot, *ledger) / 1000},
          {"peak_bytes", ledger->total().peak_bytes},
          {"live_bytes", ledger->total().live_bytes},
-         {"gpus", gpus_of(snapshot, *ledger)},
+         {"gpus", gpus_of(snapshot, profile)},
          {"marks", marks_of(*ledger)},
          {"roles", json_of(roles_at(profile, Moment::kNow), roles_at(profile, Moment::kPeak))},
          {"sites", sites_of(profile, false, table)},
@@ -159,12 +208,14 @@ std::string report_json(const Report& report) {
     const Frame* own = user_frame(stack);
     findings.push_back({{"kind", finding.kind()},
                         {"pid", finding.pid},
+ {"process", numbers.contains(finding.ledger) ? Json(numbers[finding.ledger]) : Json()},
                         {"message", printable(message_of(snapshot, finding))},
                         {"source", own != nullptr ? printable(own->source) : ""},
                         {"stack", table.numbers_of(stack)}});
   }
   return to_text({{"schema", kJsonSchema},
                   {"made_unix_us", snapshot.now_unix_ns / 1000},
+                  {"jobs", jobs_in(report, numbers)},
                   {"processes", std::move(ledgers)},
                   {"findings", std::move(findings)},
                   {"frames", table.frames()},

@@ -33,9 +33,13 @@ function counted(count, one, many) {
 }
 
 // The end of a long command is kept, as that is where the processes of a job differ.
+function shortCommand(command) {
+  const letters = [...command.replace(/^\S*\//, "")];
+  return `${letters.length > 60 ? "…" : ""}${letters.slice(-60).join("")}`;
+}
+
 function nameOf(process) {
-  const letters = [...process.command.replace(/^\S*\//, "")];
-  return `${process.pid} ${letters.length > 60 ? "…" : ""}${letters.slice(-60).join("")}`;
+  return `${process.pid} ${shortCommand(process.command)}`;
 }
 
 function showTooltip(event, lines) {

@@ -31,7 +31,7 @@ function drawFindings(findings) {
 
 function drawRoles(processes) {
   const sum = (role, figure) => d3.sum(processes, ({ roles }) => roles[role][figure]);
-  const rows = [...ROLE_COLOURS.keys(), "other"].map((role) => [role, sum(role, "bytes_at_peak"), sum(role, "live_bytes")]);
+  const rows = STEP_ROLES.map((role) => [role, sum(role, "bytes_at_peak"), sum(role, "live_bytes")]);
   d3.select("#has-roles").property("hidden", rows.slice(0, -1).every(([, atPeak]) => atPeak === 0));
   d3.select("#roles").selectAll("tr").data(rows).join("tr").selectAll("td")
     .data(([role, ...sizes]) => [role, ...sizes.map((size) => formatSize(size))])
@@ -53,37 +53,57 @@ function drawTable(processes) {
     .join("td").classed("number", (_, column) => column >= 4 && column <= 6).text(String);
 }
 
+function nameOfJob({ started_unix_us, command, user, processes }) {
+  const size = processes.length > 1 ? ` · ${processes.length} processes` : "";
+  return `${formatClock(started_unix_us).slice(0, -4)} · ${user} · ${shortCommand(command)}${size}`;
+}
+
 function start() {
-  const all = sortedBy(report.processes, (process) => -process.peak_bytes);
+  const jobChooser = d3.select("#job");
   const chooser = d3.select("#process");
+  let all = [];
   const chosenOne = () => all[chooser.property("selectedIndex") - 1];
   const chosen = () => (chosenOne() ? [chosenOne()] : all);
+  // One that is about no process with a ledger is shown with every job.
+  const concerns = ({ pid, process }) => {
+    const about = report.processes[process] ?? report.processes.findLast((one) => one.pid === pid);
+    return about ? chosen().includes(about) : !chosenOne();
+  };
   const isChecked = (id) => document.getElementById(id).checked;
   const flame = () => drawFlame(isChecked("tensors") ? chosen().map(withTensorsForPools) : chosen(),
     isChecked("at-peak") ? "peak_bytes" : "end_bytes", isChecked("fold"));
+  const charts = () => {
+    drawSteps(chosen());
+    drawTimelines(chosen());
+  };
   const everything = () => {
-    drawFindings(report.findings.filter(({ pid }) => !chosenOne() || pid === chosenOne().pid));
+    drawFindings(report.findings.filter(concerns));
     drawRoles(chosen());
     drawTable(chosen());
     flame();
-    drawTimelines(chosen());
+    charts();
+  };
+  const chooseJob = () => {
+    all = (report.jobs[jobChooser.property("selectedIndex")]?.processes ?? []).map((at) => report.processes[at]);
+    d3.select("#has-tensors").property("hidden", all.every(({ tensor_sites }) => tensor_sites.length === 0));
+    chooser.text("").selectAll("option").data(["All its processes", ...all.map(nameOf)]).join("option").text(String);
+    everything();
   };
 
   d3.select("#summary").text([
-    counted(all.length, "process", "processes"),
-    `${all.filter(({ lives }) => lives).length} running`,
+    counted(report.jobs.length, "job", "jobs"),
+    `${counted(report.processes.filter(({ lives }) => lives).length, "process", "processes")} running`,
     counted(report.findings.length, "finding", "findings"),
     new Date(report.made_unix_us / 1000).toLocaleString(),
   ].join(" · "));
-  d3.selectAll(".needs-ledgers").property("hidden", all.length === 0);
-  d3.select("#has-tensors").property("hidden", all.every(({ tensor_sites }) => tensor_sites.length === 0));
-  d3.select("#empty").property("hidden", all.length > 0);
-  chooser.on("change", everything)
-    .selectAll("option").data(["All processes", ...all.map(nameOf)]).join("option").text(String);
+  d3.selectAll(".needs-ledgers").property("hidden", report.jobs.length === 0);
+  d3.select("#empty").property("hidden", report.jobs.length > 0);
+  jobChooser.on("change", chooseJob).selectAll("option").data(report.jobs).join("option").text(nameOfJob);
+  chooser.on("change", everything);
   d3.selectAll("#at-peak, #at-end, #tensors, #fold").on("change", flame);
-  addEventListener("resize", () => drawTimelines(chosen()));
+  addEventListener("resize", charts);
   drawWarnings();
-  everything();
+  chooseJob();
 }
 
 start();
