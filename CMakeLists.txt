@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
-project(cudaclean VERSION 0.1.0 LANGUAGES C CXX)
+# pyproject.toml reads the version and the description from here.
+project(cudaclean VERSION 0.2.0 LANGUAGES C CXX
+  DESCRIPTION "Gets GPU memory back when a job is killed, and shows who holds it")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

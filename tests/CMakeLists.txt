@@ -1,6 +1,7 @@
 add_subdirectory(simulator)
 add_subdirectory(unit)
 add_subdirectory(checked)
+add_subdirectory(commands)
 add_subdirectory(scenarios/programs)
 add_subdirectory(bench)
 add_subdirectory(fuzz)

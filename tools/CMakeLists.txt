@@ -50,7 +50,11 @@ file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(cudaclean ${commands})
 set_target_properties(cudaclean PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(cudaclean PRIVATE cudaclean_tools libraries::cli11)
-set_property(SOURCE commands/main.cpp PROPERTY COMPILE_DEFINITIONS CUDACLEAN_VERSION="${PROJECT_VERSION}")
+# It alone includes CLI11, so it compiles beside the others.
+set_property(SOURCE commands/main.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+file(RELATIVE_PATH manual ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DOCDIR})
+target_compile_definitions(cudaclean PRIVATE CUDACLEAN_VERSION="${PROJECT_VERSION}"
+  CUDACLEAN_SUMMARY="${PROJECT_DESCRIPTION}" CUDACLEAN_MANUAL_FROM_PROGRAM="${manual}")
 # The tools wait for the kernel, not for their own code, and -O3 is far slower to build.
 foreach(target cudaclean_tools cudaclean)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Og> -fvisibility=hidden)

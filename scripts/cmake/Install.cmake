@@ -15,8 +15,20 @@ install(PROGRAMS $<TARGET_FILE_DIR:cudaclean>/cudaclean-inspect
   DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT system)
 install(DIRECTORY tools/cluster/ DESTINATION ${CMAKE_INSTALL_DATADIR}/cudaclean
   USE_SOURCE_PERMISSIONS COMPONENT core)
-install(DIRECTORY tools/systemd/ DESTINATION lib/systemd/system COMPONENT system)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT system)
+install(CODE "set(sources \"${PROJECT_SOURCE_DIR}\")
+  set(manual \"${CMAKE_INSTALL_DOCDIR}\")
+  include(\"${CMAKE_CURRENT_LIST_DIR}/install_manual.cmake\")" COMPONENT core)
+
+# For what other programs look for under the prefix. A wheel puts it under the environment's, in
+# `wheel_folder`, and not inside the Python package. The other arguments are those of install().
+function(cudaclean_install_in_prefix folder wheel_folder)
+  install(${ARGN} DESTINATION ${folder} COMPONENT system)
+  if(SKBUILD)
+    install(${ARGN} DESTINATION ${SKBUILD_DATA_DIR}/${wheel_folder} COMPONENT wheel EXCLUDE_FROM_ALL)
+  endif()
+endfunction()
+
+cudaclean_install_in_prefix(lib/systemd/system lib/systemd/system DIRECTORY tools/systemd/)
 
 if(CUDACLEAN_PINNED)
   set(private ${CMAKE_INSTALL_LIBDIR}/cudaclean)
@@ -38,22 +50,29 @@ function(cudaclean_install_completion shell folder)
   add_custom_command(OUTPUT ${script} COMMAND cudaclean completion ${shell} > ${script} DEPENDS cudaclean)
   add_custom_target(completion_${shell} ALL DEPENDS ${script})
   foreach(name IN LISTS ARGN)
-    install(FILES ${script} DESTINATION ${CMAKE_INSTALL_DATADIR}/${folder} RENAME ${name} COMPONENT system)
-    if(SKBUILD)
-      install(FILES ${script} DESTINATION ${SKBUILD_DATA_DIR}/share/${folder} RENAME ${name}
-        COMPONENT wheel EXCLUDE_FROM_ALL)
-    endif()
+    cudaclean_install_in_prefix(${CMAKE_INSTALL_DATADIR}/${folder} share/${folder}
+      FILES ${script} RENAME ${name})
   endforeach()
 endfunction()
 
+function(cudaclean_install_man_pages)
+  set(pages ${PROJECT_BINARY_DIR}/man/man1)
+  # The folder is emptied first, so that the page of a command that is gone is not installed.
+  add_custom_command(OUTPUT ${pages}/cudaclean.1 COMMAND ${CMAKE_COMMAND} -E rm -rf ${pages}
+    COMMAND cudaclean write-man-pages ${pages} DEPENDS cudaclean VERBATIM)
+  add_custom_target(man_pages ALL DEPENDS ${pages}/cudaclean.1)
+  cudaclean_install_in_prefix(${CMAKE_INSTALL_MANDIR} share/man DIRECTORY ${pages})
+endfunction()
+
+# The program itself writes these, and one that is built for another processor cannot run here.
 if(NOT CMAKE_CROSSCOMPILING)
+  cudaclean_install_man_pages()
   cudaclean_install_completion(bash bash-completion/completions cudaclean cudaclean-inspect)
   cudaclean_install_completion(fish fish/vendor_completions.d cudaclean.fish cudaclean-inspect.fish)
   cudaclean_install_completion(zsh zsh/site-functions _cudaclean)
 endif()
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Gets GPU memory back when a job is killed, and shows who holds it")
 set(CPACK_PACKAGE_DESCRIPTION "A library to preload into CUDA jobs, and the commands that go with it.")
 set(CPACK_PACKAGE_CONTACT "The cudaclean developers")
 set(CPACK_PACKAGE_FILE_NAME cudaclean-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})

@@ -40,6 +40,9 @@ class Options {
   void time(const char* names, std::optional<std::chrono::nanoseconds>& value, const char* help);
   // All that follows "--", or the first word that is no option. Required.
   void command(std::vector<std::string>& words);
+  // For calls that only the shim makes: --help, the man pages and completion leave these out.
+  void hidden(const char* name, std::string& value);
+  void hidden(const char* name, bool& value);
 
  private:
   CLI::App& app_;
@@ -57,6 +60,7 @@ struct CommandInfo {
   const char* name;
   const char* summary;
   const char* example;
+  bool hidden = false;  // from the overview, the man pages and completion
 };
 
 bool register_command(const CommandInfo& info, std::unique_ptr<Command> command);

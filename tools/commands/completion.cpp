@@ -11,15 +11,21 @@ namespace {
 
 using Commands = std::vector<CommandSyntax>;
 
-bool takes_file(const OptionSyntax& option) {
-  return option.placeholder == "FILE" || option.placeholder == "F";
+bool may_be(const OptionSyntax& option, const std::string& kind) {
+  return ("|" + option.placeholder + "|").find("|" + kind + "|") != std::string::npos;
 }
-bool takes_folder(const OptionSyntax& option) { return option.placeholder == "FOLDER"; }
+bool takes_file(const OptionSyntax& option) {
+  return may_be(option, "FILE") || may_be(option, "F");
+}
+bool takes_folder(const OptionSyntax& option) { return may_be(option, "FOLDER"); }
 
 // The values that an option can have, between spaces. Empty if they cannot be listed.
 std::string choices(const OptionSyntax& option) {
   std::string list = option.placeholder;
   if (list.find('|') == std::string::npos) return {};
+  // Capitals, as in "JOB|FILE", name kinds of values.
+  if (std::ranges::any_of(list, [](char letter) { return letter >= 'A' && letter <= 'Z'; }))
+    return {};
   std::ranges::replace(list, '|', ' ');
   return list;
 }
@@ -42,7 +48,7 @@ std::string in_quotes(std::string_view text) {
 
 constexpr const char* kBashDriver = R"bash(
 _cudaclean() {
-  local word=${COMP_WORDS[COMP_CWORD]} at=1 command=inspect pending=
+  local word=${COMP_WORDS[COMP_CWORD]} at=1 command=inspect pending= place=1
   local options= valued= words= runs=
   COMPREPLY=()
   if [[ ${1##*/} != cudaclean-inspect ]]; then
@@ -68,12 +74,16 @@ _cudaclean() {
       return
     elif ((at < COMP_CWORD)) && [[ " $valued " == *" $seen "* ]]; then
       pending=$seen
+    elif ((at < COMP_CWORD)) && [[ $seen != -* ]]; then
+      place=$((place + 1))
     fi
   done
   if [[ $pending ]]; then
     _cudaclean_value "$command $pending"
-  elif [[ $word == -* || -z $words ]]; then
+  elif [[ $word == -* ]]; then
     words=$options
+  elif [[ $command ]]; then
+    _cudaclean_value "$command $place" || words=$options
   fi
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
 }
@@ -89,13 +99,15 @@ std::string for_bash(const Commands& commands) {
     names.push_back(command.name);
     std::vector<std::string> all;
     std::vector<std::string> valued;
-    std::string words;
+    int place = 0;
     for (const OptionSyntax& option : command.options) {
-      if (option.names.empty()) words = choices(option);
       std::string action;
       if (takes_file(option)) action = "compopt -o default";
       if (takes_folder(option)) action = "compopt -o dirnames";
       if (!choices(option).empty()) action = "words=" + in_quotes(choices(option));
+      if (option.names.empty()) ++place;
+      if (option.names.empty() && !action.empty())
+        values += fmt::format("    '{} {}') {} ;;\n", command.name, place, action);
       for (const std::string& name : option.names) {
         all.push_back(name);
         if (!option.placeholder.empty()) valued.push_back(name);
@@ -103,13 +115,14 @@ std::string for_bash(const Commands& commands) {
           values += fmt::format("    '{} {}') {} ;;\n", command.name, name, action);
       }
     }
-    syntax += fmt::format("    {}) options='{}' valued='{}' words='{}' runs={} ;;\n", command.name,
-                          fmt::join(all, " "), fmt::join(valued, " "), words,
+    syntax += fmt::format("    {}) options='{}' valued='{}' runs={} ;;\n", command.name,
+                          fmt::join(all, " "), fmt::join(valued, " "),
                           command.runs_a_command ? "yes" : "");
   }
   return fmt::format(
       "_cudaclean_syntax() {{\n  case $1 in\n    '') options='--help --version' words='{}' ;;\n{}"
-      "  esac\n}}\n\n_cudaclean_value() {{\n  words=\n  case $1 in\n{}  esac\n}}\n{}",
+      "  esac\n}}\n\n_cudaclean_value() {{\n  words=\n  case $1 in\n{}"
+      "    *) return 1 ;;\n  esac\n}}\n{}",
       fmt::join(names, " "), syntax, values, kBashDriver);
 }
 
@@ -176,6 +189,8 @@ std::string fish_options(const std::string& start, const CommandSyntax& command)
     }
     if (!option.names.empty() && !option.placeholder.empty()) {
       text += takes_file(option) || takes_folder(option) ? " -r -F" : " -x";
+    } else if (takes_file(option) || takes_folder(option)) {
+      text += " -F";
     }
     if (!choices(option).empty()) text += " -a " + in_quotes(choices(option));
     text += " -d " + in_quotes(option.help) + "\n";

@@ -77,11 +77,9 @@ int run(Registered& chosen, const std::string& program, std::vector<std::string>
 }
 
 void print_overview(std::FILE* out) {
-  std::fputs(
-      "Gets GPU memory back when a job is killed, and shows who holds it.\n"
-      "Usage: cudaclean COMMAND [OPTIONS]\n\nCommands:\n",
-      out);
+  std::fputs(CUDACLEAN_SUMMARY ".\nUsage: cudaclean COMMAND [OPTIONS]\n\nCommands:\n", out);
   for (const Registered& entry : commands()) {
+    if (entry.info.hidden) continue;
     std::fprintf(out, "  %-16s%s\n", entry.info.name, entry.info.summary);
   }
   std::fputs("\nEach command has its own --help.\n\nExample:\n  cudaclean inspect\n", out);
@@ -161,19 +159,30 @@ void Options::command(std::vector<std::string>& words) {
   wanted_command = &words;
 }
 
+// CLI11 leaves an option out of --help if its group has no name.
+void Options::hidden(const char* name, std::string& value) {
+  app_.add_option(name, value)->group("");
+}
+
+void Options::hidden(const char* name, bool& value) { app_.add_flag(name, value)->group(""); }
+
 std::vector<CommandSyntax> declared_syntax() {
   std::vector<CommandSyntax> all;
   for (Registered& entry : commands()) {
+    if (entry.info.hidden) continue;
     CLI::App app;
     app.set_version_flag("--version", "");
     Options options(app);
     entry.command->declare(options);
-    CommandSyntax syntax{entry.info.name, entry.info.summary, {}, app.get_prefix_command()};
+    CommandSyntax syntax{
+        entry.info.name, entry.info.summary, entry.info.example, {}, app.get_prefix_command()};
     for (const CLI::Option* option : app.get_options()) {
+      if (option->get_group().empty()) continue;
       const bool is_flag = option->get_expected_max() == 0;
-      OptionSyntax one{{}, is_flag ? "" : option->get_type_name(), option->get_description()};
+      OptionSyntax one{{}, is_flag ? "" : option->get_type_name(), option->get_description(), {}};
       for (const std::string& name : option->get_snames()) one.names.push_back("-" + name);
       for (const std::string& name : option->get_lnames()) one.names.push_back("--" + name);
+      if (one.names.empty()) one.word = option->get_name();
       syntax.options.push_back(std::move(one));
     }
     all.push_back(std::move(syntax));

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from lab import CUDACLEAN, PATIENCE, ROOT, SHIM
+from lab import CUDACLEAN, PATIENCE, ROOT, SHIM, program
 
 # Each shell binds Ctrl-T to printing the line as it then stands.
 SETUPS = {
@@ -40,6 +40,12 @@ LINES = {
     "cudaclean run --grace 5s --time": "cudaclean run --grace 5s --timeout",
     "cudaclean run --grace 5s -- sha256s": "cudaclean run --grace 5s -- sha256sum",
     "cudaclean run -- cat lea": "cudaclean run -- cat leaks.txt",
+    "cudaclean sam": "cudaclean sample",
+    "cudaclean sample ri": "cudaclean sample right",
+    "cudaclean sample --shape round ri": "cudaclean sample --shape round right",
+    "cudaclean sample right lea": "cudaclean sample right leaks.txt",
+    "cudaclean sample right JO": "cudaclean sample right JO",
+    "cudaclean sample right leaks.txt --s": "cudaclean sample right leaks.txt --shape",
 }
 
 
@@ -61,7 +67,7 @@ def test_tab_completes_commands_options_and_values(lab, shell):
         ["setsid", "--ctty", *shlex.split(COMMANDS[shell])],
         popen={"stdin": theirs, "stdout": theirs, "stderr": theirs, "start_new_session": False},
         shim=False,
-        PATH=f"{CUDACLEAN.parent}:/usr/bin:/bin",
+        PATH=f"{program('with_sample_command')}:{CUDACLEAN.parent}:/usr/bin:/bin",
         HOME=lab.folder,
         ZDOTDIR=lab.folder,
         TERM="dumb",
