@@ -1,5 +1,8 @@
 """Each way to install, in a clean environment outside the checkout, on the simulated driver."""
 
+from __future__ import annotations
+
+import email
 import json
 import os
 import platform
@@ -11,7 +14,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from lab import BUILD, MIB, PROGRAMS, ROOT, TORCH_PYTHON, alive, program
+from lab import BUILD, GIB, MIB, PROGRAMS, ROOT, TORCH_PYTHON, Lab, alive, program
+from test_installed_manual import has_the_manual
 
 pytestmark = pytest.mark.packages
 RELEASE = BUILD / "dist"
@@ -103,6 +107,9 @@ def does_its_jobs(lab, prefix, python, own_libunwind):
     notices = {path.parent.name for path in prefix.glob("**/share/doc/cudaclean/licenses/*/*")}
     embedded = {"cli11", "cpp", "d3", "fmt", "nvidia", "spdlog"}
     assert embedded < {name.partition("-")[0] for name in notices}
+    has_the_manual(lab, prefix)
+    units = {path.name: path.read_text() for path in prefix.glob("lib/systemd/system/*")}
+    assert units == {path.name: path.read_text() for path in ROOT.glob("tools/systemd/*")}
     (header,) = prefix.glob("**/include/cudaclean.h")
     assert header.read_text() == (ROOT / "shim/cudaclean.h").read_text()
     (prolog,) = prefix.glob("**/share/cudaclean/slurm-task-prolog.sh")
@@ -110,6 +117,42 @@ def does_its_jobs(lab, prefix, python, own_libunwind):
     assert (prefix / "share/bash-completion/completions/cudaclean").read_text() == must(
         lab, cudaclean, "completion", "bash"
     )
+
+
+def runs_the_jobs_of_the_readme(venv: Path) -> None:
+    """With the examples that were installed, on a GPU of the size that the README shows."""
+    folder = venv.parent / "readme"
+    folder.mkdir()
+    lab = Lab(folder, [80 * GIB])
+    settings = clean(frameworks=True, HOME=folder)
+    settings["PATH"] = f"{venv}/bin:{settings['PATH']}"
+
+    def typed(line: str) -> tuple[int, str]:
+        # PyTorch is too large to install again, so the jobs take the Python that has it.
+        argv = ["bash", "-c", f"{line} 2>&1; exit", TORCH_PYTHON]
+        result = lab.run(argv, LONG, **settings)
+        return result.returncode, result.stdout
+
+    try:
+        assert typed('cp "$(cudaclean manual-path)"/docs/examples/*.py .') == (0, "")
+        killed = '"$0" train.py --kill-at 10'
+        assert typed(killed)[0] == 128 + signal.SIGKILL and lab.sim.used() > 10 * GIB
+        said = typed("cudaclean-inspect")[1]
+        assert len(re.findall(r"^ +\d+ .* abandoned ", said, re.MULTILINE)) == 2, said
+        status, said = typed("cudaclean reap --yes")
+        assert (status, lab.sim.used()) == (0, 0) and "GiB came back" in said, said
+        status, said = typed(f"LD_PRELOAD=$(cudaclean library-path) {killed}")
+        assert (status, lab.sim.used()) == (128 + signal.SIGKILL, 0), said
+
+        status, said = typed('cudaclean run -- "$0" finetune.py')
+        assert status == 1 and "the model's own state does not fit" in said, said
+        assert "weights 23.0 GiB" in said
+
+        status, said = typed('cudaclean check -- "$0" server.py')
+        assert status == 1 and "`failures` keeps 8 tracebacks" in said, said
+        assert "server.py:12" in said
+    finally:
+        lab.close()
 
 
 def works_from_python(lab, venv, own_libunwind):
@@ -135,6 +178,28 @@ def test_the_wheel(lab, version):
     venv = new_environment(lab, version)
     must(lab, venv / "bin/pip", "install", "--no-index", released("*.whl"))
     works_from_python(lab, venv, own_libunwind=True)
+
+
+def test_the_wheel_runs_the_jobs_of_the_readme(lab: Lab) -> None:
+    venv = new_environment(lab, "3.14")
+    must(lab, venv / "bin/pip", "install", "--no-index", released("*.whl"))
+    runs_the_jobs_of_the_readme(venv)
+
+
+def test_the_wheels_description_needs_no_checkout(lab: Lab) -> None:
+    prefix = lab.folder / "unpacked"
+    zipfile.ZipFile(released("*.whl")).extractall(prefix)
+    (path,) = prefix.glob("*.dist-info/METADATA")
+    metadata = email.message_from_string(path.read_text())
+    assert lab.cudaclean("--version").stdout == f"cudaclean {metadata['Version']}\n"
+    assert lab.cudaclean("--help").stdout.startswith(f"{metadata['Summary']}.\n")
+    description = metadata.get_payload()
+    assert not re.search(r"\]\(|\]:|://|checkout|scripts/", description)
+    assert "$(cudaclean manual-path)/README.md" in description
+    named = re.findall(r"`(docs/[^`]+)`", description)
+    assert named and all((prefix / "cudaclean/share/doc/cudaclean" / n).exists() for n in named)
+    for command in re.findall(r"cudaclean[ -]([a-z-]+)(?: --|[`)\n])", description):
+        assert lab.cudaclean(command, "--help").returncode == 0, command
 
 
 def test_the_wheel_is_one_for_all_and_has_the_licences():
@@ -210,13 +275,16 @@ def test_a_system_wide_install_makes_the_bare_name_work(lab, how):
         __load_completion cudaclean && complete -p cudaclean
         zsh -fc 'autoload compinit; compinit -uD; echo $_comps[cudaclean-inspect]'
         XDG_DATA_DIRS=/usr/local/share:/usr/share HOME=$PWD fish -c 'complete -C "cudaclean doc"' | cut -f1
+        man cudaclean-run | grep -om1 'CUDACLEAN-RUN(1)$'
+        ls "$(cudaclean manual-path)/docs" | grep -x install.md
         cudaclean-inspect --all --json
     """  # noqa: E501
     cmake = [shutil.which("cmake"), "--install", BUILD]
     install = cmake if how == "cmake" else ["dpkg", "-i", released("*.deb")]
     output = must(lab, *in_own_mounts(script, program("linked_client"), *install))
-    *shells, seen = output.split("\n", 3)
+    *shells, man_page, manual_page, seen = output.split("\n", 5)
     assert shells == ["complete -F _cudaclean cudaclean", "_cudaclean", "doctor"]
+    assert (man_page, manual_page) == ("CUDACLEAN-RUN(1)", "install.md")
     assert [entry["live_bytes"] for entry in json.loads(seen)["processes"]] == [3 * MIB] * 2
 
 
@@ -254,6 +322,7 @@ def test_pip_installs_from_git(lab):
     must(lab, venv / "bin/pip", "install", repository(lab), TMPDIR=lab.folder / "tmp", **cached)
     remove(lab, "tmp", "repository")
     works_from_python(lab, venv, own_libunwind=False)
+    runs_the_jobs_of_the_readme(venv)
 
 
 @pytest.mark.bare
