@@ -8,6 +8,11 @@ add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
   ${product}/tools/check/baseline.cpp
   ${product}/tools/memory/growth.cpp
   ${product}/tools/check/job_peak.cpp
+  ${product}/tools/check/json_file.cpp
+  ${product}/tools/check/line_pairs.cpp
+  ${product}/tools/check/peak.cpp
+  ${product}/tools/check/peak_change.cpp
+  ${product}/tools/check/stored_peak.cpp
   ${product}/tools/holders/phrases.cpp
   ${product}/tools/memory/why_out_of_memory.cpp
   ${product}/tools/check/suppressions.cpp

@@ -5,6 +5,9 @@
 #include <map>
 
 #include "check/check.h"
+#include "check/job_peak.h"
+#include "check/peak_change.h"
+#include "check/stored_peak.h"
 #include "holders/diagnosis.h"
 #include "memory/memory_findings.h"
 #include "observe/tensor_reader.h"
@@ -33,7 +36,8 @@ void fuzz_ledger(std::string_view bytes) {
     require(ledger.command().size() < sizeof ledger.header.command);
     require(ledger.latest_failures().size() <= ledger::kLatestFailures);
     memory_findings({}, ledger, true);
-    peak_on_one_gpu({&ledger, 1});
+    const Peak peak = peak_of(Profile(ledger), [](const Ledger&, Ref) { return std::string(); });
+    require(peak.lines.size() <= kMostPeakLines);
   } catch (const DamagedLedger&) {  // NOLINT(bugprone-empty-catch): the right answer to most input
   }
 }
@@ -97,6 +101,12 @@ void fuzz_suppressions(std::string_view bytes) {
 
 void fuzz_baseline(std::string_view bytes) {
   parse_user_file(bytes, [](const std::string& text) { parse_baseline(text, "file"); });
+  parse_user_file(bytes, [](const std::string& text) {
+    const Peak peak = parse_peak(text, "file", {});
+    require(compare_peaks(peak, peak).lines.empty());
+    require(compare_peaks(without_folders(peak), peak).lines.size() <= 2 * kMostPeakLines);
+    parse_peak(text, "file", 1);
+  });
 }
 
 void fuzz_units(std::string_view text) {

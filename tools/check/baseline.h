@@ -11,21 +11,21 @@
 namespace cudaclean {
 
 inline constexpr size_t kMostBaselineBytes = 64U << 20;
-inline constexpr ptrdiff_t kMostBaselineValues = 2'000'000;
 
 // Names a leak or growth by function and file, without line or folder, so that a baseline outlasts
 // edits and other checkouts. Empty for other kinds.
 std::string key_of(const Finding& finding);
 
 struct Baseline {
-  uint64_t peak_bytes = 0;
-  std::map<std::string, uint64_t> bytes_by_key;
+  Peak peak;
+  std::map<std::string, uint64_t> bytes_by_key{};
 
   // The key under which it would have this finding.
   std::string entry_for(const Finding& finding) const;
 };
 
-// Reads a saved baseline, or a whole JSON report. Throws at a mistake, naming `file` and the line.
-Baseline parse_baseline(std::string_view text, const std::string& file);
+// Reads a saved baseline, or a whole JSON report. Throws at a mistake, naming the file and the
+// line.
+Baseline parse_baseline(std::string_view text, const std::string& name);
 
 }  // namespace cudaclean

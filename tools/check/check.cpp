@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "check/job_peak.h"
+#include "check/peak_change.h"
 #include "memory/keepers.h"
 #include "memory/memory_findings.h"
 #include "memory/roles.h"
@@ -33,17 +35,14 @@ bool covers(const Suppression& suppression, const Profile& profile, const Sample
 // The stack with the largest share of the peak.
 Ref largest_at_peak(const Ledger& ledger) {
   const Profile profile(ledger);
-  const std::vector<Line> lines = profile.lines([](const Sample& sample) {
-    const bool counts =
-        sample.is_tensor() || (sample.is_in(ledger::Account::kDevice) && !sample.holds_tensors);
-    return counts ? sample.at_peak : Amount{};
-  });
+  const std::vector<Line> lines = lines_at_peak(profile);
   return lines.empty() ? 0 : lines.front().largest().stack;
 }
 
 class Judge {
  public:
-  explicit Judge(const CheckRules& rules) : rules_(rules) {}
+  Judge(const CheckRules& rules, const SourceText& source_text)
+      : rules_(rules), source_text_(source_text) {}
 
   void judge_process(const Ledger& ledger, bool had_its_chance_to_free) {
     const Profile profile(ledger);
@@ -67,6 +66,7 @@ class Judge {
     if (const auto& ran_out = all.ran_out(); ran_out && rules_.command_failed)
       failures_.push_back(*ran_out);
     add_totals(profile);
+    report_.peaks[&ledger] = peak_of(profile, source_text_);
   }
 
   CheckReport finish(std::span<const Ledger> ledgers, const Survivors& survivors) {
@@ -79,10 +79,7 @@ class Judge {
     for (const auto& [pid, command] : survivors)
       findings.push_back(
           {LeftHolder{command, std::ranges::count(ledgers, pid, &Ledger::pid) > 0}, pid});
-    report_.peak_bytes = peak_on_one_gpu(ledgers);
-    if (rules_.max_peak) judge_peak(ledgers, {*rules_.max_peak, false});
-    if (rules_.baseline)
-      judge_peak(ledgers, {rules_.baseline->peak_bytes + rules_.slack_bytes.value_or(0), true});
+    judge_peak(peak_on_one_gpu(ledgers));
     for (const Suppression& suppression : rules_.suppressions) {
       if (!used_.contains(&suppression)) report_.unused_suppressions.push_back(suppression);
     }
@@ -125,15 +122,31 @@ class Judge {
     });
   }
 
-  void judge_peak(std::span<const Ledger> ledgers, const PeakTooHigh& peak) {
-    if (report_.peak_bytes <= peak.limit) return;
-    const Ledger& ledger = *std::ranges::max_element(
-        ledgers, {}, [](const Ledger& one) { return one.total().peak_bytes; });
-    report_.findings.push_back(
-        {peak, ledger.pid, &ledger, largest_at_peak(ledger), {report_.peak_bytes, 0}});
+  void judge_peak(const JobPeak& job) {
+    std::vector<const Peak*> peaks;
+    for (const Ledger* holder : job.holders) peaks.push_back(&report_.peaks.at(holder));
+    report_.peak = joined_peak(peaks, job.bytes);
+    if (job.holders.empty()) return;
+    const Ledger& largest = **std::ranges::max_element(
+        job.holders, {}, [](const Ledger* one) { return one->total().peak_bytes; });
+    const auto add = [&](const PeakTooHigh& peak, const Ledger& ledger, Ref stack) {
+      report_.findings.push_back({peak, ledger.pid, &ledger, stack, {job.bytes, 0}});
+    };
+    if (rules_.max_peak && job.bytes > *rules_.max_peak)
+      add({*rules_.max_peak}, largest, largest_at_peak(largest));
+    if (!rules_.baseline) return;
+    const uint64_t limit = rules_.baseline->peak.bytes + rules_.slack_bytes.value_or(0);
+    if (job.bytes <= limit) return;
+    const auto change =
+        std::make_shared<const PeakChange>(compare_peaks(rules_.baseline->peak, report_.peak));
+    // The largest line may be as it always was, so only a line that grew is named.
+    const Share* grown = grown_share(*change);
+    add({limit, change}, grown != nullptr ? *grown->ledger : largest,
+        grown != nullptr ? grown->stack : 0);
   }
 
   const CheckRules& rules_;
+  const SourceText& source_text_;
   CheckReport report_;
   std::vector<Finding> failures_;
   std::set<const Suppression*> used_;
@@ -142,8 +155,8 @@ class Judge {
 }  // namespace
 
 CheckReport judge_job(std::span<const Ledger> ledgers, const Survivors& survivors,
-                      const CheckRules& rules) {
-  Judge judge(rules);
+                      const CheckRules& rules, const SourceText& source_text) {
+  Judge judge(rules, source_text);
   for (const Ledger& ledger : ledgers) judge.judge_process(ledger, !survivors.contains(ledger.pid));
   return judge.finish(ledgers, survivors);
 }

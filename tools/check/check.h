@@ -7,6 +7,7 @@
 #include <span>
 
 #include "check/baseline.h"
+#include "check/peak.h"
 #include "check/suppressions.h"
 #include "finding/finding.h"
 
@@ -42,18 +43,16 @@ struct CheckReport {
   std::vector<int> incomplete;  // the PIDs whose ledgers are
   std::set<const PoolRow*> unseen_pools;
   bool tensors_were_off = true;  // in every process that has such a pool, by the user's choice
-  uint64_t peak_bytes = 0;
-  uint64_t tensor_bytes = 0;  // alive at the end
-  uint64_t cached_bytes = 0;  // all else that frameworks and libraries kept on GPUs
-  uint64_t pinned_bytes = 0;  // and in the host's memory
+  Peak peak;
+  std::map<const Ledger*, Peak> peaks;  // each process's own
+  uint64_t tensor_bytes = 0;            // alive at the end
+  uint64_t cached_bytes = 0;            // all else that frameworks and libraries kept on GPUs
+  uint64_t pinned_bytes = 0;            // and in the host's memory
   std::map<const Ledger*, TensorUse> uses;
 };
 
 // The ledgers' own stacks must be resolved. Those of the findings may not be yet.
 CheckReport judge_job(std::span<const Ledger> ledgers, const Survivors& survivors,
-                      const CheckRules& rules);
-
-// The most that the processes held at once on one GPU.
-uint64_t peak_on_one_gpu(std::span<const Ledger> ledgers);
+                      const CheckRules& rules, const SourceText& source_text);
 
 }  // namespace cudaclean

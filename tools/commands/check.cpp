@@ -7,6 +7,7 @@
 #include "act/output_file.h"
 #include "clock.h"
 #include "commands/command.h"
+#include "commands/source_text.h"
 #include "job/ledgers.h"
 #include "job/supervise.h"
 #include "observe/user_file.h"
@@ -66,9 +67,11 @@ class Check : public Command {
     for (const Survivor& survivor : job.survivors) {
       if (survivor.held_gpu && !survivor.is_command) survivors[survivor.pid] = survivor.command;
     }
+    const auto judge = [&] {
+      return judge_job(snapshot.ledgers, survivors, rules_, source_text_by(symbols));
+    };
     CheckRun run{fmt::to_string(fmt::join(request_.command, " ")), job.status(),
-                 static_cast<double>(now_ns() - started) / 1e9, snapshot,
-                 judge_job(snapshot.ledgers, survivors, rules_)};
+                 static_cast<double>(now_ns() - started) / 1e9, snapshot, judge()};
     std::vector<std::string>& blind = run.blind;
     explain_gaps(run);
     // With a ledger lost or unread, having none does not mean that nothing used CUDA.
@@ -87,7 +90,7 @@ class Check : public Command {
       const std::string text = baseline_json(run.report);
       write_output_file(new_baseline_file_, text);
       rules_.baseline = parse_baseline(text, new_baseline_file_);
-      run.report = judge_job(snapshot.ledgers, survivors, rules_);
+      run.report = judge();
     }
     if (chose_for_jax) note_jax_allocator(run);
     run.frames = native_ ? Frames::kAll : Frames::kFolded;

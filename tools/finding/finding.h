@@ -2,8 +2,10 @@
 // into words.
 #pragma once
 
+#include <memory>
 #include <variant>
 
+#include "finding/peak.h"
 #include "finding/roles.h"
 #include "observe/snapshot.h"
 
@@ -105,7 +107,7 @@ struct RanOut {
 
 struct PeakTooHigh {
   uint64_t limit = 0;
-  bool by_baseline = false;
+  std::shared_ptr<const PeakChange> since_baseline{};  // null if the limit is --max-peak
   static const char* name() { return "peak"; }
 };
 

@@ -84,7 +84,7 @@ std::string check_text(const CheckRun& run) {
   }
   text +=
       fmt::format("cudaclean check: {}. {}, peak {}", headline(run),
-                  counted(run.snapshot.ledgers.size(), "process"), format_size(report.peak_bytes));
+                  counted(run.snapshot.ledgers.size(), "process"), format_size(report.peak.bytes));
   for (const PoolRow* pool : report.unseen_pools)
     text += fmt::format(", could not see inside {}'s pool", pool->name);
   if (report.tensor_bytes > 0)

@@ -6,6 +6,7 @@
 #include "holders/releasing.h"
 #include "observe/own_code.h"
 #include "render/answer.h"
+#include "render/diff.h"
 #include "units.h"
 
 namespace cudaclean {
@@ -52,9 +53,10 @@ struct Sentences {
   std::string operator()(const RanOut& /*unused*/) const { return answer(); }
 
   std::string operator()(const PeakTooHigh& peak) const {
-    return fmt::format("the job held {} on one GPU, {} more than the {} that {} allows", size(),
+    return fmt::format("the job held {} on one GPU, {} more than the {} that {} allows{}", size(),
                        format_size(finding.amount.bytes - peak.limit), format_size(peak.limit),
-                       peak.by_baseline ? "the baseline" : "--max-peak");
+                       peak.since_baseline ? "the baseline" : "--max-peak",
+                       peak.since_baseline ? ". " + why_above_baseline(*peak.since_baseline) : "");
   }
 
   std::string operator()(const LeftHolder& holder) const {
@@ -142,6 +144,10 @@ std::string render_finding(const Snapshot& snapshot, const Finding& finding, std
   const std::optional<Answer> answer = answer_for(finding);
   const std::string pid = fmt::format(" (pid {})", finding.pid);
   std::string text = answer ? answer->cause : message_of(snapshot, finding);
+  if (const auto* peak = finding.as<PeakTooHigh>(); peak != nullptr && peak->since_baseline) {
+    return paragraph(style, fmt::format("{}:", label), text, indent) +
+           render_since_baseline(*peak->since_baseline, indent + 2);
+  }
   if (text.find(fmt::format("pid {}", finding.pid)) == std::string::npos) text += pid;
   text = paragraph(style, fmt::format("{}:", label), text, indent);
   if (answer) return text + render_below_cause(finding, *answer, indent + 2, frames);
