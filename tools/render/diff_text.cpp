@@ -34,6 +34,14 @@ std::string describe_taker(const Taker& taker) {
   return name.empty() ? text : text + ": " + name;
 }
 
+// They do not if the line has only one, and nothing is known of what that is for.
+bool parts_say_more(const LineChange& line) {
+  if (line.parts.size() != 1 || line.latest().parts.size() != 1) return true;
+  const Taker& taker = line.parts[0].first;
+  return taker.role.value_or(TensorRole::kOther) != TensorRole::kOther || taker.is_backward ||
+         !taker.module.empty() || !taker.library.empty();
+}
+
 std::string render_line_change(const LineChange& line, size_t indent, size_t most_parts) {
   constexpr size_t kSizeWidth = 11;
   const PeakLine& latest = line.latest();
@@ -47,10 +55,7 @@ std::string render_line_change(const LineChange& line, size_t indent, size_t mos
   if (!latest.source.empty()) add(Style::kPlain, latest.source);
   if (line.before && !line.before->source.empty() && line.before->source != latest.source)
     add(Style::kDim, "was: " + line.before->source);
-  // A role alone says nothing new if it is "other" or "driver".
-  if (line.parts.size() == 1 &&
-      (line.parts[0].first == Taker{} || line.parts[0].first == Taker{TensorRole::kOther}))
-    return text;
+  if (!parts_say_more(line)) return text;
   const size_t shown = std::min(most_parts, line.parts.size());
   for (const auto& [taker, part] : std::span(line.parts).first(shown))
     add(Style::kDim, signed_size(part) + "  " + describe_taker(taker));
@@ -103,6 +108,12 @@ std::vector<std::string> notes_on(const PeakChange& change, const RunNames& name
       notes.push_back(fmt::format("No GPU memory was recorded for {}.", name));
     }
     if (change.has_lines()) add_notes_on(*peak, name, notes);
+  }
+  if (std::ranges::any_of(change.lines, [](const LineChange& line) { return !line.before; }) &&
+      std::ranges::any_of(change.lines, [](const LineChange& line) { return !line.after; })) {
+    notes.emplace_back(
+        "Each peak has lines that hold nothing at the other. Unless those were added and removed, "
+        "the peak has moved to another part of the program.");
   }
   if (change.has_lines() && std::max(change.before.processes, change.after.processes) > 1) {
     notes.push_back(fmt::format(

@@ -125,6 +125,18 @@ def test_check_names_the_line_that_grew_and_not_the_largest(lab):
     assert f"10.0 MiB, from step at {lab.folder}/job.py:{number}" in failure.get("message")
 
 
+def test_a_peak_that_moved_to_another_phase_is_said(lab):
+    def job(size):
+        last = f"early = mib(50); take(*early); gpu.free(early[0]._obj)\nlate = take(*mib({size}))"
+        return lab.script(JOB.replace("atexit.register(gpu.free, address)", "") + last, "job.py")
+
+    for size in (40, 70):
+        save(lab, f"{size}.json", job(size), "--save-baseline")
+    found = diff(lab, "40.json", "70.json")
+    assert [size for _, size in changes(found)] == [70, -50]
+    assert "the peak has moved to another part" in found["notes"][0]
+
+
 def test_a_pool_that_only_reserves_more_blames_no_line(lab):
     code = (FIXTURES / "peak-lines/train.py.txt").read_text()
     save(lab, "base.json", lab.script(code, "train.py"), "--save-baseline", **POOL)
