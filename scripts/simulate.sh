@@ -50,6 +50,7 @@ if $rebuild; then locked build_product_and_simulator </dev/null >&2; fi
 "$need_python" </dev/null >&2
 
 eval "$exports"
-export CUDACLEAN_DIR=$dir/ledgers CUDACLEAN_DEVICE_DIR=$dir/dev PATH=$BUILD/bin:$venv/bin:$PATH
+export CUDACLEAN_DIR=$dir/ledgers CUDACLEAN_HISTORY=$dir/history CUDACLEAN_DEVICE_DIR=$dir/dev
+export PATH=$BUILD/bin:$venv/bin:$PATH
 export PYTHONPATH=$PYTHONPATH:$ROOT/tools/python
 exec -- "$@"

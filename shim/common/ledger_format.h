@@ -161,7 +161,7 @@ enum Flag : uint32_t {
   kNoGil = 1U << 12,
   kHistoryOff = 1U << 13,     // by CUDACLEAN_HISTORY
   kHistoryFailed = 1U << 14,  // and the shim has said so
-  kRanOut = 1U << 15,  // the tensor file has a failure
+  kRanOut = 1U << 15,         // the tensor file has a failure
 };
 
 enum class Refusal : uint8_t {

@@ -124,8 +124,8 @@ int be_go_between(void* argument) {
 UnseenChild::UnseenChild(const char* const* words, const char* const* environment,
                          std::chrono::nanoseconds limit) {
   constexpr uint64_t kSetuidSignal = uint64_t{1} << (33 - 1);  // see ending/hold.cpp
-  void* room = mmap(nullptr, sizeof(Errand), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-                    -1, 0);
+  void* room =
+      mmap(nullptr, sizeof(Errand), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) return;
   errand_ = new (room) Errand(words, environment, limit);
   // Blocked throughout: a handler that jumped away would leave the children behind.

@@ -83,6 +83,7 @@ class Machine:
             or not name.startswith(("CUDACLEAN_", "LD_PRELOAD", "PYTORCH_"))
         }
         self._env.update(CUDACLEAN_DIR=str(self.folder / "ledgers"), TMPDIR=str(self.folder))
+        self._env.update(CUDACLEAN_HISTORY=str(self.folder / "history"))
         try:
             self.nvml = Nvml() if simulated is None else self._simulate(simulated)
             visible: list[str] = self.start(program("identify"), shim=False).report()

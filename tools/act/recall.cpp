@@ -86,7 +86,10 @@ Ledger* recall_ledger(Snapshot& snapshot, const Entry& entry) {
     if (ledger.file_owner == entry.uid && name_of_entry(ledger) == entry.name) return &ledger;
   }
   auto saved = read_saved_ledger(entry, snapshot.problems);
-  return saved ? &snapshot.ledgers.emplace_back(std::move(*saved)) : nullptr;
+  if (!saved) return nullptr;
+  saved->foreign_pid =
+      entry.boot_id != snapshot.boot_id || entry.pid_namespace != snapshot.pid_namespace;
+  return &snapshot.ledgers.emplace_back(std::move(*saved));
 }
 
 Ledger* recall_ledger(Snapshot& snapshot, int pid) {

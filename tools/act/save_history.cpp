@@ -62,8 +62,8 @@ void save_to_history(const ToSave& process, const std::optional<std::string>& fo
   ledger->state = process.has_ended ? State::kKilled : State::kRunning;
   Entry entry = whole_entry_of(*ledger);
   // The process itself has saved an end that it saw coming.
-  const bool died = process.has_ended && !entry.exit_status && entry.exiting_ns == 0 &&
-                    !entry.left_on_purpose;
+  const bool died =
+      process.has_ended && !entry.exit_status && entry.exiting_ns == 0 && !entry.left_on_purpose;
   if (process.wait_status) entry.end_with(*process.wait_status);
 
   const HistoryStore store(own_history_folder(folder.value_or(ledger->origin.history_folder)));
@@ -86,7 +86,8 @@ void save_ended_ledgers(const Snapshot& snapshot) {
   constexpr std::chrono::seconds kTimeForOneUser(10);
   std::map<uid_t, std::vector<const Ledger*>> by_user;
   for (const Ledger& ledger : snapshot.ledgers) {
-    if (!ledger.lives() && belongs_in_history(ledger)) by_user[ledger.file_owner].push_back(&ledger);
+    if (!ledger.lives() && belongs_in_history(ledger))
+      by_user[ledger.file_owner].push_back(&ledger);
   }
   for (const auto& one : by_user) {
     const std::vector<const Ledger*>& ledgers = one.second;
@@ -97,9 +98,10 @@ void save_ended_ledgers(const Snapshot& snapshot) {
       const auto folder = geteuid() == 0 ? std::optional(own_history_folder()) : std::nullopt;
       for (const Ledger* ledger : ledgers) {
         const ledger::Ending& ending = ledger->header.ending;
-        save_to_history({ledger->path, true,
-                         ending.how == ledger::End::kSignal ? std::optional(ending.status) : std::nullopt},
-                        folder);
+        save_to_history(
+            {ledger->path, true,
+             ending.how == ledger::End::kSignal ? std::optional(ending.status) : std::nullopt},
+            folder);
       }
     });
     if (!problem.empty())

@@ -5,12 +5,12 @@
 
 #include <charconv>
 
+#include "act/recall.h"
 #include "check/baseline.h"
 #include "check/peak_change.h"
 #include "check/stored_peak.h"
 #include "commands/command.h"
 #include "commands/source_text.h"
-#include "holders/view.h"
 #include "observe/user_file.h"
 
 namespace cudaclean {
@@ -74,13 +74,10 @@ class Diff : public Command {
 
   const Ledger& ledger_by_pid(int pid) {
     if (!snapshot_) snapshot_ = observe({.ask_nvml = false, .scan_holders = false});
-    const std::vector<const Ledger*> found = ledgers_of_pid(*snapshot_, pid);
-    if (!found.empty()) return *found.back();
+    if (const Ledger* ledger = recall_ledger(*snapshot_, pid)) return *ledger;
+    if (access(std::to_string(pid).c_str(), F_OK) != 0) return need_ledger(*snapshot_, pid);
     throw std::runtime_error(
-        fmt::format("pid {0} has no ledger. {1}", pid,
-                    access(std::to_string(pid).c_str(), F_OK) == 0
-                        ? fmt::format("For the file of that name, write ./{}", pid)
-                        : "To list them: cudaclean-inspect --all"));
+        fmt::format("pid {0} has no ledger. For the file of that name, write ./{0}", pid));
   }
 
   std::optional<Snapshot> snapshot_;

@@ -70,10 +70,10 @@ class Export : public Command {
   std::string output_;
 };
 
-const bool export_registered = register_command(
-    {62, "export", "Write a process's memory for PyTorch's viewer, or for pprof",
-     "cudaclean export --pid 4211 --format pytorch -o snapshot.pickle"},
-    std::make_unique<Export>());
+const bool export_registered =
+    register_command({62, "export", "Write a process's memory for PyTorch's viewer, or for pprof",
+                      "cudaclean export --pid 4211 --format pytorch -o snapshot.pickle"},
+                     std::make_unique<Export>());
 
 }  // namespace
 }  // namespace cudaclean

@@ -47,7 +47,7 @@ class History : public Command {
     options.text("--user", "USER", user_, "Only this user's: a name or a number");
     options.flag("--failed", failed_, "Only jobs that failed, were killed or ran out of memory");
     options.flag("--json", json_, "Write JSON");
-    options.text("--save", "LEDGER", ledger_, "For the shim");
+    options.hidden("--save", ledger_);
   }
 
   // The shim puts our output into its warning.

@@ -23,16 +23,15 @@ class Oom : public Command {
   void declare(Options& options) override {
     options.pid("--pid", pid_, "The process that ran out of memory (default: your latest failure)");
     options.flag("--first", first_, "The driver's first refusal, not the latest failure");
-    options.flag("--in-parts", in_parts_,
-                 "Write the parts of the shim's message, with form feeds between them");
-    options.flag("--if-kept", if_kept_,
-                 "Only the cause and the fix, and only if a keeper is known");
+    options.hidden("--in-parts", in_parts_);
+    options.hidden("--if-kept", if_kept_);
   }
 
   // Null if only the history's entry is left, and that has been shown.
   Ledger* find_ledger(Snapshot& snapshot) const {
     Ledger* ledger = pid_ ? recall_ledger(snapshot, *pid_) : nullptr;
-    if (ledger != nullptr && !ledger->is_saved && (ledger->header.out_of_memory.count > 0 || ledger->oom))
+    if (ledger != nullptr && !ledger->is_saved &&
+        (ledger->header.out_of_memory.count > 0 || ledger->oom))
       return ledger;
     const auto entry = pid_ ? saved_entry(snapshot, *pid_) : latest_failure(snapshot);
     if (entry) ledger = recall_ledger(snapshot, *entry);
@@ -44,7 +43,8 @@ class Oom : public Command {
           pid_ ? fmt::format("no ledger shows pid {} running out of memory", *pid_)
                : "no job of yours has run out of memory. To list them: cudaclean history");
     }
-    fmt::print("out of memory: {}\n  The history no longer has the details.\n", printable(entry->reason));
+    fmt::print("out of memory: {}\n  The history no longer has the details.\n",
+               printable(entry->reason));
     return nullptr;
   }
 
@@ -129,14 +129,13 @@ class Oom : public Command {
   Symbols symbols_{Symbols::Names::kNeeded};
   std::optional<int> pid_;
   bool first_ = false;
-  bool in_parts_ = false;
-  bool if_kept_ = false;
+  bool in_parts_ = false;  // the parts of the shim's message, with form feeds between them
+  bool if_kept_ = false;   // only the cause and the fix, and only if a keeper is known
 };
 
-const bool oom_registered =
-    register_command({45, "oom", "Show why a process ran out of memory, and who holds that GPU",
-                      "cudaclean oom"},
-                     std::make_unique<Oom>());
+const bool oom_registered = register_command(
+    {45, "oom", "Show why a process ran out of memory, and who holds that GPU", "cudaclean oom"},
+    std::make_unique<Oom>());
 
 }  // namespace
 }  // namespace cudaclean

@@ -27,8 +27,7 @@ void log_signal(const Process& process, int signal) {
   fmt::print(
       stderr, "<5>{}\n",
       printable(fmt::format("sent {} to pid {} of user {}, which had abandoned GPU memory: {}",
-                            signal_name(signal), process.stat.pid,
-                            process.user, process.title)));
+                            signal_name(signal), process.stat.pid, process.user, process.title)));
 }
 
 bool is_refused(const Snapshot& snapshot, const ReapPlan& plan) {

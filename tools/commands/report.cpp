@@ -9,7 +9,6 @@
 #include "act/recall.h"
 #include "act/survey.h"
 #include "commands/command.h"
-#include "holders/view.h"
 #include "memory/memory_findings.h"
 #include "render/finding.h"
 #include "render/inspect.h"
@@ -55,7 +54,6 @@ class ReportCommand : public Command {
     if (!output_.empty()) expect_writable(output_);
 
     Snapshot snapshot = survey();
-    recall_saved_ledgers(snapshot);
     const std::set<const Ledger*> chosen = choose(snapshot);
     for (Ledger& ledger : snapshot.ledgers) {
       if (chosen.contains(&ledger)) add_events(ledger, snapshot.problems);
@@ -84,24 +82,15 @@ class ReportCommand : public Command {
     return kFine;
   }
 
-  void recall_saved_ledgers(Snapshot& snapshot) const {
+  std::set<const Ledger*> choose(Snapshot& snapshot) const {
+    // First, as a ledger from the history moves the others.
     for (const int pid : pids_) need_ledger(snapshot, pid);
-    if (!pids_.empty()) return;
-    if (const auto failure = latest_failure(snapshot)) recall_ledger(snapshot, *failure);
-  }
-
-  std::set<const Ledger*> choose(const Snapshot& snapshot) const {
+    if (const auto failure = pids_.empty() ? latest_failure(snapshot) : std::nullopt)
+      recall_ledger(snapshot, *failure);
     std::set<const Ledger*> chosen;
+    for (const int pid : pids_) chosen.insert(&need_ledger(snapshot, pid));
     if (pids_.empty()) {
       for (const Ledger& ledger : snapshot.ledgers) chosen.insert(&ledger);
-    }
-    for (const int pid : pids_) {
-      const std::vector<const Ledger*> found = ledgers_of_pid(snapshot, pid);
-      if (found.empty()) {
-        throw std::runtime_error(
-            fmt::format("pid {} has no ledger. To list them: cudaclean-inspect --all", pid));
-      }
-      chosen.insert(found.back());
     }
     return chosen;
   }

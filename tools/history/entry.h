@@ -14,7 +14,7 @@ struct Entry {
   uid_t uid = 0;     // these two are of the file's owner
   std::string user;
   bool is_listed = true;  // see belongs_in_history()
-  std::string saved_in;  // the folder that it was read from; empty if a ledger gave it
+  std::string saved_in;   // the folder that it was read from; empty if a ledger gave it
 
   int pid = 0;
   uint64_t start_ticks = 0;

@@ -60,7 +60,7 @@ std::string abridged(const std::string& command) {
 
 std::string describe(const Snapshot& snapshot, const Ledger& ledger) {
   return fmt::format("\"{}\" (pid {}{}, {})", abridged(ledger.title()), ledger.pid,
-                     ledger.foreign_pid ? " in another namespace" : "",
+                     ledger.foreign_pid && !ledger.is_saved ? " in another namespace" : "",
                      describe_ending(snapshot, ledger));
 }
 

@@ -85,8 +85,10 @@ std::optional<std::chrono::nanoseconds> grace_of(const JobRequest& request) {
 class Keeper {
  public:
   Keeper(const JobRequest& request, Channel supervisor)
-      : request_(request), grace_(grace_of(request)), supervisor_(std::move(supervisor)),
- endings_(own_ledger_folder(), request.tag) {}
+      : request_(request),
+        grace_(grace_of(request)),
+        supervisor_(std::move(supervisor)),
+        endings_(own_ledger_folder(), request.tag) {}
 
   void keep(const JobSignals& signals) {
     start(signals);

@@ -156,7 +156,8 @@ std::vector<RoleLevel> levels_of(const Timeline& timeline, uint8_t gpu, size_t m
   for (const TensorEvent& event : timeline.events) {
     if (event.gpu != gpu || event.kind == EventKind::kRefused) continue;
     changes.push_back(&event);
-    if (event.kind == EventKind::kFreed && event.has_no_pair) level.roles[event.role] += event.bytes;
+    if (event.kind == EventKind::kFreed && event.has_no_pair)
+      level.roles[event.role] += event.bytes;
   }
   if (changes.empty()) return {};
   for (const Lasting& lasting : timeline.lasting)

@@ -268,8 +268,8 @@ bool has_worked_on(const Ledger& ledger, const OutOfMemory& oom) {
   // An exit strikes the allocations, and older ledgers have no floors.
   return (!ledger.allocations.empty() && ledger.allocations.back().time_ns > oom.time_ns) ||
          (ledger.ended_well() && std::ranges::any_of(ledger.sites, [&](const auto& site) {
-           return site.second.floor.time_ns > oom.time_ns;
-         }));
+            return site.second.floor.time_ns > oom.time_ns;
+          }));
 }
 
 const OutOfMemory* open_oom(const Ledger& ledger) {

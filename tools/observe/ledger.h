@@ -147,7 +147,7 @@ struct Ledger {
   std::optional<ledger::OutOfMemory> oom;  // its GPU is one of `gpus`
   ledger::Searches searches{};
   std::vector<ledger::Keeper> keepers;  // by site
-  uint32_t tensor_file_bytes = 0;  // without its ring
+  uint32_t tensor_file_bytes = 0;       // without its ring
   std::string tensor_file_problem;
 
   // From the rest of the machine

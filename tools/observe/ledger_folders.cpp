@@ -93,7 +93,8 @@ void add_tensor_file(const Descriptor& folder, const char* ledger_name, Allowanc
                       allowance);
     if (!tensors.file) return;
     tensors.charge();
-    read_tensor_file(tensors.read_at, ledger.locked || !ledger.has(ledger::kLockMarksLife), ledger, with_events);
+    read_tensor_file(tensors.read_at, ledger.locked || !ledger.has(ledger::kLockMarksLife), ledger,
+                     with_events);
   } catch (const DamagedLedger& error) {
     ledger.tensor_file_problem = std::string("skipped this tensor file: ") + error.what();
   }
@@ -101,7 +102,8 @@ void add_tensor_file(const Descriptor& folder, const char* ledger_name, Allowanc
 
 // Nothing if the file is gone, or is another job's.
 std::optional<Ledger> read_file(const Descriptor& folder, uid_t folder_owner, const char* name,
-                                const std::string& job, Allowance& allowance, Depth depth = Depth::kWhole) {
+                                const std::string& job, Allowance& allowance,
+                                Depth depth = Depth::kWhole) {
   OwnedFile own(folder, folder_owner, name, allowance);
   const ReadAt& read_at = own.read_at;
   if (!own.file || (!job.empty() && !belongs_to_job(read_at, job))) return std::nullopt;

@@ -106,7 +106,8 @@ cudaclean::Origin read_origin(Bytes bytes) {
   const std::string rank = text(record.rank);
   const int number = leading_number<int>(rank);
   return {text(record.host), text(record.slurm_job), text(record.group),
-          std::to_string(number) == rank ? std::optional(number) : std::nullopt, text_in(bytes.subspan(sizeof record))};
+          std::to_string(number) == rank ? std::optional(number) : std::nullopt,
+          text_in(bytes.subspan(sizeof record))};
 }
 
 void take_record(Ledger& ledger, Ref ref, Type type, Bytes bytes) {

@@ -166,7 +166,8 @@ void read_tensor_file(const ReadAt& read_at, bool writer_may_run, Ledger& ledger
   if (header.owner.pid != ledger.header.owner.pid || header.created_ns != ledger.header.created_ns)
     throw DamagedLedger("it belongs to another ledger");
   auto events = with_events ? events_of(read_at, header, ledger.gpus.size()) : std::nullopt;
-  ledger.tensor_file_bytes = header.used - ledger::ring_places(header) * uint32_t{sizeof(ledger::Event)};
+  ledger.tensor_file_bytes =
+      header.used - ledger::ring_places(header) * uint32_t{sizeof(ledger::Event)};
   ledger.oom = oom_of(file, ledger);
   take_stacks(file.shared, ledger);
   take_keepers(file, ledger);

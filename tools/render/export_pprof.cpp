@@ -78,14 +78,13 @@ class PprofWriter {
   }
 
   uint64_t location(const Frame& frame) {
-    const uint64_t name =
-        string(frame.function.empty()
-                   ? fmt::format("{}+{:#x}", file_name(frame.module), frame.address)
-               // pprof would drop what is in angle brackets, as a template's arguments.
-               : frame.python && frame.function.starts_with('<')
-                   ? fmt::format("{} {}", file_name(frame.file),
-                                 frame.function.substr(1, frame.function.size() - 2))
-                   : frame.function);
+    const uint64_t name = string(
+        frame.function.empty() ? fmt::format("{}+{:#x}", file_name(frame.module), frame.address)
+        // pprof would drop what is in angle brackets, as a template's arguments.
+        : frame.python && frame.function.starts_with('<')
+            ? fmt::format("{} {}", file_name(frame.file),
+                          frame.function.substr(1, frame.function.size() - 2))
+            : frame.function);
     const uint64_t file = string(frame.file.empty() ? frame.module : frame.file);
     const auto [function, is_new_function] =
         functions_.try_emplace({name, file}, functions_.size() + 1);
@@ -94,8 +93,11 @@ class PprofWriter {
     const auto [place, is_new] =
         locations_.try_emplace({function->second, frame.line}, locations_.size() + 1);
     if (is_new) {
-      out_.message(4, ProtoMessage().number(1, place->second).number(2, 1).message(
-                          4, ProtoMessage().number(1, function->second).number(2, frame.line)));
+      out_.message(
+          4, ProtoMessage()
+                 .number(1, place->second)
+                 .number(2, 1)
+                 .message(4, ProtoMessage().number(1, function->second).number(2, frame.line)));
     }
     return place->second;
   }

@@ -72,7 +72,8 @@ class SnapshotWriter {
       });
       out_.text("device_traces");
       out_.list([&] {
-        for (uint8_t gpu = 0; gpu < ledger_.gpus.size(); ++gpu) out_.list([&] { write_trace(gpu); });
+        for (uint8_t gpu = 0; gpu < ledger_.gpus.size(); ++gpu)
+          out_.list([&] { write_trace(gpu); });
       });
     });
     return out_.finish();
@@ -153,7 +154,8 @@ class SnapshotWriter {
       out_.member("time_us", ledger_.unix_ns(event.time_ns) / 1000);
       write_frames(event.stack);
       if (event.kind == TensorEvent::Kind::kRefused)
-        return out_.member("device_free", event.address != ledger::kUnknownBytes ? event.address : 0);
+        return out_.member("device_free",
+                           event.address != ledger::kUnknownBytes ? event.address : 0);
       out_.member("addr", event.address);
       out_.member("user_metadata", name_of(event.role));
     });

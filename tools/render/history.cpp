@@ -75,10 +75,10 @@ std::string clock_time(uint64_t unix_ns) {
 }
 
 std::string render_failure_headline(const Entry& entry) {
-  return printable(fmt::format("\"{}\", {}, ran out of memory at {}. {}", abridged(entry.command),
-                               who_is(entry), clock_time(entry.ran_out_ns),
-                               entry.has_ended ? "Its end: " + end_of(entry) + "."
-                                               : "It is still running.")) +
+  return printable(fmt::format(
+             "\"{}\", {}, ran out of memory at {}. {}", abridged(entry.command), who_is(entry),
+             clock_time(entry.ran_out_ns),
+             entry.has_ended ? "Its end: " + end_of(entry) + "." : "It is still running.")) +
          "\n";
 }
 
@@ -126,7 +126,8 @@ std::string history_json(const std::vector<PastJob>& jobs, const std::vector<Pro
     Json& processes = one["processes"] = Json::array();
     for (const Entry* entry : job.processes) processes.push_back(json_of(*entry));
   }
-  return to_text({{"schema", kJsonSchema}, {"jobs", std::move(all)}, {"problems", problems}}) + "\n";
+  return to_text({{"schema", kJsonSchema}, {"jobs", std::move(all)}, {"problems", problems}}) +
+         "\n";
 }
 
 }  // namespace cudaclean

@@ -206,12 +206,13 @@ std::string report_json(const Report& report) {
   for (const Finding& finding : report.findings) {
     const Stack& stack = finding.stack != 0 ? finding.ledger->stack(finding.stack) : Stack();
     const Frame* own = user_frame(stack);
-    findings.push_back({{"kind", finding.kind()},
-                        {"pid", finding.pid},
- {"process", numbers.contains(finding.ledger) ? Json(numbers[finding.ledger]) : Json()},
-                        {"message", printable(message_of(snapshot, finding))},
-                        {"source", own != nullptr ? printable(own->source) : ""},
-                        {"stack", table.numbers_of(stack)}});
+    findings.push_back(
+        {{"kind", finding.kind()},
+         {"pid", finding.pid},
+         {"process", numbers.contains(finding.ledger) ? Json(numbers[finding.ledger]) : Json()},
+         {"message", printable(message_of(snapshot, finding))},
+         {"source", own != nullptr ? printable(own->source) : ""},
+         {"stack", table.numbers_of(stack)}});
   }
   return to_text({{"schema", kJsonSchema},
                   {"made_unix_us", snapshot.now_unix_ns / 1000},

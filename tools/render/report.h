@@ -14,7 +14,8 @@ struct Report {
   const Snapshot& snapshot;
   std::set<const Ledger*> ledgers;  // in the order of the snapshot
   std::vector<Finding> findings;
-  std::vector<std::vector<const Ledger*>> jobs{};  // each of `ledgers` is in one; the first is shown
+  std::vector<std::vector<const Ledger*>>
+      jobs{};  // each of `ledgers` is in one; the first is shown
 };
 
 std::string report_json(const Report& report);

@@ -36,12 +36,7 @@ def test_the_reference_has_every_setting_and_command(lab):
     for command in commands:
         usage = lab.cudaclean(command, "--help").stdout.partition("Example")[0]
         options = set(re.findall(r"--[a-z-]+", usage))
-        # The first is a long form, and the others are for the shim alone.
-        assert {name for name in options if name not in reference} <= {
-            "--output",
-            "--in-parts",
-            "--if-kept",
-        }
+        assert {name for name in options if name not in reference} <= {"--output"}  # shown as -o
 
 
 def test_every_option_shown_exists(lab):
