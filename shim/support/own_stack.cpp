@@ -50,12 +50,14 @@ namespace cudaclean {
 
 void call_on_own_stack(void (*work)(void*), void* argument) {
   constexpr size_t kBytes = 1U << 20;
+  // syscall() reads a seventh argument from the stack, also when `work` ends in a jump to it.
+  constexpr size_t kAboveTop = 64;
   const int errno_before = errno;
   void* stack =
       mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
   errno = errno_before;
   if (stack == MAP_FAILED) return work(argument);
-  cudaclean_switch_stack(argument, work, static_cast<char*>(stack) + kBytes);
+  cudaclean_switch_stack(argument, work, static_cast<char*>(stack) + kBytes - kAboveTop);
   munmap(stack, kBytes);
 }
 
