@@ -50,7 +50,7 @@ class File : Pinned {
  private:
   bool create(std::string& problem);
   bool move_into(const Descriptor& file, uint32_t capacity);
-  void make_room(size_t room) noexcept;
+  [[gnu::cold, gnu::noinline]] void make_room(size_t room) noexcept;
   int grow(size_t room);
 
   const std::string folder_;

@@ -9,7 +9,7 @@
 namespace cudaclean::ledger {
 
 // Gives the history a bucket for that time, merging neighbours if they have run out.
-void extend_history(History& history, uint64_t elapsed_ns);
+[[gnu::noinline]] void extend_history(History& history, uint64_t elapsed_ns);
 
 // Adds a reading taken `elapsed_ns` after the ledger's creation.
 inline void add_to_history(History& history, uint64_t elapsed_ns, uint64_t live_bytes) {
@@ -20,7 +20,7 @@ inline void add_to_history(History& history, uint64_t elapsed_ns, uint64_t live_
 }
 
 // 0 if there is no room.
-Ref append_history(Writer& writer);
+[[gnu::cold, gnu::noinline]] Ref append_history(Writer& writer);
 
 inline void note_history(Writer& writer, Gpu& gpu, uint64_t now_ns) {
   if (gpu.history == 0) [[unlikely]]

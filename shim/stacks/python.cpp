@@ -129,17 +129,19 @@ class Cursor {
 uint64_t blend(uint64_t hash, uint64_t value) { return (std::rotl(hash, 29) ^ value) * kOdd; }
 
 // Reads the frames alone. Their code objects would each cost a cache miss.
-uint64_t hash_frames(const Interpreter& shared, bool with_generations) {
+template <class Keep>
+uint64_t hash_frames(const Interpreter& shared, uint64_t parts, Keep keep) {
   const Interpreter python = shared;  // or its offsets are read again after each atomic load
   const PythonLayout& layout = python.layout;
   uint64_t hash = 0;
   for_each_frame(python, [&](const char* frame) {
     const char* code = code_of(layout, frame);
-    const uint64_t generation =
-        with_generations ? generation_of(code).load(std::memory_order_relaxed) : 0;
     // An index, or the low half of a pointer into the code.
-    const auto instruction = field<uint32_t>(frame, layout.frame_instruction);
-    hash = blend(hash, reinterpret_cast<uintptr_t>(code) * kOdd + (generation << 32 | instruction));
+    uint64_t place = field<uint32_t>(frame, layout.frame_instruction);
+    if ((parts & part_of(code)) != 0) [[unlikely]]
+      place |= uint64_t{generation_of(code).load(std::memory_order_relaxed)} << 32;
+    hash = blend(hash, reinterpret_cast<uintptr_t>(code) * kOdd + place);
+    keep(frame);
     return true;
   });
   return hash;
@@ -147,11 +149,21 @@ uint64_t hash_frames(const Interpreter& shared, bool with_generations) {
 
 }  // namespace
 
-[[gnu::hot, gnu::flatten]] uint64_t hash_python_frames(const Interpreter& python) {
-  return hash_frames(python, true);
+uint64_t hash_python_frames(const Interpreter& python) {
+  return hash_frames(python, parts_with_generations, [](const char* /*unused*/) {});
 }
 
-uint64_t hash_instructions(const Interpreter& python) { return hash_frames(python, false); }
+[[gnu::hot, gnu::flatten]] uint64_t hash_python_frames(const Interpreter& python,
+                                                       InnerFrames& inner) {
+  size_t count = 0;
+  return hash_frames(python, parts_with_generations, [&](const char* frame) {
+    if (count < inner.size()) inner[count++] = frame;
+  });
+}
+
+uint64_t hash_instructions(const Interpreter& python) {
+  return hash_frames(python, 0, [](const char* /*unused*/) {});
+}
 
 ModelFrames find_model_frames(const Interpreter& python, std::string& module) {
   constexpr std::string_view kLoading =
@@ -181,14 +193,13 @@ ModelFrames find_model_frames(const Interpreter& python, std::string& module) {
   return found;
 }
 
-[[gnu::hot, gnu::flatten]] uint64_t hash_modules(const Interpreter& python, uint64_t with_self) {
+[[gnu::hot, gnu::flatten]] uint64_t hash_modules(const Interpreter& python, const InnerFrames& inner,
+                                                 uint64_t with_self) {
   uint64_t hash = 0;
-  for_each_frame(python, [&](const char* frame) {
-    if ((with_self & 1) != 0) {
-      hash = blend(hash, reinterpret_cast<uintptr_t>(self_of(python, frame)));
-    }
-    return (with_self >>= 1) != 0;
-  });
+  for (; with_self != 0 && python.finalizer() == nullptr; with_self &= with_self - 1) {
+    const char* frame = inner[static_cast<size_t>(std::countr_zero(with_self))];
+    hash = blend(hash, reinterpret_cast<uintptr_t>(self_of(python, frame)));
+  }
   return hash;
 }
 
@@ -224,6 +235,10 @@ std::optional<bool> try_layout(const Interpreter& python, const void* text_type)
 }
 
 std::vector<PythonFrame> copy_python_frames(const Interpreter& python, size_t only_inner) {
+  for_each_frame(python, [&](const char* frame) {
+    watch_code(code_of(python.layout, frame));
+    return true;
+  });
   std::vector<PythonFrame> frames;
   const auto copy = [&](const Cursor& frame) {
     const auto text = [&](int offset) { return utf8_of(python, field(frame.code(), offset)); };

@@ -2,6 +2,7 @@
 // cannot change, and they keep their code objects alive.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -31,14 +32,18 @@ struct ModelFrames {
 // `module` gets the class of the innermost `forward`, if it has a `self`.
 ModelFrames find_model_frames(const Interpreter& python, std::string& module);
 
+// The innermost frames, as far as there are any.
+using InnerFrames = std::array<const char*, 64>;
+
 // Tells the objects that those frames have as `self` from others. The stack must be the same.
-uint64_t hash_modules(const Interpreter& python, uint64_t with_self);
+uint64_t hash_modules(const Interpreter& python, const InnerFrames& inner, uint64_t with_self);
 
 // Equal for two stacks only if they read the same, and 0 for none. Copies nothing and looks up no
 // line.
 uint64_t hash_python_frames(const Interpreter& python);
+uint64_t hash_python_frames(const Interpreter& python, InnerFrames& inner);
 
-// That hash can change when any code is freed. This one cannot, but may be equal for two stacks
+// That hash can change when other code is freed. This one cannot, but may be equal for two stacks
 // whose code had the same addresses.
 uint64_t hash_instructions(const Interpreter& python);
 

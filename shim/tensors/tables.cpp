@@ -55,7 +55,7 @@ Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps
     return false;
   auto& [site, work] = known->value;
   const uint64_t with_self = caller.in_call ? 0 : work.frames.with_self;
-  clock_.note_tensor(work, with_self != 0 ? caller.hash_modules(with_self) : 0, caller.in_call,
+  clock_.note_tensor(work, with_self != 0 ? caller.hash_modules(*caller.frames, with_self) : 0, caller.in_call,
                      tensor.bytes, writer_.header().totals[0].peak_bytes);
   ledger::Pools& all = pools();
   live_.insert(tensor.address,

@@ -38,7 +38,8 @@ struct Listed {
 struct Caller {
   uint64_t key;          // stands for a call path, a GPU and a framework, and is not 0
   bool in_call = false;  // it is one of all that a call such as backward() makes
-  uint64_t (*hash_modules)(uint64_t with_self) = nullptr;
+  const stacks::InnerFrames* frames = nullptr;
+  uint64_t (*hash_modules)(const stacks::InnerFrames& frames, uint64_t with_self) = nullptr;
 };
 
 // What a new call path tells of its tensors.
@@ -165,7 +166,7 @@ class Tables : Pinned {
   uint32_t record_bytes() const { return writer_.header().used - writer_.header().header_bytes; }
   bool has_risen_often(const ledger::TensorSite& site);
   void add_path(uint64_t key, Ref site, const Origin& origin);
-  void note_high(ledger::TensorSite& site);
+  [[gnu::cold, gnu::noinline]] void note_high(ledger::TensorSite& site);
   void add_to_site(Ref ref, uint64_t bytes, uint64_t events, uint64_t now_ns);
   void remove(FlatMap<Live>::Slot* slot, uint64_t now_ns);
 

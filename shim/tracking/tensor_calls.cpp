@@ -20,10 +20,11 @@ bool is_shutting_down(const stacks::Interpreter* python) {
 // Where the calling thread is, as far as can be told without copying anything.
 struct Place {
   const stacks::Interpreter* python = stacks::known_interpreter();
-  uint64_t frames = python != nullptr ? stacks::hash_python_frames(*python) : 0;
+  stacks::InnerFrames inner;
+  uint64_t frames = python != nullptr ? stacks::hash_python_frames(*python, inner) : 0;
   Ref caller = 0;
 
-  Place() = default;
+  Place() {}  // NOLINT(modernize-use-equals-default): `inner` is not to be cleared
   // TensorFlow does not announce its threads, but they have no Python frames.
   explicit Place(Framework framework) {
     if (serves_callers || (frames == 0 && framework == Framework::kTensorFlow))
@@ -116,8 +117,8 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
                        (static_cast<uint64_t>(tensor.framework) * ledger::kMaxGpus + tensor.gpu);
   // TensorFlow runs a call on its own threads and on the caller's.
   const tensors::Caller caller{
-      key, place.caller != 0 || tensor.framework == Framework::kTensorFlow, [](uint64_t with_self) {
-        return stacks::hash_modules(*stacks::known_interpreter(), with_self);
+      key, place.caller != 0 || tensor.framework == Framework::kTensorFlow, &place.inner, [](const stacks::InnerFrames& inner, uint64_t with_self) {
+        return stacks::hash_modules(*stacks::known_interpreter(), inner, with_self);
       }};
   if (!tables->enter(caller, tensor, recent_ns())) [[unlikely]]
     enter_slowly(*tables, caller, place, tensor, records_gradients);
