@@ -29,7 +29,7 @@ constexpr uint64_t after(uint64_t time_ns, std::chrono::nanoseconds span) {
 inline uint64_t recent_ns() {
   static thread_local uint64_t tick = 0;
   static thread_local uint64_t reading = 0;
-  if (const uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE); now != tick) {
+  if (const uint64_t now = clock_ns(CLOCK_MONOTONIC_COARSE); now != tick) [[unlikely]] {
     tick = now;
     reading = now_ns();
   }

@@ -25,7 +25,8 @@ inline void add_to_history(History& history, uint64_t elapsed_ns, uint64_t live_
 inline void note_history(Writer& writer, Gpu& gpu, uint64_t now_ns) {
   if (gpu.history == 0) [[unlikely]]
     gpu.history = append_history(writer);
-  if (gpu.history == 0) return;
+  if (gpu.history == 0) [[unlikely]]
+    return;
   add_to_history(writer.at<History>(gpu.history),
                  now_ns - std::min(now_ns, writer.header().created_ns), gpu.live_bytes);
 }
@@ -36,7 +37,7 @@ inline void add_to_totals(Writer& writer, Account account, uint8_t gpu, uint64_t
   Total& total = header.totals[static_cast<size_t>(account)];
   total.live_bytes += bytes;
   ++total.live_count;
-  if (total.live_bytes > total.peak_bytes) {
+  if (total.live_bytes > total.peak_bytes) [[unlikely]] {
     total.peak_bytes = total.live_bytes;
     if (account == Account::kDevice) {
       ++header.peak_epoch;
@@ -65,7 +66,8 @@ inline void take_from_totals(Writer& writer, Account account, uint8_t gpu, uint6
 // peak, so a new peak costs nothing however many sites there are.
 template <class AnySite>
 void note_share_of_peak(const Header& header, AnySite& site, uint64_t live_bytes) {
-  if (site.peak_epoch == header.peak_epoch) return;
+  if (site.peak_epoch == header.peak_epoch) [[likely]]
+    return;
   site.bytes_at_peak = live_bytes;
   publish(site.peak_epoch, header.peak_epoch);
 }

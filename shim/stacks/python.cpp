@@ -25,7 +25,7 @@ constexpr int kAbsent = PythonLayout::kAbsent;
 // Shutdown frees the states of all other threads, also of those that are in the driver.
 bool state_is_alive(const Interpreter& python, const void* state) {
   const void* finalizer = python.finalizer();
-  return finalizer == nullptr || finalizer == state;
+  return __builtin_expect(finalizer == nullptr, 1) || finalizer == state;
 }
 
 // Null if the thread has none.
@@ -155,10 +155,15 @@ uint64_t hash_python_frames(const Interpreter& python) {
 
 [[gnu::hot, gnu::flatten]] uint64_t hash_python_frames(const Interpreter& python,
                                                        InnerFrames& inner) {
-  size_t count = 0;
-  return hash_frames(python, parts_with_generations, [&](const char* frame) {
-    if (count < inner.size()) inner[count++] = frame;
-  });
+  const char** next = inner.data();
+  const auto keep = [&](const char* frame) {
+    if (next != inner.end()) [[likely]]
+      *next++ = frame;
+  };
+  const uint64_t parts = parts_with_generations;
+  if (parts == 0) [[likely]]
+    return hash_frames(python, 0, keep);
+  return hash_frames(python, parts, keep);
 }
 
 uint64_t hash_instructions(const Interpreter& python) {
@@ -193,8 +198,8 @@ ModelFrames find_model_frames(const Interpreter& python, std::string& module) {
   return found;
 }
 
-[[gnu::hot, gnu::flatten]] uint64_t hash_modules(const Interpreter& python, const InnerFrames& inner,
-                                                 uint64_t with_self) {
+[[gnu::hot, gnu::flatten]] uint64_t hash_modules(const Interpreter& python,
+                                                 const InnerFrames& inner, uint64_t with_self) {
   uint64_t hash = 0;
   for (; with_self != 0 && python.finalizer() == nullptr; with_self &= with_self - 1) {
     const char* frame = inner[static_cast<size_t>(std::countr_zero(with_self))];

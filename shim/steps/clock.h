@@ -48,7 +48,7 @@ class Clock {
   uint64_t tensors_before_step() const { return tensors_before_step_; }
   uint64_t peak_before_step() const { return peak_before_step_; }
   // Under the tensor file's lock: the serial of the latest tensor outside any model.
-  uint64_t latest_outside_models() const { return latest_at_depth_[0]; }
+  uint64_t latest_outside_models() const { return latest_outside_models_; }
 
   void note_free() { progress_.raise(); }
   // A call such as backward() is one piece of work, however many tensors it makes.
@@ -61,11 +61,13 @@ class Clock {
     const size_t depth = in_call ? 0 : std::min<size_t>(work.frames.depth, kDepths - 1);
     const bool is_first_use = work.step != step_;
     const bool ends_step = is_work && !is_first_use && is_done_again(work, modules, depth);
-    if (is_first_use) work.opens_pass = latest_at_depth_[0] == latest_tensor_;
+    if (is_first_use) work.opens_pass = latest_outside_models_ == latest_tensor_;
     if (is_first_use) work.first_modules = modules;
     if (depth > 0) progress_.raise();
     note(work, ends_step, bytes);
-    latest_tensor_ = latest_at_depth_[depth] = work.serial;
+    latest_tensor_ = work.serial;
+    if (depth == 0) latest_outside_models_ = work.serial;
+    std::fill_n(latest_below_depth_.begin(), depth, work.serial);
     latest_modules_ = modules;
     tensors_.raise();
     tensor_peak_bytes_.set(peak);
@@ -81,8 +83,7 @@ class Clock {
   static constexpr size_t kDepths = 16;
 
   bool has_gone_deeper_since(const Work& work, size_t depth) const {
-    return std::any_of(&latest_at_depth_[depth] + 1, latest_at_depth_.end(),
-                       [&](uint64_t serial) { return serial > work.serial; });
+    return latest_below_depth_[depth] > work.serial;
   }
 
   // Layers share their call paths, and a loop over them repeats its own work between theirs.
@@ -96,14 +97,15 @@ class Clock {
   }
 
   void note(Work& work, bool ends_step, uint64_t bytes) {
-    if (ends_step) {
+    if (ends_step) [[unlikely]] {
       step_.raise();
       batch_bytes_.set(bytes);
       batch_since_.set(work.first_step);
       tensors_before_step_.set(tensors_);
       peak_before_step_.set(tensor_peak_bytes_);
     }
-    if (work.first_step == 0) work.first_step = step_;
+    if (work.first_step == 0) [[unlikely]]
+      work.first_step = step_;
     serial_.raise();
     work.step = step_;
     work.serial = serial_;
@@ -124,7 +126,8 @@ class Clock {
   // These are under the tensor file's lock.
   uint64_t latest_tensor_ = 0;
   uint64_t latest_modules_ = 0;
-  std::array<uint64_t, kDepths> latest_at_depth_{};
+  uint64_t latest_outside_models_ = 0;
+  std::array<uint64_t, kDepths> latest_below_depth_{};  // of tensors that were deeper than that
 };
 
 }  // namespace cudaclean::steps

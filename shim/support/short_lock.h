@@ -18,7 +18,8 @@ class ShortLock {
     taken_.store(false, std::memory_order_release);
   }
   void lock() {
-    if (!try_lock()) wait_and_lock();
+    if (!try_lock()) [[unlikely]]
+      wait_and_lock();
     held_by_this_thread = true;
   }
 

@@ -27,14 +27,22 @@ class FlatMap {
     return slot.key != 0 ? &slot : nullptr;
   }
 
-  bool has_room() const { return size_ < slots_.size() / 2; }
+  bool has_room() const { return size_ < most_; }
   void make_room() {
     if (!has_room()) grow();
   }
 
   // There must be room, and the key must be new.
-  void insert(uint64_t key, const Value& value) {
-    slot_for(key) = {key, value};
+  void insert(uint64_t key, const Value& value) { fill(slot_for(key), key, value); }
+
+  // The key's slot or else, if there is room, a free one for fill().
+  Slot& slot_for(uint64_t key) {
+    size_t at = home_of(key);
+    while (slots_[at].key != 0 && slots_[at].key != key) at = next(at);
+    return slots_[at];
+  }
+  void fill(Slot& slot, uint64_t key, const Value& value) {
+    slot = {key, value};
     ++size_;
   }
 
@@ -47,7 +55,7 @@ class FlatMap {
   void erase(Slot* slot) {
     auto gap = static_cast<size_t>(slot - slots_.data());
     for (size_t at = next(gap); slots_[at].key != 0; at = next(at)) {
-      if (((at - home_of(slots_[at].key)) & mask()) >= ((at - gap) & mask()))
+      if (((at - home_of(slots_[at].key)) & mask_) >= ((at - gap) & mask_))
         slots_[std::exchange(gap, at)] = slots_[at];
     }
     slots_[gap].key = 0;
@@ -55,26 +63,26 @@ class FlatMap {
   }
 
  private:
-  size_t mask() const { return slots_.size() - 1; }
-  size_t next(size_t at) const { return (at + 1) & mask(); }
-  size_t home_of(uint64_t key) const { return key * 0x9e3779b97f4a7c15 >> shift_; }
+  static constexpr size_t kMostSparseSlots = 8192;
 
-  Slot& slot_for(uint64_t key) {
-    size_t at = home_of(key);
-    while (slots_[at].key != 0 && slots_[at].key != key) at = next(at);
-    return slots_[at];
-  }
+  size_t next(size_t at) const { return (at + 1) & mask_; }
+  size_t home_of(uint64_t key) const { return key * 0x9e3779b97f4a7c15 >> shift_; }
 
   void grow() {
     const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
-    shift_ = std::countl_zero(mask());
+    mask_ = slots_.size() - 1;
+    shift_ = std::countl_zero(mask_);
+    // A collision costs a mispredicted branch, so a table is kept sparse while that is cheap.
+    most_ = slots_.size() / (slots_.size() <= kMostSparseSlots ? 8 : 2);
     for (const Slot& slot : old) {
       if (slot.key != 0) slot_for(slot.key) = slot;
     }
   }
 
   std::vector<Slot> slots_{64};
-  int shift_ = std::countl_zero(mask());
+  size_t mask_ = slots_.size() - 1;
+  int shift_ = std::countl_zero(mask_);
+  size_t most_ = slots_.size() / 8;
   size_t size_ = 0;
 };
 

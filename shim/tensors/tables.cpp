@@ -51,25 +51,29 @@ Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps
                                               uint64_t now_ns) noexcept {
   const Change change(writer_, kRoom);
   auto* known = paths_.find(caller.key);
-  if (known == nullptr || !live_.has_room() || live_.find(tensor.address) != nullptr) [[unlikely]]
+  auto& place = live_.slot_for(tensor.address);
+  if (known == nullptr || !live_.has_room() || place.key != 0) [[unlikely]]
     return false;
   auto& [site, work] = known->value;
   const uint64_t with_self = caller.in_call ? 0 : work.frames.with_self;
-  clock_.note_tensor(work, with_self != 0 ? caller.hash_modules(*caller.frames, with_self) : 0, caller.in_call,
-                     tensor.bytes, writer_.header().totals[0].peak_bytes);
+  clock_.note_tensor(work, with_self != 0 ? caller.hash_modules(*caller.frames, with_self) : 0,
+                     caller.in_call, tensor.bytes, writer_.header().totals[0].peak_bytes);
   ledger::Pools& all = pools();
-  live_.insert(tensor.address,
-               {tensor.bytes, all.clock + 1, site, tensor.gpu, work.frames.optimizes});
+  live_.fill(place, tensor.address,
+             {tensor.bytes, all.clock + 1, site, tensor.gpu, work.frames.optimizes});
   ++all.clock;
   // What one pool does not know must not replace what a stream-ordered one has told.
   if (tensor.reserved_bytes != ledger::kUnknownBytes || (all.stream_ordered >> tensor.gpu & 1) == 0)
     all.reserved_bytes[tensor.gpu] = tensor.reserved_bytes;
-  if (site != 0 && work.opens_pass) site_at(site).flags |= TensorSite::kOpensPass;
+  if (site != 0 && work.opens_pass) [[unlikely]]
+    site_at(site).flags |= TensorSite::kOpensPass;
   const uint64_t events =
       ring_.add(EventKind::kMade, tensor.gpu, tensor.address, tensor.bytes, site, now_ns);
-  if (site != 0) add_to_site(site, tensor.bytes, events, now_ns);
+  if (site != 0) [[likely]]
+    add_to_site(site, tensor.bytes, events, now_ns);
   const ledger::Total& total = writer_.header().totals[0];
-  if (total.live_bytes + tensor.bytes > total.peak_bytes) peak_clock_ = all.clock;
+  if (total.live_bytes + tensor.bytes > total.peak_bytes) [[unlikely]]
+    peak_clock_ = all.clock;
   if (!work.frames.optimizes) outside_optimizer_ = all.clock;
   highest_in_backward_ = std::max(highest_in_backward_, total.live_bytes + tensor.bytes);
   ledger::add_to_totals(writer_, ledger::Account::kDevice, tensor.gpu, tensor.bytes, now_ns);
@@ -78,8 +82,10 @@ Tables::Tables(const std::string& folder, const ledger::Header& of_ledger, steps
 
 TensorSite& Tables::site_to_change(Ref ref) {
   TensorSite& site = site_at(ref);
-  if (site.peak_epoch != writer_.header().peak_epoch) site.passing_at_peak = 0;
-  ledger::note_share_of_peak(writer_.header(), site, site.live.bytes);
+  if (site.peak_epoch != writer_.header().peak_epoch) [[unlikely]] {
+    site.passing_at_peak = 0;
+    ledger::note_share_of_peak(writer_.header(), site, site.live.bytes);
+  }
   return site;
 }
 
@@ -97,7 +103,8 @@ void Tables::add_to_site(Ref ref, uint64_t bytes, uint64_t events, uint64_t now_
 
 [[gnu::hot, gnu::flatten]] void Tables::strike(uint64_t address, uint64_t now_ns) {
   const Change change(writer_, kRoom);
-  if (auto* slot = live_.find(address)) remove(slot, now_ns);
+  if (auto* slot = live_.find(address)) [[likely]]
+    remove(slot, now_ns);
 }
 
 void Tables::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
@@ -106,7 +113,7 @@ void Tables::remove(FlatMap<Live>::Slot* slot, uint64_t now_ns) {
       ring_.add(EventKind::kFreed, tensor.gpu, slot->key, tensor.bytes, tensor.site, now_ns);
   live_.erase(slot);
   clock_.note_free();
-  if (tensor.site != 0) {
+  if (tensor.site != 0) [[likely]] {
     TensorSite& site = site_to_change(tensor.site);
     if (tensor.born <= peak_clock_ && tensor.born > backward_began_) [[unlikely]]
       site.passing_at_peak += tensor.bytes;

@@ -14,14 +14,16 @@ thread_local bool serves_callers = false;
 
 // The tables stand still once Python shuts down, and so show what the program left.
 bool is_shutting_down(const stacks::Interpreter* python) {
-  return python != nullptr && python->finalizer() != nullptr;
+  return __builtin_expect(python != nullptr, 1) &&
+         __builtin_expect(python->finalizer() != nullptr, 0);
 }
 
 // Where the calling thread is, as far as can be told without copying anything.
 struct Place {
   const stacks::Interpreter* python = stacks::known_interpreter();
   stacks::InnerFrames inner;
-  uint64_t frames = python != nullptr ? stacks::hash_python_frames(*python, inner) : 0;
+  uint64_t frames =
+      __builtin_expect(python != nullptr, 1) ? stacks::hash_python_frames(*python, inner) : 0;
   Ref caller = 0;
 
   Place() {}  // NOLINT(modernize-use-equals-default): `inner` is not to be cleared
@@ -99,7 +101,8 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
 
 [[gnu::hot]] tensors::Tables* open_tensor_tables() {
   Tracker* tracker = own_tracker();
-  if (tracker == nullptr || tracker->phase != Phase::kTracking) return nullptr;
+  if (tracker == nullptr || tracker->phase != Phase::kTracking) [[unlikely]]
+    return nullptr;
   tensors::Tables* tables = tracker->tensors.load(std::memory_order_acquire);
   return tables != nullptr ? tables : make_tables(*tracker);
 }
@@ -109,7 +112,7 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
   const InsideHook inside;
   tensors::Tables* tables = open_tensor_tables();
   if (tables == nullptr || tensor.address == 0 || tensor.gpu >= ledger::kMaxGpus ||
-      is_shutting_down(stacks::known_interpreter())) {
+      is_shutting_down(stacks::known_interpreter())) [[unlikely]] {
     return;
   }
   const Place place(tensor.framework);
@@ -117,7 +120,8 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
                        (static_cast<uint64_t>(tensor.framework) * ledger::kMaxGpus + tensor.gpu);
   // TensorFlow runs a call on its own threads and on the caller's.
   const tensors::Caller caller{
-      key, place.caller != 0 || tensor.framework == Framework::kTensorFlow, &place.inner, [](const stacks::InnerFrames& inner, uint64_t with_self) {
+      key, place.caller != 0 || tensor.framework == Framework::kTensorFlow, &place.inner,
+      [](const stacks::InnerFrames& inner, uint64_t with_self) {
         return stacks::hash_modules(*stacks::known_interpreter(), inner, with_self);
       }};
   if (!tables->enter(caller, tensor, recent_ns())) [[unlikely]]
@@ -127,9 +131,11 @@ uint64_t reserved_by(CUmemoryPool pool, uint8_t gpu) {
     own_tracker()->occasions.site_has_doubled.load()();
 }
 
-[[gnu::hot]] void tensor_freed(uint64_t address) noexcept {
+[[gnu::hot, gnu::flatten]] void tensor_freed(uint64_t address) noexcept {
   tensors::Tables* tables = own_tensor_tables();
-  if (tables == nullptr || address == 0 || is_shutting_down(stacks::known_interpreter())) return;
+  if (tables == nullptr || address == 0 || is_shutting_down(stacks::known_interpreter()))
+      [[unlikely]]
+    return;
   const InsideHook inside;
   tables->strike(address, recent_ns());
 }

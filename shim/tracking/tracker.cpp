@@ -91,8 +91,9 @@ void start_tracker(const ledger::Header& initial) {
 
 [[gnu::hot]] Tracker* own_tracker() {
   const Owned* state = owned.load(std::memory_order_acquire);
-  return state != nullptr && (state->wiped_on_fork || state->pid == getpid()) ? state->tracker
-                                                                              : nullptr;
+  if (state != nullptr && state->wiped_on_fork) [[likely]]
+    return state->tracker;
+  return state != nullptr && state->pid == getpid() ? state->tracker : nullptr;
 }
 
 ledger::Header* own_header() {

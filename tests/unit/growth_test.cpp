@@ -47,8 +47,8 @@ class Job {
     module = where.module;
     const uint64_t address = next_address_ += 512;
     const tensors::Tensor tensor{Framework::kPyTorch, 0, false, address, bytes, 0};
-    const tensors::Caller caller{where.line, (where.flags & kBackward) != 0,
-                                 [](uint64_t) { return module; }};
+    const tensors::Caller caller{where.line, (where.flags & kBackward) != 0, &frames_,
+                                 [](const stacks::InnerFrames&, uint64_t) { return module; }};
     stacks::Described stack;
     stack.python.push_back({"main", "/train.py", where.line});
     const uint8_t flags = where.flags | tensors::flags_of(where.frames);
@@ -128,6 +128,7 @@ class Job {
     return header;
   }();
   steps::Clock clock_;
+  stacks::InnerFrames frames_{};
   tensors::Tables tables_{mkdtemp(folder_.data()), header_, clock_};
   uint64_t next_address_ = 0;
 };

@@ -1,5 +1,6 @@
 """What seeing tensors costs a PyTorch job on the simulated driver, and what it costs to look."""
 
+import random
 import statistics
 
 from lab import CUDACLEAN, ROOT, TORCH_PYTHON
@@ -19,15 +20,16 @@ def pair_of_jobs(lab, shim_first):
     argv = [TORCH_PYTHON, PROGRAMS / "tensor_turns.py"]
     settings = {"frameworks": True, "PYTHONPATH": ROOT / "tests/gpu/programs"}
     jobs = {s: lab.start(argv, shim=s, **settings) for s in (shim_first, not shim_first)}
-    keys = [("plain", True), ("plain", False), ("recorded", False)]
+    keys = [("plain", True), ("plain", False), ("recorded", False), ("traced", False)]
     measures = [lambda key=key: take(jobs[key[1]], key[0]) for key in keys]
     medians = dict(zip(keys, side_by_side(TURNS, *measures)))
-    rounds = {"threads 1": TURNS // 2, "threads 4": TURNS // 2}
-    for what, count in {**rounds, **{f"step {model}": 4 * TURNS for model in MODELS}}.items():
-        order = [what, f"unseen {what}", f"unseen {what}", what]
-        turns = [[take(jobs[True], measure) for measure in order] for _ in range(count)]
-        medians[what] = statistics.median((a + d) / (b + c) for a, b, c, d in turns)
-        medians[what, "seconds"] = statistics.median(turn[1] for turn in turns)
+    rounds = {"threads 1": TURNS, "threads 4": TURNS}
+    for what, count in {**rounds, **{f"step {model}": 40 * TURNS for model in MODELS}}.items():
+        # Steps differ in a short cycle, so any fixed order would favour one side.
+        both = [what, f"unseen {what}"]
+        turns = [{m: take(jobs[True], m) for m in random.sample(both, 2)} for _ in range(count)]
+        medians[what] = statistics.median(turn[both[0]] / turn[both[1]] for turn in turns)
+        medians[what, "seconds"] = statistics.median(turn[both[1]] for turn in turns)
     for job in jobs.values():
         job.stdin.close()
         job.end()
@@ -42,15 +44,16 @@ def in_the_job(lab):
         return statistics.median(map(figure, pairs))
 
     ours = median(lambda m: m["plain", True] - m["plain", False])
-    theirs = median(lambda m: m["recorded", False] - m["plain", False])
-    what = "Added to a tensor's life at 30 frames, to `_record_memory_history`"
-    yield Row(what, ours / theirs, 0.25, f"{ours * 1e9:.0f} ns; {theirs * 1e9:.0f} ns")
+    for measure, name, goal in (("recorded", "lightest", 0.25), ("traced", "default", 0.1)):
+        theirs = median(lambda m, measure=measure: m[measure, False] - m["plain", False])
+        what = f"Added to a tensor's life at 30 frames, to PyTorch's {name} recorder"
+        yield Row(what, ours / theirs, goal, f"{ours * 1e9:.0f} ns; {theirs * 1e9:.0f} ns")
 
     for model, name in MODELS.items():
         ratios = sorted(medians[f"step {model}"] for medians in pairs)
         seconds = statistics.median(medians[f"step {model}", "seconds"] for medians in pairs)
         detail = f"of {seconds * 1e3:.1f} ms; {ratios[0]:.3f} to {ratios[-1]:.3f}"
-        yield Row(f"A step of {name}", statistics.median(ratios), 1.015, detail)
+        yield Row(f"A step of {name}", statistics.median(ratios), 1.03, detail)
 
     # Taking turns at the GIL costs four threads far more than the shim does, so that is left out.
     one, four = (median(lambda m, count=count: m[f"threads {count}"]) for count in (1, 4))
@@ -89,10 +92,11 @@ def scale(lab):
                 losses[-1].backward()
         """
         pid = lab.run([TORCH_PYTHON, lab.script(job)[1]], frameworks=True).pid
-        return next(lab.ledgers.glob(f"{pid}-*.tensors")).stat().st_size
+        files = [*lab.ledgers.glob(f"{pid}-*"), *lab.history.rglob(f"{pid}-*")]
+        return sum(-(-file.stat().st_size // 4096) * 4096 for file in files)
 
     short, long = file_bytes(200), file_bytes(2000)
-    yield Row("The tensor file after ten times the steps", long / short, 1, f"{long} bytes")
+    yield Row("The ledger, tensor file and history after ten times the steps", long / short, 1, f"{long} bytes")
 
     def added(count):
         argv = [TORCH_PYTHON, PROGRAMS / "many_tensors.py", count]

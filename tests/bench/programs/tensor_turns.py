@@ -15,6 +15,14 @@ from timed_tensors import TENSORS, device, life, plain, recorded  # noqa: F401 -
 torch.set_num_threads(1)
 
 
+def traced():
+    """With the recorder's defaults, which give a timeline."""
+    torch.cuda.memory._record_memory_history()
+    seconds = life()
+    torch.cuda.memory._record_memory_history(None)
+    return seconds
+
+
 def threads(count):
     """The processor time of all threads for one tensor."""
     workers = [threading.Thread(target=life) for _ in range(int(count))]
