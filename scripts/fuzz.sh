@@ -17,9 +17,10 @@ build fuzz
 
 corpus=$BUILD/corpus
 rm -rf "$corpus"
-mkdir -p "$corpus"/{ledger,tensors,proc,launch,suppressions,baseline,units}
+mkdir -p "$corpus"/{ledger,tensors,history,proc,launch,suppressions,baseline,units}
 cp --backup=numbered "$ROOT"/tests/compatibility/*/*.ledger "$corpus/ledger"
-cp --backup=numbered "$ROOT"/tests/compatibility/*/*.tensors "$corpus/tensors"
+cp --backup=numbered "$ROOT"/tests/compatibility/*/{,ledgers/}*.tensors "$corpus/tensors"
+cat "$ROOT"/tests/compatibility/history-1/[0-9]*.json >"$corpus/history/job"
 cp --backup=numbered "$ROOT"/tests/compatibility/*/*.json "$corpus/baseline"
 cp --backup=numbered "$ROOT"/tests/compatibility/*/*.supp "$corpus/suppressions"
 for file in stat cgroup maps; do head -n 1 "/proc/self/$file" >"$corpus/proc/$file"; done
@@ -30,7 +31,12 @@ for text in 1.5GiB '4 gb' 500ms 1h30m 01:30:00 1-12; do echo "$text" >"$corpus/u
 
 for folder in "$corpus"/*; do
   say "Fuzzing ${folder##*/}"
-  if [[ $folder == */ledger || $folder == */tensors ]]; then longest=32768; else longest=512; fi
+  case $folder in
+    */ledger) longest=32768 ;;
+    */tensors) longest=49152 ;;
+    */history) longest=2048 ;;
+    *) longest=512 ;;
+  esac
   FUZZ_PARSER=${folder##*/} "$BUILD/bin/fuzz" -seed=1 -runs="$runs" -timeout=10 -malloc_limit_mb=256 \
     -max_len="$longest" -verbosity=0 -artifact_prefix="$BUILD/" "$folder" 2>"$BUILD/log" || die "$(<"$BUILD/log")"
 done

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: scripts/test.sh [--torch] [--frameworks] [--packages] [--aarch64] [--bare] [--pythons]
-#                        [pytest arguments]
+#                        [--viewers] [pytest arguments]
 # Installs what is missing, builds, and runs the unit tests and the scenarios. Needs no GPU.
 #   --torch        also run the tests that need PyTorch's CUDA build (a download of about 4 GB)
 #   --frameworks   as --torch, and torch.compile, JAX, TensorFlow, CuPy and CUDA 12 (5 GB more)
@@ -8,12 +8,13 @@
 #   --aarch64      also cross-build the shim, and test it under qemu-user
 #   --bare         as --packages, and install from source with only a compiler at hand
 #   --pythons      also stress the search for keepers with PyTorch on Python 3.8 and 3.15 (8 GB)
+#   --viewers      as --torch, and open exports in PyTorch's viewer and in pprof (on Debian only)
 # Example: scripts/test.sh -k fork -x
 set -euo pipefail
 source "$(dirname "$0")/lib/install.sh"
 source "$ROOT/scripts/lib/build.sh"
 
-torch=false frameworks=false packages=false aarch64=false bare=false pythons=false
+torch=false frameworks=false packages=false aarch64=false bare=false pythons=false viewers=false
 pytest_arguments=()
 for argument in "$@"; do
   case $argument in
@@ -23,6 +24,7 @@ for argument in "$@"; do
     --aarch64) aarch64=true ;;
     --bare) torch=true packages=true bare=true ;;
     --pythons) pythons=true ;;
+    --viewers) torch=true viewers=true ;;
     -h | --help) usage && exit ;;
     *) pytest_arguments+=("$argument") ;;
   esac
@@ -48,6 +50,10 @@ if $frameworks; then
   need_frameworks
   export CUDACLEAN_TEST_FRAMEWORKS_PYTHON=$FRAMEWORKS_VENV/bin/python
 fi
+if $viewers; then
+  need_viewers
+  export CUDACLEAN_TEST_VIEWERS=$CACHE/viewers
+fi
 if $pythons; then
   for version in 3.8 3.15; do need_torch_on "$version"; done
 fi
@@ -67,6 +73,7 @@ $packages || wanted+=" and not packages"
 $aarch64 || wanted+=" and not aarch64"
 $bare || wanted+=" and not bare"
 $pythons || wanted+=" and not pythons"
+$viewers || wanted+=" and not viewers"
 ((EUID == 0)) || wanted+=" and not root"
 
 say "Unit tests"

@@ -2,6 +2,7 @@ import signal
 
 import pytest
 from lab import GIB, PYTHONS, TORCH_PYTHON, VERSIONS, Lab
+from programs.report.browser import Browser
 
 
 def pytest_configure():
@@ -28,6 +29,13 @@ def lab(tmp_path):
 def large_lab(tmp_path):
     """With room for hundreds of contexts."""
     made = Lab(tmp_path, [128 * GIB])
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    made = Browser(tmp_path_factory.mktemp("chromium"))
     yield made
     made.close()
 

@@ -94,6 +94,28 @@ need_torch_on() {
 # The launchers that are no Python packages, in $CACHE/conda/launchers.
 need_launchers() { need_conda launchers conda=26.7.3 openmpi=5.0.11 uv=0.12.21; }
 
+# No wheel of PyTorch has its memory viewer, so that comes from Debian's copy of its source.
+fetch_viewers() {
+  local folder=$1 archive
+  # shellcheck disable=SC2016  # apt fills this in
+  read -r archive < <(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Component: main')
+  mkdir -p "$folder"
+  /usr/lib/apt/apt-helper download-file "${archive}pool/main/p/pytorch/$2" \
+    "$folder/source.tar.xz" "SHA256:$3" >&2
+  tar -xf "$folder/source.tar.xz" -C "$folder" --strip-components 4 --wildcards '*/viz/MemoryViz.js'
+  rm "$folder/source.tar.xz"
+  CGO_ENABLED=0 GOCACHE=$folder/go "$CACHE/conda/go/bin/go" build -o "$folder/pprof" cmd/pprof
+  rm -r "$folder/go"
+}
+
+# PyTorch's memory viewer and pprof, in $CACHE/viewers.
+need_viewers() {
+  local source=(pytorch_2.6.0+dfsg.orig.tar.xz
+    099a9601bc40d67656e75735c44abedb0fbe92d08817852ab7472eebb7e6ddff)
+  need_conda go go-nocgo=1.26.3
+  locked fill_once "$CACHE/viewers" "${source[*]}" fetch_viewers "$CACHE/viewers" "${source[@]}"
+}
+
 # JAX, TensorFlow, CuPy and PyTorch for CUDA 12, in $FRAMEWORKS_VENV.
 need_frameworks() { need_gpu_python "$FRAMEWORKS_VENV" frameworks; }
 

@@ -35,7 +35,8 @@ ledger::Origin describe_origin() {
   } else if (has_several("SLURM_STEP_NUM_TASKS")) {
     fill(origin.group, variable("SLURM_JOB_ID") + "." + variable("SLURM_STEP_ID"));
   }
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK"}) {
+  if (has_several("WORLD_SIZE")) fill(origin.rank, variable("RANK"));  // or it may be an adapter's
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "LOCAL_RANK"}) {
     if (origin.rank[0] == '\0') fill(origin.rank, variable(name));
   }
   if (origin.rank[0] == '\0' && has_several("SLURM_STEP_NUM_TASKS"))

@@ -46,6 +46,7 @@ class File : Pinned {
   void restore_if_removed() noexcept;
 
   void warn_once(const char* what, const char* why, const char* advice);
+  static bool has_warned() { return warned_; }
 
  private:
   bool create(std::string& problem);

@@ -13,6 +13,8 @@ add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
   ${product}/tools/check/peak.cpp
   ${product}/tools/check/peak_change.cpp
   ${product}/tools/check/stored_peak.cpp
+  ${product}/tools/history/entry.cpp
+  ${product}/tools/history/jobs.cpp
   ${product}/tools/holders/phrases.cpp
   ${product}/tools/memory/why_out_of_memory.cpp
   ${product}/tools/check/suppressions.cpp
@@ -23,6 +25,7 @@ add_executable(fuzz EXCLUDE_FROM_ALL parsers.cpp
   ${product}/tools/memory/profile.cpp
   ${product}/tools/memory/roles.cpp
   ${product}/tools/memory/step_room.cpp
+  ${product}/tools/memory/timeline.cpp
   ${product}/tools/observe/own_code.cpp
   ${product}/tools/observe/ledger_reader.cpp
   ${product}/tools/observe/moved_environment.cpp

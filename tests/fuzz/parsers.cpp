@@ -8,8 +8,10 @@
 #include "check/job_peak.h"
 #include "check/peak_change.h"
 #include "check/stored_peak.h"
+#include "history/jobs.h"
 #include "holders/diagnosis.h"
 #include "memory/memory_findings.h"
+#include "memory/timeline.h"
 #include "observe/tensor_reader.h"
 #include "observe/user_file.h"
 #include "orphans/note.h"
@@ -31,6 +33,7 @@ ReadAt reading(std::string_view bytes) {
 
 void fuzz_ledger(std::string_view bytes) {
   try {
+    entry_of(read_head(reading(bytes)));
     const Ledger ledger = read_ledger(reading(bytes), false);
     require(ledger.allocations.size() * sizeof(ledger::Allocation) <= bytes.size());
     require(ledger.command().size() < sizeof ledger.header.command);
@@ -47,10 +50,24 @@ void fuzz_tensors(std::string_view bytes) {
   bytes.copy(reinterpret_cast<char*>(&ledger.header), sizeof ledger.header);
   ledger.gpus.resize(2);
   try {
-    read_tensor_file(reading(bytes), false, ledger);
+    read_tensor_file(reading(bytes), false, ledger, true);
+    require(levels_of(timeline_of(Profile(ledger)), 0, 100).size() <= 103);
     for (const Finding& finding : memory_findings({}, ledger)) require(finding.ledger == &ledger);
   } catch (const DamagedLedger&) {  // NOLINT(bugprone-empty-catch): the right answer to most input
   }
+}
+
+void fuzz_history(std::string_view text) {
+  std::vector<Entry> entries;
+  try {
+    while (!text.empty()) entries.push_back(parse_entry(take_until(text, '\n')));
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): as above
+  }
+  size_t count = 0;
+  for (const PastJob& job : jobs_of(entries)) count += job.processes.size();
+  require(count == entries.size());
+  for (const Entry& entry : entries)
+    require(entry_text(parse_entry(entry_text(entry))) == entry_text(entry));
 }
 
 void fuzz_proc(std::string_view text) {
@@ -127,6 +144,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const auto parser = std::map<std::string, void (*)(std::string_view)>{
       {"tensors", cudaclean::fuzz_tensors},
       {"ledger", cudaclean::fuzz_ledger},
+      {"history", cudaclean::fuzz_history},
       {"proc", cudaclean::fuzz_proc},
       {"launch", cudaclean::fuzz_launch},
       {"suppressions", cudaclean::fuzz_suppressions},

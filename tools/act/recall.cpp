@@ -28,10 +28,7 @@ std::vector<Entry> saved_entries(Snapshot& snapshot, std::optional<uid_t> user,
   std::vector<Entry> entries;
   for (const HistoryFolder& folder : history_folders(user))
     read_history(folder, pid, entries, snapshot.problems);
-  std::erase_if(entries, [&](const Entry& entry) {
-    return entry.uid != user.value_or(entry.uid) ||
-           after(entry.seen_ns, kHistoryAge) < snapshot.now_unix_ns;
-  });
+  std::erase_if(entries, [&](const Entry& entry) { return entry.uid != user.value_or(entry.uid); });
   for (Entry& entry : entries)
     entry.has_ended = entry.has_ended || has_ended_since(snapshot, entry);
   return entries;

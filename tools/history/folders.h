@@ -10,7 +10,6 @@ namespace cudaclean {
 inline constexpr char kEntrySuffix[] = ".json";
 inline constexpr char kCopiesFolder[] = "/ledgers";
 inline constexpr size_t kMostEntries = 20'000;
-inline constexpr std::chrono::days kHistoryAge(90);
 
 struct HistoryFolder {
   std::string path;

@@ -13,6 +13,7 @@
 namespace cudaclean {
 namespace {
 
+constexpr std::chrono::days kHistoryAge(90);
 constexpr char kDraftSuffix[] = ".new";
 constexpr uint64_t kMostBytesOfCopies = 256U << 20;
 constexpr uint32_t kMostBytesOfOneCopy = 32U << 20;

@@ -39,6 +39,16 @@ class ProtoMessage {
   std::string out_;
 };
 
+// pprof adds up functions of one name, such as each module's `forward`, and drops what is in angle
+// brackets as a template's arguments.
+std::string pprof_name(const Frame& frame) {
+  if (frame.function.empty()) return fmt::format("{}+{:#x}", file_name(frame.module), frame.address);
+  if (!frame.python) return frame.function;
+  std::string name = fmt::format("{}:{}", file_name(frame.file), frame.function);
+  std::erase_if(name, [](char letter) { return letter == '<' || letter == '>'; });
+  return name;
+}
+
 class PprofWriter {
  public:
   explicit PprofWriter(const Profile& profile) : profile_(profile), ledger_(profile.ledger()) {
@@ -78,13 +88,7 @@ class PprofWriter {
   }
 
   uint64_t location(const Frame& frame) {
-    const uint64_t name = string(
-        frame.function.empty() ? fmt::format("{}+{:#x}", file_name(frame.module), frame.address)
-        // pprof would drop what is in angle brackets, as a template's arguments.
-        : frame.python && frame.function.starts_with('<')
-            ? fmt::format("{} {}", file_name(frame.file),
-                          frame.function.substr(1, frame.function.size() - 2))
-            : frame.function);
+    const uint64_t name = string(pprof_name(frame));
     const uint64_t file = string(frame.file.empty() ? frame.module : frame.file);
     const auto [function, is_new_function] =
         functions_.try_emplace({name, file}, functions_.size() + 1);

@@ -102,11 +102,11 @@ std::string history_text(const std::vector<PastJob>& jobs) {
     table.add(std::move(row));
   }
   const std::vector<std::string> lines = table.lines(0);
-  std::string text = lines[0] + "\n";
+  std::string text = lines[0];
   for (size_t at = 0; at < jobs.size(); ++at) {
-    text += lines[at + 1] + "\n";
+    text += lines[at + 1];
     if (const Entry* entry = jobs[at].first_to_run_out())
-      text += paragraph(Style::kBad, "out of memory", entry->reason, 2);
+      text += paragraph(Style::kBad, "out of memory:", entry->reason, 2);
     if (jobs[at].processes.size() > 1) text += "  " + printable(describe_members(jobs[at])) + "\n";
   }
   return text;

@@ -1,11 +1,14 @@
 """What each release wrote opens whole in this one. Never rewrite an old fixture."""
 
 import json
+import os
+import pwd
 import shutil
 import sys
 
 import pytest
 from lab import BUILD, INSPECT, ROOT
+from programs.history import exported, jobs
 
 FIXTURES = ROOT / "tests/compatibility"
 
@@ -62,6 +65,26 @@ def test_its_ledger_reads_the_same(lab, release):
 def test_a_tensor_file_reads_the_same(lab, folder):
     seen, old = read_again(lab, folder)
     assert_contains({**seen["processes"][0], "findings": seen["findings"]}, old)
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("history-*")), ids=lambda path: path.name)
+def test_a_history_and_its_events_read_the_same(lab, folder):
+    shutil.copytree(folder, lab.history)
+    user = json.dumps(pwd.getpwuid(os.geteuid()).pw_name)  # the owner of the copy
+    old = json.loads((folder / "said.json").read_text().replace('"root"', user))
+    assert_contains(jobs(lab), old["jobs"])
+    assert_contains(exported(lab), old["snapshot"])
+    assert old["jobs"][0]["reason"] in lab.cudaclean("oom").stdout
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("tensors-*")), ids=lambda path: path.name)
+def test_a_tensor_file_with_no_ring_is_listed_and_exported_as_sums(lab, folder):
+    _, old = read_again(lab, folder)
+    assert [one["pid"] for one in jobs(lab)] == [old["pid"]]
+    words = ["export", "--pid", old["pid"], "-o", "out", "--format"]
+    assert "an earlier release" in lab.cudaclean(*words, "pytorch").stderr
+    assert lab.cudaclean(*words, "pprof").returncode == 0
+    assert b"inuse_space" in (lab.folder / "out").read_bytes()
 
 
 @pytest.mark.parametrize(("size", "status"), [("2 << 20", 0), ("3 << 20", 1)])

@@ -3,22 +3,16 @@
 import json
 import os
 import pwd
+import re
 import signal
 import sys
 
 import pytest
 from lab import BUILD, MIB, PROGRAMS, TORCH_PYTHON
-from programs.report.browser import Browser
+from programs.history import job, launcher, log_out
 
 SPIKE = [sys.executable, PROGRAMS / "report/spike.py"]
 HEADINGS = "#timelines h3"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    made = Browser(tmp_path_factory.mktemp("chromium"))
-    yield made
-    made.close()
 
 
 @pytest.fixture
@@ -37,9 +31,9 @@ def show(lab, browser):
 
 
 def spike(lab, gpu=0):
-    job = lab.start([*SPIKE, gpu])
-    assert job.line() == "ready"
-    return job
+    started = lab.start([*SPIKE, gpu])
+    assert started.line() == "ready"
+    return started
 
 
 def frame(browser, name):
@@ -77,7 +71,7 @@ def test_the_flame_graph_zooms_folds_and_shows_both_moments(lab, browser, show):
 def test_the_timeline_keeps_an_instants_peak_on_each_gpu(lab, browser, show):
     running, killed = spike(lab, 0), spike(lab, 1)
     killed.end(signal.SIGKILL)
-    show()
+    show("--pid", running.pid, "--pid", killed.pid)
     headings = browser.texts(HEADINGS)
     assert [heading[:5] for heading in headings] == ["GPU 0", "GPU 1"]
     assert ["peak 32.0 MiB of 1.0 GiB" in heading for heading in headings] == [True, True]
@@ -98,6 +92,43 @@ def test_the_timeline_keeps_an_instants_peak_on_each_gpu(lab, browser, show):
 
     show("--pid", killed.pid, "--pid", killed.pid)
     assert browser.texts("#processes td:first-child") == [str(killed.pid)]
+
+
+def test_unrelated_runs_are_shown_one_at_a_time_and_ranks_together(lab, browser, show):
+    earlier = lab.run(job(lab, "gpu.alloc(8 * MIB)"))
+    lab.run(launcher(lab, "gpu.alloc(16 * MIB); time.sleep(1.5)"))
+    show()
+    assert (len(browser.texts("#processes tr")), frame(browser, "3 processes")) == (3, "48.0 MiB")
+    assert browser.texts(".kind") == ["leak"] * 3
+    browser.evaluate("d3.select('#job').property('selectedIndex', 1).dispatch('change')")
+    assert browser.texts("#processes td:first-child") == [str(earlier.pid)]
+    assert ("peak 8.0 MiB" in browser.texts(HEADINGS)[0], browser.texts(".kind")) == (True, ["leak"])
+
+
+@pytest.mark.torch
+def test_after_logout_the_last_steps_are_drawn_by_role_with_clock_times(lab, browser, show):
+    code = """
+        import torch
+        model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024, False) for _ in range(4)]).cuda()
+        optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+        for rows in [8192] * 5 + [65536]:
+            model(torch.ones(rows, 1024, device="cuda")).sum().backward()
+            optimizer.step(), optimizer.zero_grad()
+    """
+    assert lab.run([TORCH_PYTHON, lab.script(code)[1]], frameworks=True).returncode == 1
+    log_out(lab)
+    show()
+    assert browser.texts("#steps .mark text") == ["out of memory: 256.0 MiB more"]
+    assert all(re.fullmatch(r"\d\d:\d\d:\d\d.*", t) for t in browser.texts("#steps .clock text"))
+    browser.hover("#steps .overlay", across=0.7)
+    assert {"16.0 MiB · weights", "32.0 MiB · optimizer"} < {*browser.texts("#tooltip")[0].split("\n")}
+    (process,) = json.loads(lab.cudaclean("report", "--json").stdout)["processes"]
+    assert max(level[2] for level in process["gpus"][0]["last_levels"]) == 16 * MIB  # gradients
+    whole = browser.texts("#steps h3")
+    browser.drag("#steps .overlay", 0.6, 0.8)
+    assert browser.texts("#steps h3") != whole
+    browser.click("#all-steps")
+    assert browser.texts("#steps h3") == whole
 
 
 def test_the_inspectors_findings_follow_the_chosen_processes(lab, browser, show):
@@ -209,9 +240,9 @@ def test_no_ledgers(browser, show):
 
 
 def test_json_and_bad_usage(lab):
-    job = spike(lab)
+    running = spike(lab)
     (process,) = json.loads(lab.cudaclean("report", "--json").stdout)["processes"]
-    assert (process["pid"], process["peak_bytes"]) == (job.pid, 32 * MIB)
+    assert (process["pid"], process["peak_bytes"]) == (running.pid, 32 * MIB)
 
     page = lab.folder / "old.html"
     page.write_text("old")

@@ -25,14 +25,16 @@ function scalesFor(svg, period, peak) {
   };
 }
 
-function drawAxes(svg, x, y) {
-  const [left, right] = x.range();
-  const [from, to] = x.domain();
+// Without `ticks`, the clock's round times are named.
+function drawAxes(svg, x, y, ticks) {
+  const [left, right] = d3.extent(x.range());
+  const [from, to] = d3.extent(x.domain());
   const formats = [[864e8, "%b %d %H:%M"], [6e8, "%H:%M"], [6e6, "%H:%M:%S"], [-1, "%H:%M:%S.%L"]];
-  const [, format] = formats.find(([least]) => to - from > least);
-  const times = d3.scaleTime([from / 1000, to / 1000], x.range());
+  const format = d3.timeFormat(formats.find(([least]) => to - from > least)[1]);
+  const round = d3.scaleTime([from / 1000, to / 1000], []).ticks(Math.max(2, (right - left) / 140));
   svg.append("g").attr("class", "axis clock").attr("transform", `translate(0,${y(0)})`)
-    .call(d3.axisBottom(times).ticks(Math.max(2, (right - left) / 140)).tickFormat(d3.timeFormat(format)));
+    .call(d3.axisBottom(x).tickValues(ticks ?? round.map((date) => date * 1000))
+      .tickFormat((time) => format(new Date(time / 1000))));
   const most = y.domain()[1];
   const step = 2 ** Math.max(0, Math.ceil(Math.log2(most / 6)));
   svg.append("g").attr("class", "axis").attr("transform", `translate(${left},0)`)
@@ -41,7 +43,7 @@ function drawAxes(svg, x, y) {
 
 // Of marks that are too close to read, the first is drawn.
 function drawMarks(svg, x, y, marks) {
-  const [left, right] = x.range();
+  const [left, right] = d3.extent(x.range());
   let free = left;
   for (const { time, name } of sortedBy(marks, (mark) => mark.time)) {
     const at = x(time);

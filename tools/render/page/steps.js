@@ -18,7 +18,7 @@ function drawStepChart(figure, { process, gpu }, zoomed) {
   }));
   const refusals = gpu.refusals.map(([time, bytes]) => ({ time: process.start_unix_us + time, bytes }));
   const end = d3.max([all.at(-1), ...refusals], ({ time }) => time);
-  const [from, to] = zoomed ?? [all[0].time, end + Math.max((end - all[0].time) / 100, 1000)];
+  const [from, to] = zoomed ?? [all[0].time, end + 1];
   const levelAt = (time) => all[Math.max(0, d3.bisector((level) => level.time).right(all, time) - 1)];
   const levels = [{ ...levelAt(from), time: from }, ...all.filter(({ time }) => time >= from && time < to),
     { ...levelAt(to), time: to }];
@@ -28,9 +28,12 @@ function drawStepChart(figure, { process, gpu }, zoomed) {
     .text(`cuda:${gpu.ordinal} · peak ${formatSize(peak)} · ${new Date(from / 1000).toLocaleDateString()}`);
   const svg = figure.append("svg").attr("role", "img").attr("aria-label", `Tensors of pid ${process.pid} by role`);
   const { x, y, extent } = scalesFor(svg, [from, to], peak);
-  drawAxes(svg, x, y);
+  // Each level is as wide as the next. By the clock, one pause would squeeze all the steps aside.
+  const place = d3.scaleLinear([0, levels.length - 1], x.range());
+  x.domain(levels.map(({ time }) => time)).range(levels.map((_, at) => place(at)));
+  drawAxes(svg, x, y, place.ticks(4).filter(Number.isInteger).map((at) => levels[at].time));
   const area = d3.area().curve(d3.curveStepAfter)
-    .x(({ data }) => x(data.time)).y0(([low]) => y(low)).y1(([, high]) => y(high));
+    .x((_, at) => place(at)).y0(([low]) => y(low)).y1(([, high]) => y(high));
   svg.append("g").selectAll("path").data(d3.stack().keys(STEP_LAYERS)(levels)).join("path")
     .attr("class", ({ key }) => `role ${key}`).attr("d", area).attr("fill", ({ key }) => colourOfRole(key));
   drawMarks(svg, x, y, [
