@@ -11,7 +11,7 @@ case ${1:-} in -h | --help) usage && exit ;; esac
 need_apt build test-build bench
 need_python test
 need_python bench
-if [[ $# == 0 || " $* " =~ \ (keepers|pytorch|tensors)\  ]]; then
+if [[ $# == 0 || " $* " =~ \ (comparison|keepers|pytorch|tensors)\  ]]; then
   need_torch
   export CUDACLEAN_TEST_TORCH_PYTHON=$TORCH_VENV/bin/python
 fi

@@ -9,8 +9,8 @@
 
 namespace cudaclean {
 
-// The name of the process between a job and its `cudaclean oom`. It shares the job's memory, and so
-// looks like a holder.
+// The name of the process between a job and a `cudaclean` that it runs. It shares the job's memory,
+// and so looks like a holder.
 inline constexpr char kGoBetweenName[] = "cudaclean-oom";
 
 // 0 if that cannot be told. An old gVisor gives each of these files a number of its own.

@@ -59,7 +59,9 @@ class Saver {
   void warn_once(std::string_view why) {
     set_flag(*tracking::own_header(), ledger::kHistoryFailed);
     // Where the ledger has failed, the cause is likely the same.
-    if (has_warned_.exchange(true) || !says_so_ || ledger::File::has_warned() || !tracking::is_exact()) return;
+    if (has_warned_.exchange(true) || !says_so_ || ledger::File::has_warned() ||
+        !tracking::is_exact())
+      return;
     log::warn(
         "cannot keep this job's history: %.*s. The job is not affected. Set CUDACLEAN_HISTORY to "
         "another folder, or to off.",

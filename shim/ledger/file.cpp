@@ -97,7 +97,7 @@ bool File::create(std::string& problem) {
 bool File::move_into(const Descriptor& file, uint32_t capacity) {
   struct stat status {};
   if (fstat(file.get(), &status) != 0) return false;
-  void* base = mmap(nullptr, capacity, kAccess, MAP_SHARED, file.get(), 0);
+  void* base = mmap(nullptr, capacity, kAccess, MAP_SHARED | MAP_POPULATE, file.get(), 0);
   void* header = mmap(nullptr, sizeof(Header), kAccess, MAP_SHARED, file.get(), 0);
   if (base != MAP_FAILED && header != MAP_FAILED) {
     madvise(base, capacity, MADV_DONTFORK);

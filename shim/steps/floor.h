@@ -8,7 +8,8 @@
 namespace cudaclean::steps {
 
 // May append to the file.
-[[gnu::cold, gnu::noinline]] void note_rise(ledger::Writer& writer, ledger::Ref floor, const Clock& clock);
+[[gnu::cold, gnu::noinline]] void note_rise(ledger::Writer& writer, ledger::Ref floor,
+                                            const Clock& clock);
 
 // The site held `before`, and now makes `bytes`. May append to the file.
 inline void note_floor(ledger::Writer& writer, ledger::Ref ref, const Clock& clock,

@@ -141,16 +141,13 @@ void fuzz_units(std::string_view text) {
 }  // namespace cudaclean
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const auto parser = std::map<std::string, void (*)(std::string_view)>{
-      {"tensors", cudaclean::fuzz_tensors},
-      {"ledger", cudaclean::fuzz_ledger},
-      {"history", cudaclean::fuzz_history},
-      {"proc", cudaclean::fuzz_proc},
-      {"launch", cudaclean::fuzz_launch},
-      {"suppressions", cudaclean::fuzz_suppressions},
-      {"baseline", cudaclean::fuzz_baseline},
-      {"units",
-       cudaclean::fuzz_units}}.at(std::getenv("FUZZ_PARSER"));
+  static const auto parser =
+      std::map<std::string, void (*)(std::string_view)>{
+          {"tensors", cudaclean::fuzz_tensors},   {"ledger", cudaclean::fuzz_ledger},
+          {"history", cudaclean::fuzz_history},   {"proc", cudaclean::fuzz_proc},
+          {"launch", cudaclean::fuzz_launch},     {"suppressions", cudaclean::fuzz_suppressions},
+          {"baseline", cudaclean::fuzz_baseline}, {"units", cudaclean::fuzz_units}}
+          .at(std::getenv("FUZZ_PARSER"));
   parser({reinterpret_cast<const char*>(data), size});
   return 0;
 }

@@ -60,8 +60,9 @@ TEST(Jobs, APortOrAShellJoinsOnlyRanksThatRanTogether) {
 }
 
 TEST(Jobs, APoolOrATagJoinsProcessesThatRanInTurn) {
-  EXPECT_EQ(grouped({{1, 0, 9}, {2, 1, 2, 0, Role::kSpawnedWorker}, {3, 3, 4, 0, Role::kForkedWorker}}),
-            (Pids{{1, 2, 3}}));
+  EXPECT_EQ(
+      grouped({{1, 0, 9}, {2, 1, 2, 0, Role::kSpawnedWorker}, {3, 3, 4, 0, Role::kForkedWorker}}),
+      (Pids{{1, 2, 3}}));
   EXPECT_EQ(grouped({{2, 1, 2, 0, Role::kNone, "", "a"}, {3, 3, 4, 0, Role::kNone, "", "a"}}),
             (Pids{{2, 3}}));
 }

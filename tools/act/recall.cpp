@@ -89,13 +89,17 @@ Ledger* recall_ledger(Snapshot& snapshot, const Entry& entry) {
   return &snapshot.ledgers.emplace_back(std::move(*saved));
 }
 
-Ledger* recall_ledger(Snapshot& snapshot, int pid) {
+Ledger* latest_ledger(Snapshot& snapshot, int pid) {
   Ledger* latest = nullptr;
   for (Ledger& ledger : snapshot.ledgers) {
     if (ledger.pid == pid && (latest == nullptr || latest->foreign_pid || !ledger.foreign_pid))
       latest = &ledger;
   }
-  if (latest != nullptr) return latest;
+  return latest;
+}
+
+Ledger* recall_ledger(Snapshot& snapshot, int pid) {
+  if (Ledger* latest = latest_ledger(snapshot, pid)) return latest;
   const auto entry = saved_entry(snapshot, pid);
   return entry ? recall_ledger(snapshot, *entry) : nullptr;
 }

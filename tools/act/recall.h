@@ -15,6 +15,9 @@ std::optional<Entry> latest_failure(Snapshot& snapshot);
 // The latest process with that PID in the history.
 std::optional<Entry> saved_entry(Snapshot& snapshot, int pid);
 
+// The same among the snapshot's ledgers; null if there is none.
+Ledger* latest_ledger(Snapshot& snapshot, int pid);
+
 // These add the history's copy to the snapshot if they need it, which moves the other ledgers. They
 // give null if there is none.
 Ledger* recall_ledger(Snapshot& snapshot, const Entry& entry);

@@ -29,10 +29,8 @@ class Oom : public Command {
 
   // Null if only the history's entry is left, and that has been shown.
   Ledger* find_ledger(Snapshot& snapshot) const {
-    Ledger* ledger = pid_ ? recall_ledger(snapshot, *pid_) : nullptr;
-    if (ledger != nullptr && !ledger->is_saved &&
-        (ledger->header.out_of_memory.count > 0 || ledger->oom))
-      return ledger;
+    Ledger* ledger = pid_ ? latest_ledger(snapshot, *pid_) : nullptr;
+    if (ledger != nullptr && (ledger->header.out_of_memory.count > 0 || ledger->oom)) return ledger;
     const auto entry = pid_ ? saved_entry(snapshot, *pid_) : latest_failure(snapshot);
     if (entry) ledger = recall_ledger(snapshot, *entry);
     tell_problems(snapshot.problems);
@@ -100,21 +98,26 @@ class Oom : public Command {
     return failure.gpu;
   }
 
+  // The history may hang, and may have an older process with that PID.
+  int answer_shim(Snapshot& snapshot) {
+    Ledger* ledger = latest_ledger(snapshot, pid_.value_or(0));
+    if (ledger == nullptr || !ledger->oom)
+      throw std::runtime_error("its tensor file does not have the failure");
+    if (in_parts_) {
+      write_parts(*ledger, *ledger->oom);
+    } else if (const Explanation explanation(*ledger, *ledger->oom, symbols_);
+               explanation.names_keeper()) {
+      fmt::print("{}", explanation.cause_and_fix());
+    }
+    return kFine;
+  }
+
   int run() override {
     Snapshot ledgers = observe({.ask_nvml = false, .scan_holders = false});
-    Ledger* found = find_ledger(ledgers);
+    if (in_parts_ || if_kept_) return answer_shim(ledgers);
+    const Ledger* found = find_ledger(ledgers);
     if (found == nullptr) return kFine;
-    Ledger& ledger = *found;
-    if (in_parts_ || if_kept_) {
-      if (!ledger.oom) throw std::runtime_error("its tensor file does not have the failure");
-      if (in_parts_) {
-        write_parts(ledger, *ledger.oom);
-      } else if (const Explanation explanation(ledger, *ledger.oom, symbols_);
-                 explanation.names_keeper()) {
-        fmt::print("{}", explanation.cause_and_fix());
-      }
-      return kFine;
-    }
+    const Ledger& ledger = *found;
     const uint8_t gpu = show_own_share(ledger);
     if (ledger.is_saved) return kFine;  // who holds the GPU now says nothing of that
     std::fflush(stdout);

@@ -42,7 +42,8 @@ class ProtoMessage {
 // pprof adds up functions of one name, such as each module's `forward`, and drops what is in angle
 // brackets as a template's arguments.
 std::string pprof_name(const Frame& frame) {
-  if (frame.function.empty()) return fmt::format("{}+{:#x}", file_name(frame.module), frame.address);
+  if (frame.function.empty())
+    return fmt::format("{}+{:#x}", file_name(frame.module), frame.address);
   if (!frame.python) return frame.function;
   std::string name = fmt::format("{}:{}", file_name(frame.file), frame.function);
   std::erase_if(name, [](char letter) { return letter == '<' || letter == '>'; });

@@ -96,7 +96,12 @@ def scale(lab):
         return sum(-(-file.stat().st_size // 4096) * 4096 for file in files)
 
     short, long = file_bytes(200), file_bytes(2000)
-    yield Row("The ledger, tensor file and history after ten times the steps", long / short, 1, f"{long} bytes")
+    yield Row(
+        "The ledger, tensor file and history after ten times the steps",
+        long / short,
+        1,
+        f"{long} bytes",
+    )
 
     def added(count):
         argv = [TORCH_PYTHON, PROGRAMS / "many_tensors.py", count]

@@ -39,9 +39,8 @@ def encoder():
     layer = torch.nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
     model = torch.nn.TransformerEncoder(layer, 4).cuda()
     batch = torch.randn(8, 64, 512, device=device)
-    return lambda: torch.nn.functional.mse_loss(model(batch), batch), torch.optim.AdamW(
-        model.parameters()
-    )
+    optimizer = torch.optim.AdamW(model.parameters())
+    return lambda: torch.nn.functional.mse_loss(model(batch), batch), optimizer, model
 
 
 @functools.cache
@@ -50,11 +49,11 @@ def gpt2():
 
     model = GPT2LMHeadModel(GPT2Config(vocab_size=1000, n_embd=256, n_layer=4, n_head=4)).cuda()
     words = torch.randint(1000, (8, 64), device=device)
-    return lambda: model(words, labels=words).loss, torch.optim.AdamW(model.parameters())
+    return lambda: model(words, labels=words).loss, torch.optim.AdamW(model.parameters()), model
 
 
 def step(model):
-    loss_of, optimizer = globals()[model]()
+    loss_of, optimizer, _ = globals()[model]()
     started = time.perf_counter()
     loss_of().backward()
     optimizer.step()
@@ -92,4 +91,5 @@ def main():
         print(globals()[name](*words), flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

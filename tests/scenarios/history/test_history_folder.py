@@ -92,7 +92,12 @@ def test_a_job_on_another_machine_counts_as_running_until_its_saves_stop(lab):
     lab.run(job(lab))
     log_out(lab)
     (file,) = lab.history.iterdir()
-    entry = {**json.loads(file.read_text()), "has_ended": False, "boot_id": "other", "host": "node7"}
+    entry = {
+        **json.loads(file.read_text()),
+        "has_ended": False,
+        "boot_id": "other",
+        "host": "node7",
+    }
     del entry["exit_status"]
     for minutes, listed in ((15, 0), (25, 1)):
         seen = time.time_ns() - minutes * 60 * 10**9

@@ -46,6 +46,8 @@ RAN_OUT = """
 """
 # What differs from run to run, and what a page may show in its place.
 VARIES = [
+    (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "CLOCK"),
+    (r"(?<=s root )\d+(?= \d)", "PID"),
     (r"GPU-[0-9a-f-]{36}", "UUID"),
     (r"\b(pid )?\d+(?= root )|pid \d+", "PID"),
     (r"\b\d+ (ms|s)\b", "TIME"),

@@ -102,7 +102,10 @@ def test_unrelated_runs_are_shown_one_at_a_time_and_ranks_together(lab, browser,
     assert browser.texts(".kind") == ["leak"] * 3
     browser.evaluate("d3.select('#job').property('selectedIndex', 1).dispatch('change')")
     assert browser.texts("#processes td:first-child") == [str(earlier.pid)]
-    assert ("peak 8.0 MiB" in browser.texts(HEADINGS)[0], browser.texts(".kind")) == (True, ["leak"])
+    assert ("peak 8.0 MiB" in browser.texts(HEADINGS)[0], browser.texts(".kind")) == (
+        True,
+        ["leak"],
+    )
 
 
 @pytest.mark.torch
@@ -121,7 +124,9 @@ def test_after_logout_the_last_steps_are_drawn_by_role_with_clock_times(lab, bro
     assert browser.texts("#steps .mark text") == ["out of memory: 256.0 MiB more"]
     assert all(re.fullmatch(r"\d\d:\d\d:\d\d.*", t) for t in browser.texts("#steps .clock text"))
     browser.hover("#steps .overlay", across=0.7)
-    assert {"16.0 MiB · weights", "32.0 MiB · optimizer"} < {*browser.texts("#tooltip")[0].split("\n")}
+    assert {"16.0 MiB · weights", "32.0 MiB · optimizer"} < {
+        *browser.texts("#tooltip")[0].split("\n")
+    }
     (process,) = json.loads(lab.cudaclean("report", "--json").stdout)["processes"]
     assert max(level[2] for level in process["gpus"][0]["last_levels"]) == 16 * MIB  # gradients
     whole = browser.texts("#steps h3")

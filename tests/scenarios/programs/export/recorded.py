@@ -17,7 +17,12 @@ while torch.cuda.memory_stats()["allocation.all.allocated"] <= 50_000:
     optimizer.zero_grad()
 
 events = [
-    [e["action"], e["addr"], e["size"], [[f["filename"], f["line"], f["name"]] for f in e["frames"]]]
+    [
+        e["action"],
+        e["addr"],
+        e["size"],
+        [[f["filename"], f["line"], f["name"]] for f in e["frames"]],
+    ]
     for e in torch.cuda.memory._snapshot()["device_traces"][0]
     if e["action"] in ("alloc", "free_requested")
 ]
