@@ -51,9 +51,9 @@ std::vector<Entry> recall_entries(Snapshot& snapshot, std::optional<uid_t> user)
     // A ledger is newer than its entry, unless that knows how the process ended.
     Entry& entry = entries[saved->second];
     if (entry.exit_status || entry.signal) continue;
-    const std::string folder = entry.saved_in;
-    entry = whole_entry_of(ledger);
-    entry.saved_in = folder;
+    Entry old = std::exchange(entry, whole_entry_of(ledger));
+    entry.saved_in = std::move(old.saved_in);
+    entry.command = std::move(old.command);
   }
   return entries;
 }

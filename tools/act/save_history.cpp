@@ -9,6 +9,7 @@
 #include "history/store.h"
 #include "memory/why_out_of_memory.h"
 #include "observe/child_process.h"
+#include "observe/titles.h"
 #include "render/answer.h"
 #include "render/text.h"
 
@@ -60,6 +61,7 @@ void save_to_history(const ToSave& process, const std::optional<std::string>& fo
     ledger = read_ledger_file(process.ledger, geteuid(), problems);
   if (!ledger || !belongs_in_history(*ledger)) return;
   ledger->state = process.has_ended ? State::kKilled : State::kRunning;
+  add_title(*ledger);
   Entry entry = whole_entry_of(*ledger);
   // The process itself has saved an end that it saw coming.
   const bool died =
@@ -67,7 +69,9 @@ void save_to_history(const ToSave& process, const std::optional<std::string>& fo
   if (process.wait_status) entry.end_with(*process.wait_status);
 
   const HistoryStore store(own_history_folder(folder.value_or(ledger->origin.history_folder)));
-  if (const auto old = store.find(entry.name); old && old->has_ended && process.has_ended) {
+  const auto old = store.find(entry.name);
+  if (old) entry.command = old->command;  // a worker's launcher may be gone by now
+  if (old && old->has_ended && process.has_ended) {
     if (!process.wait_status ||
         std::tie(old->exit_status, old->signal) == std::tie(entry.exit_status, entry.signal))
       return;

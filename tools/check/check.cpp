@@ -124,6 +124,7 @@ class Judge {
 
   void judge_peak(const JobPeak& job) {
     std::vector<const Peak*> peaks;
+    peaks.reserve(job.holders.size());
     for (const Ledger* holder : job.holders) peaks.push_back(&report_.peaks.at(holder));
     report_.peak = joined_peak(peaks, job.bytes);
     if (job.holders.empty()) return;

@@ -113,6 +113,7 @@ void put_in_order(std::vector<PeakLine>& lines) {
     for (const auto& [taker, share] : line.parts) add_share(entry->second, taker, share);
   }
   std::vector<std::pair<uint64_t, PeakLine*>> by_size;
+  by_size.reserve(by_place.size());
   for (auto& [place, line] : by_place) by_size.emplace_back(line.bytes(), &line);
   std::ranges::stable_sort(by_size, std::greater(), [](const auto& one) { return one.first; });
   for (size_t at = kMostPeakLines; at < by_size.size(); ++at) by_size[at].second->parts.clear();

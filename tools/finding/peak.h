@@ -71,6 +71,7 @@ struct LineChange {
   Change change;
   std::vector<std::pair<Taker, Change>> parts;  // those that changed, the largest change first
 
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a change has at least one
   const PeakLine& latest() const { return after ? *after : *before; }
 };
 

@@ -67,7 +67,7 @@ Entry entry_of(const Ledger& ledger) {
   entry.start_ticks = header.owner.start_ticks;
   entry.pid_namespace = header.owner.pid_namespace;
   entry.boot_id = header.owner.boot_id;
-  entry.command = ledger.command();
+  entry.command = ledger.title();
   entry.origin = ledger.origin;
   entry.job = header.job;
   entry.launcher = header.launcher;

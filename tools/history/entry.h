@@ -14,7 +14,8 @@ struct Entry {
   uid_t uid = 0;     // these two are of the file's owner
   std::string user;
   bool is_listed = true;  // see belongs_in_history()
-  std::string saved_in;   // the folder that it was read from; empty if a ledger gave it
+  size_t file_bytes = 0;
+  std::string saved_in;  // the folder that it was read from; empty if a ledger gave it
 
   int pid = 0;
   uint64_t start_ticks = 0;

@@ -60,7 +60,8 @@ bool history_is_off() { return is_off(normalized(chosen_history_folder())); }
 
 std::string own_history_folder(std::optional<std::string> wanted) {
   if (!wanted) wanted = history_folder_for(chosen_history_folder());
-  const bool is_anothers = geteuid() == 0 && !wanted->empty() && owner_of_place(*wanted) != 0;
+  const bool is_anothers = geteuid() == 0 && !wanted->empty() && wanted == history_folder_for("") &&
+                           owner_of_place(*wanted) != 0;
   return wanted->empty() || is_anothers ? default_folder_of(geteuid()) : *wanted;
 }
 
@@ -99,6 +100,7 @@ std::optional<Entry> read_entry(const Descriptor& folder, uid_t owner, const std
     throw std::runtime_error("it could not be read whole");
   Entry entry = parse_entry(text);
   entry.name = name;
+  entry.file_bytes = text.size();
   entry.uid = owner;
   return entry;
 }
@@ -106,6 +108,7 @@ std::optional<Entry> read_entry(const Descriptor& folder, uid_t owner, const std
 void read_history(const HistoryFolder& place, std::optional<int> pid, std::vector<Entry>& entries,
                   std::vector<Problem>& problems) {
   constexpr size_t kMostRead = 2 * kMostEntries;
+  constexpr size_t kMostBytes = 64U << 20;
   constexpr size_t kMostProblems = 5;
   const bool is_ours = place.user == geteuid();
   const WithRightsOf rights(place.user, place.group);
@@ -119,12 +122,15 @@ void read_history(const HistoryFolder& place, std::optional<int> pid, std::vecto
     return;
   const std::string user = user_name(status.st_uid);
   size_t seen = 0;
+  size_t bytes = 0;
   size_t damaged = 0;
   for_each_entry(folder, [&](const std::string& file) {
-    if (!is_entry_name(file) || (pid && leading_number<int>(file) != pid) || ++seen > kMostRead)
+    if (!is_entry_name(file) || (pid && leading_number<int>(file) != pid) || ++seen > kMostRead ||
+        bytes > kMostBytes)
       return;
     try {
       if (auto entry = read_entry(folder, status.st_uid, file.substr(0, file.rfind('.')))) {
+        bytes += entry->file_bytes;
         entry->user = user;
         entry->saved_in = place.path;
         entries.push_back(std::move(*entry));
@@ -136,8 +142,8 @@ void read_history(const HistoryFolder& place, std::optional<int> pid, std::vecto
   });
   if (damaged > kMostProblems)
     problems.push_back({place.path, fmt::format("skipped {} more", damaged - kMostProblems)});
-  if (seen > kMostRead)
-    problems.push_back({place.path, fmt::format("skipped all but {} entries", kMostRead)});
+  if (seen > kMostRead || bytes > kMostBytes)
+    problems.push_back({place.path, "skipped what is past 40,000 entries or 64 MiB"});
 }
 
 std::optional<Ledger> read_saved_ledger(const Entry& entry, std::vector<Problem>& problems) {
@@ -149,6 +155,7 @@ std::optional<Ledger> read_saved_ledger(const Entry& entry, std::vector<Problem>
   if (!ledger) return ledger;
   ledger->is_saved = true;
   ledger->user = entry.user;
+  if (entry.command != ledger->command()) ledger->workers_title = entry.command;
   ledger::Ending& ending = ledger->header.ending;
   ending.seen_ns = ledger->header.created_ns + (entry.seen_ns - ledger->header.created_unix_ns);
   if (entry.signal || entry.exit_status) {

@@ -20,7 +20,7 @@ struct HistoryFolder {
 bool history_is_off();
 
 // `wanted` is the folder by the job's settings or, if that is left out, by ours. It gives way to
-// the default where it is empty, and where root would write in another user's folder, as by sudo.
+// the default where it is empty, and where sudo has left root with another user's HOME.
 std::string own_history_folder(std::optional<std::string> wanted = {});
 
 // Ours. Root also gets those of the other users, or of that one, unless CUDACLEAN_HISTORY is set.

@@ -1,5 +1,7 @@
 #include "memory/timeline.h"
 
+#include <utility>
+
 #include "memory/roles.h"
 
 namespace cudaclean {

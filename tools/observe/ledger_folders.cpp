@@ -246,7 +246,8 @@ std::optional<Ledger> read_ledger_file(const std::string& path, uid_t owner,
   std::optional<Ledger> ledger;
   try {
     Allowance allowance(owner, {});
-    if (folder) ledger = read_file(folder, owner, file_name(path).data(), "", allowance, depth);
+    if (folder)
+      ledger = read_file(folder, owner, std::string(file_name(path)).c_str(), "", allowance, depth);
   } catch (const DamagedLedger& error) {
     problems.push_back({path, std::string("skipped this ledger: ") + error.what()});
   }
@@ -263,7 +264,8 @@ void add_events(Ledger& ledger, std::vector<Problem>& problems) {
   // A home folder on NFS is closed to root.
   const WithRightsOf rights(ledger.is_saved ? ledger.file_owner : 0, ledger.file_group);
   Allowance allowance(ledger.file_owner, {});
-  add_tensor_file(folder_of(ledger.path), file_name(ledger.path).data(), allowance, ledger, true);
+  add_tensor_file(folder_of(ledger.path), std::string(file_name(ledger.path)).c_str(), allowance,
+                  ledger, true);
   if (!ledger.tensor_file_problem.empty())
     problems.push_back({ledger::tensor_file_of(ledger.path), ledger.tensor_file_problem});
 }

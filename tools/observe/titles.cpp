@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "files.h"
+#include "units.h"
 
 namespace cudaclean {
 namespace {
@@ -67,6 +68,22 @@ std::string title_by_folder(const Process& worker) {
 }
 
 }  // namespace
+
+void add_title(Ledger& ledger) {
+  if (!is_pools_command(ledger.command())) return;
+  const ledger::Launcher& launcher = ledger.header.launcher;
+  auto stat = read_stat(launcher.pid);
+  if (!stat || stat->start_ticks != launcher.start_ticks) return;
+  // A fork server is in between.
+  for (int depth = 0; depth < 2 && stat; ++depth, stat = read_stat(stat->parent)) {
+    char buffer[sizeof ledger.header.command];
+    std::string command(read_start(ShortText("/proc/", stat->pid, "/cmdline").c_str(), buffer));
+    std::ranges::replace(command, '\0', ' ');
+    if (is_pools_command(command)) continue;
+    ledger.workers_title = title_for(std::string(trimmed(command)));
+    return;
+  }
+}
 
 void add_titles(Snapshot& snapshot) {
   for (Ledger& ledger : snapshot.ledgers) {

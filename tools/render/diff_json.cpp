@@ -8,6 +8,7 @@ const char* stored_name(TensorRole role) { return kStoredRoles[static_cast<size_
 
 std::vector<std::pair<const char*, uint64_t>> bytes_by_role(const Peak& peak) {
   std::vector<std::pair<const char*, uint64_t>> all;
+  all.reserve(kAllRoles.size() + 2);
   for (const TensorRole role : kAllRoles) all.emplace_back(stored_name(role), peak.roles[role]);
   all.insert(all.end(), {{kStoredDriver, peak.driver_bytes}, {"unused", peak.unused_bytes}});
   return all;

@@ -35,7 +35,7 @@ Segments segments_of(const Timeline& timeline, uint8_t gpu) {
     uint64_t at = next->first;
     uint64_t end = at;
     std::vector<Stretch>& stretches = segments[at];
-    do {
+    for (; next != touched.end() && next->first <= end; ++next) {
       end = std::max(end, next->second);
       if (const auto found = live.find(next->first); found != live.end() && found->first >= at) {
         const TensorEvent& made = *found->second;
@@ -43,7 +43,7 @@ Segments segments_of(const Timeline& timeline, uint8_t gpu) {
         stretches.push_back({made.bytes, true, made.stack, name_of(made.role)});
         at = made.address + made.bytes;
       }
-    } while (++next != touched.end() && next->first <= end);
+    }
     if (end > at) stretches.push_back({end - at});
   }
   for (const Lasting& lasting : timeline.lasting) {
@@ -62,18 +62,18 @@ class SnapshotWriter {
       : ledger_(ledger), timeline_(timeline) {}
 
   std::string write() {
+    const auto gpus = static_cast<uint8_t>(ledger_.gpus.size());
     out_.dict([&] {
       out_.text("segments");
       out_.list([&] {
-        for (uint8_t gpu = 0; gpu < ledger_.gpus.size(); ++gpu) {
+        for (uint8_t gpu = 0; gpu < gpus; ++gpu) {
           for (const auto& [address, stretches] : segments_of(timeline_, gpu))
             write_segment(gpu, address, stretches);
         }
       });
       out_.text("device_traces");
       out_.list([&] {
-        for (uint8_t gpu = 0; gpu < ledger_.gpus.size(); ++gpu)
-          out_.list([&] { write_trace(gpu); });
+        for (uint8_t gpu = 0; gpu < gpus; ++gpu) out_.list([&] { write_trace(gpu); });
       });
     });
     return out_.finish();

@@ -44,7 +44,7 @@ std::string describe_members(const PastJob& job) {
   return text + (ends.size() > kMostEndsShown ? ", ..." : "");
 }
 
-double seconds_of(uint64_t unix_ns) { return static_cast<double>(unix_ns / 1000) / 1e6; }
+double seconds_of(uint64_t unix_ns) { return static_cast<double>(unix_ns) / 1e9; }
 
 Json json_of(const Entry& entry) {
   return {{"pid", entry.pid},

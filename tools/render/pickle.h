@@ -12,7 +12,7 @@ namespace cudaclean {
 class Pickle {
  public:
   void number(uint64_t value) {
-    out_ += "\x8a";  // LONG1, which is signed
+    out_ += '\x8a';  // LONG1, which is signed
     const bool is_small = value <= INT32_MAX;
     out_ += static_cast<char>(is_small ? 4 : 8);
     little_endian(value & INT64_MAX, is_small ? 4 : 8);

@@ -10,7 +10,6 @@ import tensor_turns
 import torch
 from torch.distributed._tools.mem_tracker import MemTracker
 
-
 name, tool = sys.argv[1:]
 found = {"pid": os.getpid()}
 if tool == "snapshot":

@@ -137,6 +137,23 @@ def test_the_ranks_of_torchrun_are_one_job(lab):
     assert "rank 1" in lab.cudaclean("oom").stdout.splitlines()[0]
 
 
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_pools_worker_is_listed_by_its_jobs_command(lab, method):
+    code = f"""
+        import multiprocessing
+        def work():
+            import gpu; gpu.start(); gpu.alloc(1 << 40)
+        if __name__ == "__main__":
+            workers = [multiprocessing.get_context("{method}").Process(target=work) for _ in "ab"]
+            [worker.start() for worker in workers], [worker.join() for worker in workers]
+    """
+    argv = lab.script(code)
+    lab.run(argv)
+    log_out(lab)
+    (one,) = jobs(lab)
+    assert (one["command"], len(one["processes"])) == (" ".join([*argv, "[worker]"]), 2)
+
+
 def test_oom_passes_over_jobs_that_did_not_run_out_or_got_over_it(lab):
     assert "no job of yours" in lab.cudaclean("oom").stderr
     lab.run(job(lab, RUNS_OUT))

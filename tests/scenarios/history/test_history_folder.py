@@ -16,14 +16,15 @@ MOUNTS = {
     "read-only": "mount -t tmpfs -o ro none home",
     "full": "mount -t tmpfs -o size=4k none home; head -c 4096 /dev/zero >home/all",
     # No one ever reads the descriptor, so each request waits for good.
-    "hung": "exec 9<>/dev/fuse; mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 x home",
+    "hung": "mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 x home",
 }
 
 
 def with_home(lab, state, argv):
     (lab.folder / "home").mkdir(exist_ok=True)
+    script = f'exec 9<>/dev/fuse; {MOUNTS[state]} && exec "$@"'
     settings = {"CUDACLEAN_HISTORY": None, "XDG_STATE_HOME": lab.folder / "home"}
-    return ["unshare", "-m", "sh", "-c", f'{MOUNTS[state]} && exec "$@"', "sh", *argv], settings
+    return ["unshare", "-m", "sh", "-c", script, "sh", *argv], settings
 
 
 @pytest.mark.root
@@ -164,6 +165,15 @@ def test_root_follows_no_link_of_a_user_and_writes_in_no_users_home(machine):
     os.link(roots, own.parent / "2-1.json")
     (machine.folder / "homes/speech/.local").symlink_to("/home/root/.local")
     assert machine.users_in_history("root") == ["root", "vision"]
+
+
+@pytest.mark.root
+def test_a_chosen_folder_of_another_user_is_refused_aloud(lab):
+    lab.history.mkdir()
+    os.chown(lab.history, UIDS["vision"], 0)
+    assert "it belongs to user 61001" in lab.run(job(lab)).stderr
+    assert lab.run(job(lab), CUDACLEAN_HISTORY=lab.history / "new").stderr == ""
+    assert len([*lab.history.glob("new/*.json")]) == 1
 
 
 def test_the_saves_give_the_job_no_child_and_no_signal(lab):

@@ -13,8 +13,8 @@ from programs.history import exported, log_out
 pytestmark = pytest.mark.viewers
 VIEWERS = Path(os.environ.get("CUDACLEAN_TEST_VIEWERS", "."))
 D3 = BUILD / "d3/lib/node_modules/d3/node_modules"
-D3_MODULES = """array collection color dispatch ease format interpolate path selection timer transition
-    drag time time-format scale scale-chromatic axis brush zoom"""
+D3_MODULES = """array collection color dispatch ease format interpolate path selection timer
+    transition drag time time-format scale scale-chromatic axis brush zoom"""
 TRAINS = """
     import os, torch
     model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024, False) for _ in range(4)]).cuda()  # builds
@@ -61,7 +61,7 @@ def test_pytorchs_viewer_and_the_report_draw_a_killed_job(lab, browser):
     assert browser.evaluate("document.querySelectorAll('polygon').length") > 10_000
     plot = browser.evaluate("""{
         const plot = process_alloc_data(snapshot_cache.job, 0, false, Infinity);
-        [plot.max_size, d3.range(plot.elements_length).slice(-4).map(plot.context_for_id)];
+        [plot.max_size, d3.range(plot.elements_length).slice(-8).map(plot.context_for_id)];
     }""")
     assert plot[0] == peak
     assert f"{path}:{line_of(path, '# builds')}:" in "".join(plot[1])  # from before the first event
