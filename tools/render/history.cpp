@@ -44,7 +44,10 @@ std::string describe_members(const PastJob& job) {
   return text + (ends.size() > kMostEndsShown ? ", ..." : "");
 }
 
-double seconds_of(uint64_t unix_ns) { return static_cast<double>(unix_ns) / 1e9; }
+double seconds_of(uint64_t unix_ns) {
+  const uint64_t microseconds = unix_ns / 1000;
+  return static_cast<double>(microseconds) / 1e6;
+}
 
 Json json_of(const Entry& entry) {
   return {{"pid", entry.pid},

@@ -92,11 +92,8 @@ def test_pprof_opens_the_heap_at_the_failure(lab):
 
 
 def test_pprof_opens_the_heap_of_a_native_program(lab):
-    running = lab.start([program("journalled_writer"), lab.folder / "journal", 1, 0])
-    running.line(), running.line()
-    running.end(9)
-    words = ["--pid", running.pid, "--format", "pprof", "-o", "heap.pb"]
-    assert lab.cudaclean("export", *words).returncode == 0
+    pid = lab.run([program("whole_life"), "exit"]).pid
+    assert lab.cudaclean("export", "--pid", pid, "--format", "pprof", "-o", "heap.pb").stderr == ""
     top = pprof(lab, "-top", "-lines")
-    assert f"of {lab.process(running.pid)['live_bytes']}B total" in top
-    assert "journalled_writer.c:" in top
+    assert f"of {lab.process(pid)['peak_bytes']}B total" in top
+    assert "whole_life.c:" in top
