@@ -43,6 +43,7 @@ for sanitizers; do
   wanted='not without_proc and not replaced_only_when_whole'
   [[ $sanitizers != thread ]] || wanted+=' and not scrape and not dashboard'
   with_sanitized bin "" tests/scenarios/*/test_{inspect,holders,check,growth,untrusted,metrics,doctor}.py \
+    tests/scenarios/*/test_{history,export,diff}.py \
     -k "$wanted"
   # The jobs are not built with the sanitizer, so it is preloaded, and their own leaks are not ours.
   # `check` does not preload it, and TSan allows no thread after a fork.

@@ -127,7 +127,7 @@ void start() {
   // The ranks of a job share a home folder, and one warning does for all.
   auto* saver = new Saver(leading_number(origin.rank) == 0);
   if (!saver->has_tools()) {
-    saver->warn_once("the cudaclean program is not installed beside the shim");
+    log::info("no history is saved: the shim was installed without the cudaclean program");
     return delete saver;
   }
   the_saver = saver;

@@ -89,7 +89,7 @@ def test_system_keeps_its_commands_text_and_status(lab):
 def test_a_shim_that_is_out_of_reach_is_not_passed_on(lab):
     copy = shutil.copy(SHIM, lab.folder)
     start = f"os.remove('{copy}'); subprocess.run(child, env=clean)"
-    assert check(lab, start, SHOWS, CUDACLEAN_LIBRARY=copy, CUDACLEAN_HISTORY="off") == (0, [], "")
+    assert check(lab, start, SHOWS, CUDACLEAN_LIBRARY=copy) == (0, [], "")
     assert "LD_PRELOAD" not in shown(lab)
 
 
