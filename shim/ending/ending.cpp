@@ -28,7 +28,6 @@ void mark_ledger(End how, int status) {
   ending.seen_ns = now_ns();
   if (ending.exiting_ns == 0) ending.exiting_ns = ending.seen_ns;
   if (ending.how == End::kNone || how == End::kSignal) ledger::publish(ending.how, how);
-  history::save_end();
 }
 
 // On a thread of its own, as it may wait for a lock or a full pipe for good.
@@ -69,7 +68,10 @@ void EndOfProcess::take_signal(int signal, const siginfo_t& info, const ucontext
   if (int none = 0; signal_.compare_exchange_strong(none, signal)) {
     mark_ledger(End::kSignal, signal);
     catch_faults();
-    if (!claim_release(Afterwards::kNothingRuns, !InsideHook::now())) end_by_signal(signal);
+    const bool releases = claim_release(Afterwards::kNothingRuns, !InsideHook::now());
+    history::save_end();
+    signal_saved_.set();
+    if (!releases) end_by_signal(signal);
     release_asked_.set();
   }
   // In a driver call or in malloc, the thread has locks that a thorough release needs. It goes on
@@ -80,11 +82,12 @@ void EndOfProcess::take_signal(int signal, const siginfo_t& info, const ucontext
 }
 
 // The shim's thread ends the process, unless it takes too long.
-void EndOfProcess::wait_for_the_end() const {
+void EndOfProcess::wait_for_the_end() {
   exempt_this_thread();
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  signal_saved_.wait(3s);  // a launcher passes on the signal that Slurm has sent to all
   sleep_for(release_.is_thorough() ? settings().release_deadline + 500ms : 40ms);
   end_by_signal(signal_);
 }
@@ -104,6 +107,7 @@ void EndOfProcess::note_end(End how, int status) {
   if (own_header() == nullptr) return;
   if (signal_ != 0) wait_for_the_end();
   mark_ledger(how, status);
+  history::save_end();
 }
 
 void EndOfProcess::release_at_exit(int status, Afterwards afterwards) {

@@ -31,7 +31,7 @@ class EndOfProcess {
  private:
   static void on_fatal_signal(int signal, siginfo_t* info, void* context);
   void take_signal(int signal, const siginfo_t& info, const ucontext_t& context);
-  [[noreturn]] void wait_for_the_end() const;
+  [[noreturn]] void wait_for_the_end();
   bool claim_release(Afterwards afterwards, bool may_be_gentle);
   void see_exit_through();
   [[noreturn]] void cut_exit_short();
@@ -44,6 +44,7 @@ class EndOfProcess {
   std::atomic<int> signal_{0};
   std::atomic<int> exit_status_{-1};
   std::optional<Countdown> exit_countdown_;
+  Event signal_saved_;
   Event release_asked_;
   Event release_over_;
   Event driver_shut_down_;

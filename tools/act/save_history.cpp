@@ -86,11 +86,12 @@ std::string save_in_time(const std::vector<ToSave>& processes, std::chrono::nano
   });
 }
 
-void save_ended_ledgers(const Snapshot& snapshot) {
+void save_ended_ledgers(const Snapshot& snapshot, std::optional<uid_t> only) {
   constexpr std::chrono::seconds kTimeForOneUser(10);
   std::map<uid_t, std::vector<const Ledger*>> by_user;
   for (const Ledger& ledger : snapshot.ledgers) {
-    if (!ledger.lives() && belongs_in_history(ledger))
+    if (!ledger.lives() && belongs_in_history(ledger) &&
+        ledger.file_owner == only.value_or(ledger.file_owner))
       by_user[ledger.file_owner].push_back(&ledger);
   }
   for (const auto& one : by_user) {

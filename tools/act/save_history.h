@@ -22,7 +22,7 @@ void save_to_history(const ToSave& process, const std::optional<std::string>& fo
 // The same in a child, for which we wait only so long. Returns why it failed, if it did.
 std::string save_in_time(const std::vector<ToSave>& processes, std::chrono::nanoseconds limit);
 
-// For the timer. Root saves each user's as that user.
-void save_ended_ledgers(const Snapshot& snapshot);
+// For the timer and Slurm's epilog. Root saves each user's, or that one's, as that user.
+void save_ended_ledgers(const Snapshot& snapshot, std::optional<uid_t> only = {});
 
 }  // namespace cudaclean

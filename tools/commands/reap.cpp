@@ -173,7 +173,8 @@ class Reap : public Command {
                                    !request_.slurm_job;
       if (is_first && has_new_holders) continue;
       // Before logind or Slurm empties the ledgers' folder.
-      if (request_.unattended || (request_.slurm_job && yes_)) save_ended_ledgers(snapshot);
+      if (request_.unattended) save_ended_ledgers(snapshot);
+      if (request_.slurm_job && yes_) save_ended_ledgers(snapshot, request_.slurm_job->user);
       return finish(snapshot, plan, result);
     }
   }

@@ -171,9 +171,10 @@ def test_oom_passes_over_jobs_that_did_not_run_out_or_got_over_it(lab):
     assert (refused.returncode, "no ledger any more" in refused.stderr) == (2, True)
 
 
-def test_the_timer_saves_what_was_killed_before_its_first_save(lab):
+@pytest.mark.parametrize("words", [["--unattended"], ["--slurm-job", 7, "--yes"]])
+def test_the_timer_and_the_epilog_save_what_was_killed_before_its_first_save(lab, words):
     killed = lab.run(job(lab, "gpu.alloc(MIB); os.kill(os.getpid(), 9)"))
-    assert lab.cudaclean("reap", "--unattended").stderr == ""
+    assert lab.cudaclean("reap", *words).stderr == ""
     log_out(lab)
     assert [(one["pid"], one["peak_bytes"]) for one in jobs(lab)] == [(killed.pid, MIB)]
 

@@ -12,6 +12,11 @@ from programs.cluster.users import UIDS, SharedLab
 from programs.history import RUNS_OUT, WAITS, job, jobs, launcher, log_out
 
 WARNING = "cudaclean: cannot keep this job's history: "
+SIGNALLED_TWICE = """
+    import threading
+    threading.Thread(target=time.sleep, args=[60]).start()
+    os.system(f"kill {os.getpid()}; sleep 0.1; kill {os.getpid()}")
+"""
 MOUNTS = {
     "read-only": "mount -t tmpfs -o ro none home",
     "full": "mount -t tmpfs -o size=4k none home; head -c 4096 /dev/zero >home/all",
@@ -29,13 +34,16 @@ def with_home(lab, state, argv):
 
 @pytest.mark.root
 @pytest.mark.parametrize("state", MOUNTS)
-@pytest.mark.parametrize("case", ["exit", "out-of-memory", "signal", "ranks", "killed-under-run"])
+@pytest.mark.parametrize(
+    "case", ["exit", "out-of-memory", "signal", "twice", "ranks", "killed-under-run"]
+)
 def test_a_bad_home_costs_the_job_one_warning(lab, state, case):
     run = [CUDACLEAN, "run", "--"]
     argv, status = {
         "exit": (job(lab, "time.sleep(2.5); sys.exit(3)"), 3),
         "out-of-memory": ([*run, *job(lab, RUNS_OUT)], 1),
         "signal": (job(lab, "os.kill(os.getpid(), 15)"), -signal.SIGTERM),
+        "twice": (job(lab, SIGNALLED_TWICE), -signal.SIGTERM),
         "ranks": (launcher(lab), 0),
         "killed-under-run": ([*run, *job(lab, "os.kill(os.getpid(), 9)")], 137),
     }[case]
