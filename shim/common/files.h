@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <charconv>
 #include <cstdint>
 #include <cstring>
@@ -115,6 +116,16 @@ inline std::string_view read_start(const char* path, std::span<char> buffer) {
 inline std::string_view read_link(const char* path, std::span<char> buffer, int folder = AT_FDCWD) {
   const long size = syscall(SYS_readlinkat, folder, path, buffer.data(), buffer.size());
   return {buffer.data(), size < 0 ? 0 : static_cast<size_t>(size)};
+}
+
+// False, with errno set, on failure.
+inline bool write_all(int descriptor, std::string_view content) {
+  while (!content.empty()) {
+    const long size = syscall(SYS_write, descriptor, content.data(), content.size());
+    if (size < 0 && errno != EINTR) return false;
+    if (size > 0) content.remove_prefix(static_cast<size_t>(size));
+  }
+  return true;
 }
 
 // Calls `visit(name)` for each entry but "." and "..". False if the listing failed.

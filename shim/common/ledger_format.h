@@ -135,6 +135,10 @@ enum class Role : uint32_t {
   kChild,    // any other
 };
 
+constexpr bool is_rank_or_pools_worker(Role role) {
+  return role >= Role::kRank && role <= Role::kForkedWorker;
+}
+
 // This process's starter or, once it is abandoned, the launcher that it lost. Written by the
 // launcher watch, outside Header::sequence.
 struct Launcher {

@@ -15,7 +15,7 @@ constexpr bool lets_end(Orphans setting) {
 // A bad value means "report".
 inline Orphans orphans_setting(std::string_view value) {
   const std::string word = normalized(trimmed(value).substr(0, 15));  // too short to be allocated
-  if (is_among(word, "off 0 false no")) return Orphans::kOff;
+  if (is_off(word)) return Orphans::kOff;
   if (word == "all") return Orphans::kAll;
   return word.empty() || is_among(word, "end on 1 true yes") ? Orphans::kEnd : Orphans::kReport;
 }

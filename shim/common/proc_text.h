@@ -1,6 +1,8 @@
 // The kernel's text about processes, parsed without allocating. Shared by the shim and the tools.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -39,6 +41,11 @@ struct ProcStat {
     return ended() && thread_is_exiting() ? std::optional(exit_code) : std::nullopt;
   }
 };
+
+// A start time of /proc, on the ledgers' clock.
+inline uint64_t ticks_to_ns(uint64_t ticks) {
+  return ticks * static_cast<uint64_t>(1'000'000'000 / sysconf(_SC_CLK_TCK));
+}
 
 std::optional<ProcStat> parse_stat(std::string_view text);
 std::optional<ProcStat> read_stat(const char* path);

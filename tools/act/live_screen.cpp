@@ -10,7 +10,6 @@
 #include <csignal>
 #include <vector>
 
-#include "act/output_file.h"
 #include "event.h"
 #include "files.h"
 #include "pinned.h"

@@ -25,15 +25,6 @@ bool is_stream(const std::string& path) {
 
 }  // namespace
 
-bool write_all(int descriptor, std::string_view content) {
-  while (!content.empty()) {
-    const ssize_t size = write(descriptor, content.data(), content.size());
-    if (size < 0 && errno != EINTR) return false;
-    if (size > 0) content.remove_prefix(static_cast<size_t>(size));
-  }
-  return true;
-}
-
 void expect_writable(const std::string& path) {
   if (path.empty() || is_stream(path)) return;
   const fs::path target = fs::weakly_canonical(fs::absolute(path));

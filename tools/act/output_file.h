@@ -13,7 +13,4 @@ void write_output_file(const std::string& path, std::string_view content);
 // Throws now if write_output_file() is sure to fail, so that no long job is run in vain.
 void expect_writable(const std::string& path);
 
-// False, with errno set, on failure. A signal handler may call it.
-bool write_all(int descriptor, std::string_view content);
-
 }  // namespace cudaclean

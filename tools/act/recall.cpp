@@ -98,16 +98,10 @@ Ledger* latest_ledger(Snapshot& snapshot, int pid) {
   return latest;
 }
 
-Ledger* recall_ledger(Snapshot& snapshot, int pid) {
-  if (Ledger* latest = latest_ledger(snapshot, pid)) return latest;
-  const auto entry = saved_entry(snapshot, pid);
-  return entry ? recall_ledger(snapshot, *entry) : nullptr;
-}
-
 Ledger& need_ledger(Snapshot& snapshot, std::optional<int> pid) {
-  if (Ledger* ledger = pid ? recall_ledger(snapshot, *pid) : nullptr) return *ledger;
+  if (Ledger* ledger = pid ? latest_ledger(snapshot, *pid) : nullptr) return *ledger;
   const auto entry = pid ? saved_entry(snapshot, *pid) : latest_failure(snapshot);
-  if (Ledger* ledger = entry && !pid ? recall_ledger(snapshot, *entry) : nullptr) return *ledger;
+  if (Ledger* ledger = entry ? recall_ledger(snapshot, *entry) : nullptr) return *ledger;
   if (entry) {
     throw std::runtime_error(fmt::format(
         "pid {} has no ledger any more. The history keeps only those of the latest processes that "

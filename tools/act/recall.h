@@ -18,10 +18,9 @@ std::optional<Entry> saved_entry(Snapshot& snapshot, int pid);
 // The same among the snapshot's ledgers; null if there is none.
 Ledger* latest_ledger(Snapshot& snapshot, int pid);
 
-// These add the history's copy to the snapshot if they need it, which moves the other ledgers. They
-// give null if there is none.
+// Adds the history's copy to the snapshot if it needs that, which moves the other ledgers. Null if
+// there is none.
 Ledger* recall_ledger(Snapshot& snapshot, const Entry& entry);
-Ledger* recall_ledger(Snapshot& snapshot, int pid);
 
 // As that, but it throws with the reason. With no PID, the ledger is of the latest failure.
 Ledger& need_ledger(Snapshot& snapshot, std::optional<int> pid);

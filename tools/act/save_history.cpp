@@ -88,6 +88,7 @@ std::string save_in_time(const std::vector<ToSave>& processes, std::chrono::nano
 
 void save_ended_ledgers(const Snapshot& snapshot, std::optional<uid_t> only) {
   constexpr std::chrono::seconds kTimeForOneUser(10);
+  if (history_is_off()) return;
   std::map<uid_t, std::vector<const Ledger*>> by_user;
   for (const Ledger& ledger : snapshot.ledgers) {
     if (!ledger.lives() && belongs_in_history(ledger) &&
@@ -96,7 +97,7 @@ void save_ended_ledgers(const Snapshot& snapshot, std::optional<uid_t> only) {
   }
   for (const auto& one : by_user) {
     const std::vector<const Ledger*>& ledgers = one.second;
-    if (history_is_off() || (one.first != geteuid() && geteuid() != 0)) continue;
+    if (one.first != geteuid() && geteuid() != 0) continue;
     const std::string problem = in_a_child(kTimeForOneUser, [&] {
       if (!become_owner_of(*ledgers[0])) throw std::runtime_error("we cannot act as that user");
       // Root in a container can write a ledger, and must not choose where the host's root writes.

@@ -14,7 +14,7 @@ Taker read_taker(const JsonFile& file, const JsonFile::Value& part) {
   // A role that a later release adds counts as "other".
   if (name != kStoredDriver) taker.role = TensorRole::kOther;
   for (const TensorRole role : kAllRoles) {
-    if (name == kStoredRoles[static_cast<size_t>(role)]) taker.role = role;
+    if (name == name_of(role)) taker.role = role;
   }
   return taker;
 }
@@ -44,7 +44,7 @@ Peak read_peak(JsonFile& file, const JsonFile::Value& owner) {
   peak.sees_tensors = file.flag(stored, "sees_tensors", true);
   peak.processes = file.number(stored, "processes");
   for (const TensorRole role : kAllRoles)
-    peak.roles[role] = file.number(stored["roles"], kStoredRoles[static_cast<size_t>(role)]);
+    peak.roles[role] = file.number(stored["roles"], name_of(role));
   peak.driver_bytes = file.number(stored["roles"], kStoredDriver);
   peak.unused_bytes = file.number(stored["roles"], "unused");
   for (const JsonFile::Value& entry : file.list(stored, "lines"))

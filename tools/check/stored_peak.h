@@ -6,9 +6,7 @@
 
 namespace cudaclean {
 
-// What the files call each TensorRole, and memory that has none.
-inline constexpr std::array kStoredRoles{"weights", "gradients", "optimizer", "activations",
-                                         "other"};
+// What the files give as the role of memory that has none.
 inline constexpr char kStoredDriver[] = "driver";
 
 // From the whole file's object, or from one of its processes.

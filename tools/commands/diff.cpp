@@ -74,10 +74,13 @@ class Diff : public Command {
 
   const Ledger& ledger_by_pid(int pid) {
     if (!snapshot_) snapshot_ = observe({.ask_nvml = false, .scan_holders = false});
-    if (const Ledger* ledger = recall_ledger(*snapshot_, pid)) return *ledger;
-    if (access(std::to_string(pid).c_str(), F_OK) != 0) return need_ledger(*snapshot_, pid);
-    throw std::runtime_error(
-        fmt::format("pid {0} has no ledger. For the file of that name, write ./{0}", pid));
+    try {
+      return need_ledger(*snapshot_, pid);
+    } catch (const std::runtime_error&) {
+      if (access(std::to_string(pid).c_str(), F_OK) != 0) throw;
+      throw std::runtime_error(
+          fmt::format("pid {0} has no ledger. For the file of that name, write ./{0}", pid));
+    }
   }
 
   std::optional<Snapshot> snapshot_;

@@ -13,6 +13,12 @@ inline constexpr std::array kAllRoles{TensorRole::kWeights, TensorRole::kGradien
                                       TensorRole::kOptimizer, TensorRole::kActivations,
                                       TensorRole::kOther};
 
+// Reports and baselines store these names.
+constexpr const char* name_of(TensorRole role) {
+  return std::array{"weights", "gradients", "optimizer", "activations",
+                    "other"}[static_cast<std::size_t>(role)];
+}
+
 // Bytes for each role.
 struct Roles {
   std::array<uint64_t, kAllRoles.size()> bytes{};

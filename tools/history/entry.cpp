@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "proc_text.h"
+
 namespace cudaclean {
 namespace {
 
@@ -72,10 +74,9 @@ Entry entry_of(const Ledger& ledger) {
   entry.job = header.job;
   entry.launcher = header.launcher;
   // From its own start, and not CUDA's: the ranks of a job then run at the same time.
-  const uint64_t tick_ns = 1'000'000'000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK));
-  entry.started_ns = ledger.unix_ns(entry.start_ticks != 0
-                                        ? std::min(entry.start_ticks * tick_ns, header.created_ns)
-                                        : header.created_ns);
+  entry.started_ns = ledger.unix_ns(
+      entry.start_ticks != 0 ? std::min(ticks_to_ns(entry.start_ticks), header.created_ns)
+                             : header.created_ns);
   entry.seen_ns = ledger.unix_ns(ending.seen_ns);
   entry.exiting_ns = ending.exiting_ns != 0 ? ledger.unix_ns(ending.exiting_ns) : 0;
   entry.has_ended = !ledger.lives() || ending.how != ledger::End::kNone;

@@ -21,7 +21,7 @@ std::vector<Bond> bonds_of(const Entry& entry) {
   };
   std::vector<Bond> bonds{{process(entry.pid, entry.start_ticks)}};
   const ledger::Launcher& launcher = entry.launcher;
-  if (launcher.role >= ledger::Role::kRank && launcher.role <= ledger::Role::kForkedWorker)
+  if (is_rank_or_pools_worker(launcher.role))
     bonds.push_back(
         {process(launcher.pid, launcher.start_ticks), launcher.role == ledger::Role::kRank});
   if (!entry.job.empty()) bonds.push_back({"tag " + entry.job});

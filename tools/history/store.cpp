@@ -39,12 +39,8 @@ void replace_file(const Descriptor& folder, const std::string& path, const std::
   const std::string draft = name + kDraftSuffix;
   Descriptor file = Descriptor::open(
       draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK, folder.get(), 0600);
-  for (ssize_t size = 0; file && size >= 0 && !content.empty();) {
-    size = write(file.get(), content.data(), content.size());
-    if (size > 0) content.remove_prefix(static_cast<size_t>(size));
-  }
   // NFS tells of a full quota only at the close.
-  if (content.empty() && close(file.release()) == 0 &&
+  if (file && write_all(file.get(), content) && close(file.release()) == 0 &&
       renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()) == 0)
     return;
   const std::string why = std::strerror(errno);

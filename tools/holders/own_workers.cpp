@@ -9,8 +9,7 @@ namespace {
 int launcher_of(const Snapshot& snapshot, const Ledger& ledger) {
   const ledger::Launcher& launcher = ledger.header.launcher;
   const Process* process = snapshot.process(launcher.pid);
-  const bool is_worker =
-      launcher.role >= ledger::Role::kRank && launcher.role <= ledger::Role::kForkedWorker;
+  const bool is_worker = is_rank_or_pools_worker(launcher.role);
   return is_worker && process != nullptr && process->stat.start_ticks == launcher.start_ticks
              ? launcher.pid
              : 0;

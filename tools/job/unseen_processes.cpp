@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "act/output_file.h"
+#include "files.h"
 #include "holders/diagnosis.h"
 #include "holders/job_members.h"
 #include "holders/protection.h"

@@ -110,9 +110,9 @@ std::optional<Ledger> read_file(const Descriptor& folder, uid_t folder_owner, co
   own.charge();
   // The lock comes first: once it is seen gone, what we read is final.
   const bool locked = ledger::is_locked(own.file);
-  Ledger ledger = read_head(read_at);
-  if (depth == Depth::kWhole)
-    ledger = read_ledger(read_at, locked || !ledger.has(ledger::kLockMarksLife));
+  Ledger ledger = depth == Depth::kWhole ? read_ledger(read_at, locked) : read_head(read_at);
+  if (depth == Depth::kWhole && !locked && !ledger.has(ledger::kLockMarksLife))
+    ledger = read_ledger(read_at, true);
   ledger.locked = locked;
   ledger.file_owner = own.status.st_uid;
   ledger.file_group = own.status.st_gid;

@@ -156,10 +156,7 @@ bool is_our_helper(const Processes& processes, const Process& process) {
 
 }  // namespace
 
-uint64_t Process::start_ns() const {
-  static const auto ns_per_tick = static_cast<uint64_t>(1'000'000'000 / sysconf(_SC_CLK_TCK));
-  return stat.start_ticks * ns_per_tick;
-}
+uint64_t Process::start_ns() const { return ticks_to_ns(stat.start_ticks); }
 
 std::string device_folder() {
   const char* folder = std::getenv("CUDACLEAN_DEVICE_DIR");

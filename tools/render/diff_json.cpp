@@ -4,19 +4,17 @@
 namespace cudaclean {
 namespace {
 
-const char* stored_name(TensorRole role) { return kStoredRoles[static_cast<size_t>(role)]; }
-
 std::vector<std::pair<const char*, uint64_t>> bytes_by_role(const Peak& peak) {
   std::vector<std::pair<const char*, uint64_t>> all;
   all.reserve(kAllRoles.size() + 2);
-  for (const TensorRole role : kAllRoles) all.emplace_back(stored_name(role), peak.roles[role]);
+  for (const TensorRole role : kAllRoles) all.emplace_back(name_of(role), peak.roles[role]);
   all.insert(all.end(), {{kStoredDriver, peak.driver_bytes}, {"unused", peak.unused_bytes}});
   return all;
 }
 
 // What is not known is left out, to keep baselines small.
 Json taker_json(const Taker& taker) {
-  Json entry{{"role", taker.role ? stored_name(*taker.role) : kStoredDriver}};
+  Json entry{{"role", taker.role ? name_of(*taker.role) : kStoredDriver}};
   if (taker.is_backward) entry["backward"] = true;
   if (!taker.module.empty()) entry["module"] = taker.module;
   if (!taker.library.empty()) entry["library"] = taker.library;

@@ -11,8 +11,6 @@
 namespace cudaclean {
 namespace {
 
-std::string size_or_zero(uint64_t bytes) { return bytes > 0 ? format_size(bytes) : "0"; }
-
 std::string signed_size(const Change& change) {
   return change.size() == 0 ? "0" : (change.grew() ? "+" : "-") + format_size(change.size());
 }

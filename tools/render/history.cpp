@@ -26,7 +26,7 @@ std::string who_is(const Entry& entry) {
                            : fmt::format("pid {}", entry.pid);
 }
 
-// Such as: 8 processes: first rank 3 (pid 4214), exit 1; then 7 with SIGTERM
+// Such as: 8 processes. The first to fail was rank 3 (pid 4214) on node7. The others: SIGTERM (7)
 std::string describe_members(const PastJob& job) {
   const Entry& first = job.first();
   std::string text = counted(job.processes.size(), "process");

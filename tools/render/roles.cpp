@@ -9,17 +9,14 @@
 
 namespace cudaclean {
 
-const char* name_of(TensorRole role) {
-  return std::array{"weights", "gradients", "optimizer", "activations",
-                    "other"}[static_cast<size_t>(role)];
-}
+std::string size_or_zero(uint64_t bytes) { return bytes > 0 ? format_size(bytes) : "0"; }
 
 std::string roles_in_words(const Roles& roles, uint64_t whole_optimizer) {
   std::string text;
   for (const TensorRole role : kAllRoles) {
     if (role == TensorRole::kOther && roles[role] == 0) continue;
-    text += fmt::format("{}{} {}", text.empty() ? "" : "   ", name_of(role),
-                        roles[role] > 0 ? format_size(roles[role]) : "0");
+    text +=
+        fmt::format("{}{} {}", text.empty() ? "" : "   ", name_of(role), size_or_zero(roles[role]));
     if (role == TensorRole::kOptimizer && whole_optimizer > 0)
       text += " so far, of about " + format_size(whole_optimizer);
   }

@@ -6,7 +6,7 @@
 
 namespace cudaclean {
 
-const char* name_of(TensorRole role);
+std::string size_or_zero(uint64_t bytes);
 
 // Such as: weights 2.3 GiB   gradients 2.3 GiB   optimizer 3.3 GiB so far, of about 4.5 GiB
 std::string roles_in_words(const Roles& roles, uint64_t whole_optimizer = 0);
