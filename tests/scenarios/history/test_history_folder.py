@@ -21,13 +21,14 @@ MOUNTS = {
     "read-only": "mount -t tmpfs -o ro none home",
     "full": "mount -t tmpfs -o size=4k none home; head -c 4096 /dev/zero >home/all",
     # No one ever reads the descriptor, so each request waits for good.
-    "hung": "mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 x home",
+    "hung": "test -c /dev/fuse && exec 9<>/dev/fuse && "
+    "mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 x home",
 }
 
 
 def with_home(lab, state, argv):
     (lab.folder / "home").mkdir(exist_ok=True)
-    script = f'exec 9<>/dev/fuse; {MOUNTS[state]} && exec "$@"'
+    script = f'{MOUNTS[state]} && exec "$@"'
     settings = {"CUDACLEAN_HISTORY": None, "XDG_STATE_HOME": lab.folder / "home"}
     return ["unshare", "-m", "sh", "-c", script, "sh", *argv], settings
 
